@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.25)
+project(dapple VERSION 0.1.0 LANGUAGES C)
+
+set(DAPPLE_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
+option(DAPPLE_TESTS "Build the tests" OFF)
+if(NOT CMAKE_BUILD_TYPE)
+	set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
+add_compile_definitions(_GNU_SOURCE DAPPLE_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Werror)
+include_directories(include src)
+if(DAPPLE_SANITIZE)
+	add_compile_options(-fsanitize=${DAPPLE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+	add_link_options(-fsanitize=${DAPPLE_SANITIZE})
+endif()
+
+add_subdirectory(src)
+if(DAPPLE_TESTS)
+	enable_testing()
+	add_subdirectory(tests)
+endif()

@@ -1,0 +1,2 @@
+# From the bottom layer up: each depends only on those before it.
+add_subdirectory(base)

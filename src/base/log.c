@@ -1,0 +1,46 @@
+#include "base/log.h"
+
+#include "base/settings.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+__attribute__((format(printf, 1, 0))) static void write_line(const char *format, va_list arguments)
+{
+	int saved_errno = errno;
+	char line[1024] = "dapple: ";
+	size_t length = strlen(line);
+	(void)vsnprintf(line + length, sizeof line - length, format, arguments);
+	for (; line[length]; length++)
+		if ((unsigned char)line[length] < ' ' || line[length] == 0x7f)
+			line[length] = '?';
+	line[length++] = '\n';
+	/* Callers hold locks, and write() is a cancellation point. */
+	syscall(SYS_write, STDERR_FILENO, line, length);
+	errno = saved_errno;
+}
+
+void log_error(const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	write_line(format, arguments);
+	va_end(arguments);
+}
+
+void log_debug(const char *format, ...)
+{
+	int saved_errno = errno;
+	bool wanted = setting_number(SETTING_DEBUG);
+	errno = saved_errno;
+	if (!wanted)
+		return;
+	va_list arguments;
+	va_start(arguments, format);
+	write_line(format, arguments);
+	va_end(arguments);
+}
