@@ -1,0 +1,56 @@
+/* Copies for the data path. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+#include <string.h>
+
+enum { TAIL_BYTES = 8 }; /* The widest flag that a program may poll at the end of a transfer. */
+
+/*
+ * memcpy() without the call for a few bytes. It moves single words, because a wider load of what was
+ * just stored in words would stall until every earlier store has left the core.
+ */
+static inline void copy_bytes(void *restrict to, const void *restrict from, size_t length)
+{
+	if (length < 8 || length > 32) {
+		if (length)
+			memcpy(to, from, length);
+		return;
+	}
+	memcpy(to, from, 8);
+	if (length == 8)
+		return;
+	if (length > 16) {
+		memcpy((char *)to + 8, (const char *)from + 8, 8);
+		memcpy((char *)to + length - 16, (const char *)from + length - 16, 8);
+	}
+	memcpy((char *)to + length - 8, (const char *)from + length - 8, 8);
+}
+
+#define COPY_WITH_TAIL_OF(type)                                                                              \
+	do {                                                                                                 \
+		type tail;                                                                                   \
+		size_t body = length - sizeof tail;                                                          \
+		memcpy(&tail, (const char *)from + body, sizeof tail);                                       \
+		copy_bytes(to, from, body);                                                                  \
+		atomic_store_explicit((_Atomic(type) *)(void *)((char *)to + body), tail,                    \
+		                      memory_order_release);                                                 \
+	} while (0)
+
+/*
+ * For the last piece of a transfer, which must hold its last TAIL_BYTES. The final aligned word
+ * lands last, once and whole: programs poll it, read the rest, and reset it.
+ */
+static inline void copy_tail_last(void *restrict to, const void *restrict from, size_t length)
+{
+	uintptr_t end = (uintptr_t)to + length;
+	if (length >= 8 && end % 8 == 0)
+		COPY_WITH_TAIL_OF(uint64_t);
+	else if (length >= 4 && end % 4 == 0)
+		COPY_WITH_TAIL_OF(uint32_t);
+	else if (length >= 2 && end % 2 == 0)
+		COPY_WITH_TAIL_OF(uint16_t);
+	else if (length)
+		COPY_WITH_TAIL_OF(uint8_t);
+}

@@ -1,0 +1,81 @@
+/* Two locks. Zeroed memory is an unlocked one of either kind, and neither needs destroying. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+/* A mutex that a thread which polls in a loop cannot keep from the others. */
+struct fair_lock {
+	pthread_mutex_t mutex;
+	pthread_mutex_t turnstile; /* Held by the first in line. */
+	atomic_bool wanted;        /* Somebody is in line. */
+};
+
+void fair_lock(struct fair_lock *lock);
+void fair_unlock(struct fair_lock *lock);
+
+/*
+ * A lock that costs its usual thread two plain stores. An atomic instruction would wait for all
+ * earlier stores, among them the message on its way to another core, and so halve the message rate.
+ *
+ * A thread that takes the lock many times in a row becomes its favourite, and from then on only marks
+ * its seat. Another thread ends that with membarrier(), which supplies the fence that the favourite
+ * left out. A seat belongs to one thread for good, so a late store cannot undo another thread's.
+ */
+struct biased_lock {
+	_Atomic(struct seat *) favourite;
+	struct seat *holder; /* NULL when held through `fair`. */
+	struct seat {
+		void *thread;
+		_Atomic uint32_t inside;
+	} seats[8];
+
+	struct fair_lock fair;
+	void *last_thread;
+	uint32_t streak;
+};
+
+/* Once this was called, locks can have favourites. */
+void biased_locks_enable(void);
+
+/* For a thread that does not hold the lock and is going to sleep: spares the next one the membarrier(). */
+void biased_resign(struct biased_lock *lock);
+
+void biased_lock_slowly(struct biased_lock *lock);
+void biased_wake_evictor(struct seat *seat);
+
+static inline void biased_leave_seat(struct biased_lock *lock, struct seat *seat)
+{
+	atomic_store_explicit(&seat->inside, 0, memory_order_release);
+	atomic_signal_fence(memory_order_seq_cst);
+	if (unlikely(atomic_load_explicit(&lock->favourite, memory_order_relaxed) != seat))
+		biased_wake_evictor(seat);
+}
+
+static inline void biased_lock(struct biased_lock *lock)
+{
+	struct seat *seat = atomic_load_explicit(&lock->favourite, memory_order_acquire);
+	if (likely(seat && seat->thread == __builtin_thread_pointer())) {
+		atomic_store_explicit(&seat->inside, 1, memory_order_relaxed);
+		atomic_signal_fence(memory_order_seq_cst);
+		if (likely(atomic_load_explicit(&lock->favourite, memory_order_acquire) == seat)) {
+			lock->holder = seat;
+			return;
+		}
+		biased_leave_seat(lock, seat);
+	}
+	biased_lock_slowly(lock);
+}
+
+static inline void biased_unlock(struct biased_lock *lock)
+{
+	if (likely(lock->holder))
+		biased_leave_seat(lock, lock->holder);
+	else
+		fair_unlock(&lock->fair);
+}

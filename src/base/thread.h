@@ -1,0 +1,9 @@
+#pragma once
+
+#include <pthread.h>
+
+/* Starts a thread that takes none of the program's signals. Returns an errno. */
+int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+
+/* Asks that the calling thread, once woken, displace one that spins on its core. */
+void thread_prefer_short_turns(void);

@@ -1,0 +1,49 @@
+/*
+ * Something that has to be polled for transfers to progress: a connection, or a device's queue.
+ *
+ * A source is either leased, which means that the program is polling and will call `poll` within about
+ * a millisecond, or watched, which means that the transport must notice new work itself and call
+ * source_serve() on the service thread. The core decides which, and may poll a watched source too.
+ * Unless it says otherwise, everything here needs the lock of the source's domain.
+ */
+#pragma once
+
+#include "base/list.h"
+#include "base/loop.h"
+
+/* Whatever shares a domain's lock. See domain.h. */
+struct member {
+	_Atomic(struct domain *) domain; /* Changes only under the IA's lock and the domain's. */
+	struct list node;
+};
+
+struct source {
+	const struct source_ops *ops;
+	struct list hot; /* On the domain's list of sources worth polling. */
+	uint32_t idleness;
+	bool started;
+	bool watched; /* Transports may read it: if false, they may leave work for the next poll. */
+	struct member member;
+	struct timer later;
+};
+
+struct source_ops {
+	/* Does a bounded amount of work without blocking. Returns whether there was any. */
+	bool (*poll)(struct source *source);
+
+	/* Starts or stops watching. A poll follows every start, and every source_serve() starts anew. */
+	void (*watch)(struct source *source, bool on);
+
+	/* Of an empty poll, in reads of a cached word. Costly sources are left to their watch sooner. */
+	uint32_t poll_cost;
+};
+
+/* These two need the IA's lock only. */
+void source_init(struct source *source, const struct source_ops *ops);
+void source_destroy(struct source *source);
+
+/* The watch saw something: polls for a while, then watches again. Harmless for a stopped source. */
+void source_serve(struct source *source);
+
+/* Has the source polled soon, though its watch will see nothing. */
+void source_schedule(struct source *source);

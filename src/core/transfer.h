@@ -1,0 +1,82 @@
+/*
+ * The data path, as the core offers it to transports. Everything here needs the domain's lock and a
+ * connection that is established and not yet released. Only conn_failed() ends the connection.
+ *
+ * Keys are checked whenever bytes move, so that a freed region is never touched: keep no pointer into the
+ * program's memory once the lock is let go.
+ */
+#pragma once
+
+#include "core/transport.h"
+
+#include <sys/uio.h>
+
+/* Requests are issued in order, and complete in order. */
+
+/* The first that is not wholly issued. NULL if there is none, or while a fence holds it back. */
+const struct work *conn_next_request(struct conn *conn);
+void conn_mark_issued(struct conn *conn);
+
+/* How many are issued and not complete. Older ones have lower numbers; number `issued` is the next. */
+uint32_t conn_issued(const struct conn *conn);
+const struct work *conn_request(const struct conn *conn, uint32_t number);
+
+/* Takes back all that are issued, to be issued again. */
+void conn_rewind(struct conn *conn);
+
+/* The oldest issued request has succeeded. */
+void conn_complete_request(struct conn *conn);
+
+/* Messages are placed one at a time. */
+
+/*
+ * The receive for the arriving message; the same one until that completes. If there is none, the
+ * connection is polled again once there is.
+ */
+const struct work *conn_receive(struct conn *conn);
+
+struct arrival {
+	uint32_t length;
+	uint32_t immediate;
+	bool has_immediate; /* It was a write, and nothing went into the receive. */
+	bool solicited;
+};
+
+void conn_complete_receive(struct conn *conn, struct arrival arrival);
+
+/* Ends the connection as broken. The oldest request and receive get these, which may be plain flushes. */
+void conn_failed(struct conn *conn, DAT_DTO_COMPLETION_STATUS request_status,
+                 DAT_DTO_COMPLETION_STATUS receive_status);
+
+/* Local memory: part of a work's bytes, within its length. Failure means DAT_DTO_ERR_LOCAL_PROTECTION. */
+
+/* Returns the number of pieces, or -1. */
+int conn_map(const struct conn *conn, const struct work *work, uint32_t offset, uint32_t length,
+             struct iovec pieces[MAX_SEGMENTS]);
+bool conn_gather(const struct conn *conn, const struct work *work, uint32_t offset, void *to,
+                 uint32_t length);
+
+/* `last` says that the transfer ends here: see copy_tail_last(). */
+bool conn_scatter(const struct conn *conn, const struct work *work, uint32_t offset, const void *from,
+                  uint32_t length, bool last);
+
+/* Memory that the peer names. */
+
+enum access {
+	ACCESS_GRANTED,
+	ACCESS_BAD_KEY,
+	ACCESS_OTHER_ZONE,
+	ACCESS_OUT_OF_RANGE,
+	ACCESS_NO_RIGHT,
+	ACCESS_MISALIGNED,
+};
+
+/* For the peer's read, write or atomic. No key is needed for zero bytes. */
+enum access conn_access(const struct conn *conn, enum op op, uint32_t key, uint64_t address, uint32_t length,
+                        void **memory);
+
+/* On a word that conn_access() granted. Returns its earlier value. */
+uint64_t apply_atomic(enum op op, void *word, uint64_t operand, uint64_t compare);
+
+/* While on, the peer can reach memory without this side's help, and freeing a region calls revoke(). */
+void conn_expose(struct conn *conn, bool on);

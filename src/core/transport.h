@@ -1,0 +1,146 @@
+/*
+ * What the core asks of a transport, and what a transport tells the core about connections. The data
+ * path is in transfer.h. Transports report causes; only the core makes DAT events.
+ *
+ * There are two locks. The IA's guards set-up and teardown, and the service thread holds it around every
+ * watch and timer handler. A domain's guards the data path of some endpoints, and is taken after the IA's
+ * or alone. Each function is marked [IA], [domain] or [both] for what is held when it is called.
+ *
+ * Nothing here may block. Functions returning int give 0 or an errno. Threads cannot be cancelled under the
+ * IA's lock, but they can under a domain's alone: there, use syscall() and not libc's cancellation points.
+ */
+#pragma once
+
+#include "base/address.h"
+#include "core/source.h"
+#include "core/work.h"
+
+enum {
+	MAX_PRIVATE_DATA = 512, /* The most that any peer can send. */
+	MAX_TRANSPORTS = 2,     /* In one adapter. */
+};
+
+struct private_data {
+	uint16_t size;
+	uint8_t bytes[MAX_PRIVATE_DATA];
+};
+
+/* What dat_ia_query() reports and the core enforces. It starts with the core's own limits. */
+struct adapter {
+	union address address; /* Loopback, until a transport knows better. */
+	char device_name[64];
+	int32_t max_objects; /* Of each kind. */
+	int32_t max_dtos;
+	int32_t max_events;
+	int32_t max_segments;
+	int32_t max_read_segments;
+	int32_t max_reads;
+	int32_t max_private_data;
+	uint32_t max_message;
+	uint32_t datagram_mtu;
+	bool immediate_data, atomics, datagrams;
+};
+
+enum cause {
+	CAUSE_DISCONNECTED, /* By either program, on purpose. */
+	CAUSE_BROKEN,       /* A death, a failed transfer, or a breach of the protocol. */
+	CAUSE_REJECTED,     /* By the listening program. */
+	CAUSE_REFUSED,      /* By the listening library. */
+	CAUSE_NO_LISTENER,  /* The core tries the next transport, and for a moment tries again. */
+	CAUSE_UNREACHABLE,
+	CAUSE_TIMED_OUT,
+};
+
+struct conn_request {
+	union address address; /* The other end's; ignore its port. */
+	uint64_t qualifier;    /* The listener's. */
+	bool datagrams;        /* For a UD endpoint. The connection carries them as ordinary sends. */
+	struct private_data private_data;
+};
+
+/* The first member of a transport's own state, which the core allocates zeroed and frees. */
+struct transport {
+	const struct transport_ops *ops;
+	const struct adapter *adapter;
+	struct loop *loop; /* Started before the first listen or connect. */
+	uint64_t peer_timeout_ns;
+};
+
+/* Part of a transport's own listener. The core fills it in. */
+struct listener {
+	struct transport *transport;
+	struct sp *sp;
+};
+
+/*
+ * Part of a transport's own connection. The core uses it from connect(), or from conn_requested(), until it
+ * calls release(). The transport owns it throughout, and may keep it longer to finish its protocol alone.
+ */
+struct conn {
+	struct source source; /* Started by conn_established(), stopped before release(). */
+	struct transport *transport;
+	struct ep *ep; /* The core's, like the rest. */
+	struct cr *cr;
+	struct list exposed;
+};
+
+struct transport_ops {
+	size_t size; /* Of the state that starts with struct transport. */
+
+	/* Lowers the limits it cannot meet. Starts no thread. Logs the cause if it fails. [IA] */
+	int (*open)(struct transport *transport, const char *parameters, struct adapter *adapter);
+
+	/* Frees all that is left. Listeners are gone, connections released, the thread ended. [IA] */
+	void (*close)(struct transport *transport);
+
+	/* EADDRINUSE if the qualifier is taken. [IA] */
+	int (*listen)(struct transport *transport, uint64_t qualifier, struct listener **listener);
+	void (*unlisten)(struct listener *listener);
+
+	/*
+	 * Starts an attempt, and calls nothing below before it returns. ECONNREFUSED stands for
+	 * CAUSE_NO_LISTENER, and EHOSTUNREACH for an address that this transport does not serve. [both]
+	 */
+	int (*connect)(struct transport *transport, const struct conn_request *request,
+	               const DAT_EP_ATTR *attributes, struct conn **conn);
+
+	/* Leads, now or later, to conn_established() or conn_ended(). The core keeps the deadline. [both] */
+	void (*accept)(struct conn *conn, const struct private_data *reply, const DAT_EP_ATTR *attributes);
+
+	/* release() follows at once. Released without this, an unanswered request is refused. [IA] */
+	void (*reject)(struct conn *conn, const struct private_data *reply);
+
+	/*
+	 * The core is done with the connection, for a cause of its own or the one that conn_ended() gave.
+	 * From now on no byte of the program's memory may be touched. Tell the peer if it does not know yet.
+	 * Do not free the connection here: the caller may still use it, and may not hold the IA's lock.
+	 * [domain], or [IA] for a request that was never accepted.
+	 */
+	void (*release)(struct conn *conn, enum cause cause);
+
+	/* A request was posted. [domain] */
+	void (*send)(struct conn *conn);
+
+	/* Only after conn_expose(): end all access to this memory before returning. [both] */
+	void (*revoke)(struct conn *conn, uintptr_t start, size_t length);
+};
+
+/* conn_destroy() comes last, after release() if the core ever had the connection. [IA] */
+void conn_init(struct conn *conn, struct transport *transport, const struct source_ops *ops);
+void conn_destroy(struct conn *conn);
+
+/* Takes the connection's domain lock, if it has a domain yet. [IA] */
+void conn_lock(struct conn *conn);
+void conn_unlock(struct conn *conn);
+
+/* Hands a new connection to the core, which may release it before this returns. [IA] */
+void conn_requested(struct conn *conn, struct listener *listener, const struct conn_request *request);
+
+/* `reply` is NULL on the accepting side. Polls the connection, which can end it. [both] */
+void conn_established(struct conn *conn, const struct private_data *reply);
+
+/*
+ * Calls release(); harmless after that. `reply` comes with CAUSE_REJECTED only. Complete all that did
+ * succeed first, as the rest is flushed. [both], or [domain] once established.
+ */
+void conn_ended(struct conn *conn, enum cause cause, const struct private_data *reply);
