@@ -1,2 +1,3 @@
 # From the bottom layer up: each depends only on those before it.
 add_subdirectory(base)
+add_subdirectory(registry)

@@ -1,0 +1,11 @@
+add_library(dat2 SHARED
+	adapter.c builtin.c catalog.c conf.c conf_file.c dispatch.c entry.c handles.c open.c strerror.c)
+target_link_libraries(dat2 PRIVATE base)
+# nodelete: what is read once per process then needs no destructor, which could race with threads at exit.
+target_link_options(dat2 PRIVATE
+	LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libdat2.map LINKER:-z,nodelete)
+set_target_properties(dat2 PROPERTIES
+	SOVERSION 2
+	LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libdat2.map
+	BUILD_WITH_INSTALL_RPATH ON
+	INSTALL_RPATH $ORIGIN) # A library that dat.conf names may lie beside this one.

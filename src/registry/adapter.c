@@ -1,0 +1,220 @@
+#include "registry/adapter.h"
+
+#include "base/log.h"
+#include "base/status.h"
+#include "registry/catalog.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#define NOT_FOUND DAT_ERROR(DAT_PROVIDER_NOT_FOUND, DAT_NAME_NOT_REGISTERED)
+
+/*
+ * Held over a provider's init and fini, so that an open never overlaps the unloading of its adapter. Never
+ * held over dlopen() or dlclose(), whose own lock a caller may have. Taken before list_lock.
+ */
+static pthread_mutex_t lifecycle_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* Guards the list and each adapter's users. Providers take it from within init and fini. */
+static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct list adapters = {&adapters, &adapters};
+
+static void lock_list(void)
+{
+	pthread_mutex_lock(&list_lock);
+}
+
+static void unlock_list(void)
+{
+	pthread_mutex_unlock(&list_lock);
+}
+
+/* fork() cannot wait for lifecycle_lock: its holder may need a lock that a provider's fork handler has taken.
+ */
+static void enter_child(void)
+{
+	pthread_mutex_init(&lifecycle_lock, NULL);
+	unlock_list();
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+	pthread_atfork(lock_list, unlock_list, enter_child);
+}
+
+/* Needs list_lock. */
+static struct adapter *find(const DAT_PROVIDER_INFO *info)
+{
+	list_for_each (link, &adapters) {
+		struct adapter *adapter = container_of(link, struct adapter, link);
+		if (info_compare(&adapter->info, info) == 0)
+			return adapter;
+	}
+	return NULL;
+}
+
+DAT_RETURN dat_registry_add_provider(const DAT_PROVIDER *table, const DAT_PROVIDER_INFO *info)
+{
+	if (!table || !info)
+		return DAT_ERROR(DAT_INVALID_PARAMETER, table ? DAT_INVALID_ARG2 : DAT_INVALID_ARG1);
+	struct adapter *adapter = malloc(sizeof *adapter);
+	if (!adapter)
+		return DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY);
+	*adapter = (struct adapter){.info = *info, .table = table};
+
+	lock_list();
+	bool taken = find(info);
+	if (!taken)
+		list_append(&adapters, &adapter->link);
+	unlock_list();
+	if (!taken)
+		return DAT_SUCCESS;
+	free(adapter);
+	return DAT_ERROR(DAT_PROVIDER_ALREADY_REGISTERED, DAT_NO_SUBTYPE);
+}
+
+DAT_RETURN dat_registry_remove_provider(const DAT_PROVIDER *table, const DAT_PROVIDER_INFO *info)
+{
+	if (!table || !info)
+		return DAT_ERROR(DAT_INVALID_PARAMETER, table ? DAT_INVALID_ARG2 : DAT_INVALID_ARG1);
+	DAT_RETURN status = DAT_SUCCESS;
+	lock_list();
+	struct adapter *adapter = find(info);
+	if (!adapter) {
+		status = NOT_FOUND;
+	} else if (adapter->users) {
+		status = DAT_ERROR(DAT_PROVIDER_IN_USE, DAT_NO_SUBTYPE);
+	} else {
+		list_remove(&adapter->link);
+		free(adapter);
+	}
+	unlock_list();
+	return status;
+}
+
+/* Needs lifecycle_lock. NULL if there is no such adapter. */
+static struct adapter *add_user(const DAT_PROVIDER_INFO *info)
+{
+	lock_list();
+	struct adapter *adapter = find(info);
+	if (adapter)
+		adapter->users++;
+	unlock_list();
+	return adapter;
+}
+
+/* As dlopen("$ORIGIN/FILE"), which would look in the wrong place where a sanitizer or tracer wraps dlopen().
+ */
+static void *open_beside_registry(const char *file, int flags)
+{
+	Dl_info unused;
+	void *registry;
+	char folder[PATH_MAX], path[PATH_MAX + NAME_MAX + 1];
+	if (!dladdr1(&adapters, &unused, &registry, RTLD_DL_LINKMAP) ||
+	    dlinfo(registry, RTLD_DI_ORIGIN, folder) != 0)
+		return NULL;
+	(void)snprintf(path, sizeof path, "%s/%s", folder, file);
+	return dlopen(path, flags);
+}
+
+/* Why an entry's library was of no use. */
+struct failure {
+	char text[512];
+};
+
+static struct adapter *load(const struct ia_entry *entry, struct failure *failure)
+{
+	const int flags = RTLD_NOW | RTLD_GLOBAL;
+	void *library =
+		entry->builtin ? open_beside_registry(entry->library, flags) : dlopen(entry->library, flags);
+	DAT_PROVIDER_INIT_FUNC init =
+		library ? (DAT_PROVIDER_INIT_FUNC)dlsym(library, DAT_PROVIDER_INIT_FUNC_STR) : NULL;
+	if (!init) {
+		(void)snprintf(failure->text, sizeof failure->text, "%s", dlerror());
+		if (library)
+			dlclose(library);
+		return NULL;
+	}
+	DAT_PROVIDER_FINI_FUNC fini = (DAT_PROVIDER_FINI_FUNC)dlsym(library, DAT_PROVIDER_FINI_FUNC_STR);
+
+	pthread_mutex_lock(&lifecycle_lock);
+	struct adapter *adapter = add_user(&entry->info); /* Another thread may have been quicker. */
+	if (!adapter) {
+		init(&entry->info, entry->parameters);
+		adapter = add_user(&entry->info);
+		if (adapter) {
+			adapter->fini = fini;
+			adapter->library = library;
+			library = NULL;
+		}
+	}
+	pthread_mutex_unlock(&lifecycle_lock);
+
+	if (library)
+		dlclose(library);
+	if (!adapter)
+		(void)snprintf(failure->text, sizeof failure->text, "%s offers no adapter for \"%s\"",
+		               entry->library, entry->parameters);
+	return adapter;
+}
+
+static struct adapter *load_first(const DAT_PROVIDER_INFO *wanted, struct list *entries)
+{
+	if (list_empty(entries)) {
+		catalog_report_miss(wanted);
+		return NULL;
+	}
+	struct failure failure;
+	list_for_each (link, entries) {
+		struct adapter *adapter = load(entry_of(link), &failure);
+		if (adapter)
+			return adapter;
+		log_debug("%s: %s", wanted->ia_name, failure.text);
+	}
+	log_error("%s: cannot load the provider: %s; %s", wanted->ia_name, failure.text,
+	          entry_of(entries->next)->builtin
+	                  ? "install Dapple's libraries together, in one folder"
+	                  : "install it, correct the entry in dat.conf, or set DAPPLE_IA=dapple");
+	return NULL;
+}
+
+DAT_RETURN adapter_acquire(const DAT_PROVIDER_INFO *wanted, struct adapter **adapter)
+{
+	pthread_mutex_lock(&lifecycle_lock);
+	*adapter = add_user(wanted);
+	pthread_mutex_unlock(&lifecycle_lock);
+	if (*adapter)
+		return DAT_SUCCESS;
+
+	struct list entries;
+	list_init(&entries);
+	DAT_RETURN status = DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY);
+	if (catalog_find(wanted, &entries)) {
+		*adapter = load_first(wanted, &entries);
+		status = *adapter ? DAT_SUCCESS : NOT_FOUND;
+	}
+	entries_free(&entries);
+	return status;
+}
+
+void adapter_release(struct adapter *adapter)
+{
+	pthread_mutex_lock(&lifecycle_lock);
+	lock_list();
+	adapter->users--;
+	struct adapter last = *adapter; /* With no users, its provider may free it at any time. */
+	unlock_list();
+
+	bool unload = last.users == 0 && last.library;
+	if (unload) {
+		if (last.fini)
+			last.fini(&last.info);
+		/* The table goes with the library, even if fini forgot to say so. */
+		(void)dat_registry_remove_provider(last.table, &last.info);
+	}
+	pthread_mutex_unlock(&lifecycle_lock);
+	if (unload)
+		dlclose(last.library);
+}

@@ -1,0 +1,83 @@
+#include "registry/conf_file.h"
+
+#include "base/log.h"
+#include "base/settings.h"
+#include "registry/conf.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_FILE_SIZE = 1 << 20, MAX_REPORTED_LINES = 20 };
+
+static struct list entries;
+
+const char *conf_file_path(void)
+{
+	const char *path = setting_text(SETTING_OVERRIDE);
+	return path ? path : "/etc/dat.conf";
+}
+
+/* Returns 0 or an errno, as do the next two. */
+static int parse(const char *path, char *text, size_t size)
+{
+	struct conf_parser parser = conf_start(text, size);
+	struct ia_entry entry;
+	const char *cause;
+	unsigned wrong_lines = 0;
+	for (enum conf_result result; (result = conf_next(&parser, &entry, &cause)) != CONF_END;) {
+		if (result == CONF_ENTRY && !entries_append(&entries, &entry))
+			return ENOMEM;
+		if (result == CONF_WRONG_LINE && ++wrong_lines <= MAX_REPORTED_LINES)
+			log_error("%s:%u: line ignored: %s", path, parser.line, cause);
+	}
+	if (wrong_lines > MAX_REPORTED_LINES)
+		log_error("%s: %u more wrong lines ignored", path, wrong_lines - MAX_REPORTED_LINES);
+	return 0;
+}
+
+static int read_stream(const char *path, FILE *file)
+{
+	char *text = malloc(MAX_FILE_SIZE + 1);
+	if (!text)
+		return ENOMEM;
+	size_t size = fread(text, 1, MAX_FILE_SIZE + 1, file);
+	int error = ferror(file) ? errno : 0;
+	if (size > MAX_FILE_SIZE)
+		log_error("%s: file ignored: it is larger than 1 MiB", path);
+	else if (size >= 2 && (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0))
+		log_error("%s:1: file ignored: it is in UTF-16; save it as UTF-8", path);
+	else if (!error)
+		error = parse(path, text, size);
+	free(text);
+	return error;
+}
+
+static int read_file(const char *path)
+{
+	FILE *file = fopen(path, "rce"); /* No cancellation point, and closed on exec. */
+	if (!file)
+		return errno;
+	int error = read_stream(path, file);
+	(void)fclose(file);
+	return error;
+}
+
+static void load(void)
+{
+	list_init(&entries);
+	const char *path = conf_file_path();
+	int error = read_file(path);
+	if (error && setting_text(SETTING_OVERRIDE))
+		log_error("cannot read %s: %s; correct or unset DAT_OVERRIDE", path, strerror(error));
+	else if (error && error != ENOENT)
+		log_error("cannot read %s: %s; only the built-in adapters remain", path, strerror(error));
+}
+
+struct list *conf_file_entries(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, load);
+	return &entries;
+}

@@ -1,0 +1,514 @@
+/* The calls that only pass through to a handle's provider. */
+#include "base/status.h"
+#include "registry/handles.h"
+
+#include <dat2/udat_redirection.h>
+
+#define INVALID(subtype) DAT_ERROR(DAT_INVALID_HANDLE, subtype)
+
+DAT_RETURN dat_ia_query(DAT_IA_HANDLE ia, DAT_EVD_HANDLE *async_evd, DAT_IA_ATTR_MASK ia_mask,
+                        DAT_IA_ATTR *ia_attr, DAT_PROVIDER_ATTR_MASK provider_mask,
+                        DAT_PROVIDER_ATTR *provider_attr)
+{
+	void *object = handle_object(ia);
+	if (!object)
+		return INVALID(DAT_INVALID_HANDLE_IA);
+	return DAT_IA_QUERY(object, async_evd, ia_mask, ia_attr, provider_mask, provider_attr);
+}
+
+DAT_RETURN dat_set_consumer_context(DAT_HANDLE handle, DAT_CONTEXT context)
+{
+	void *object = handle_any_object(handle);
+	if (!object)
+		return INVALID(DAT_INVALID_HANDLE1);
+	return DAT_SET_CONSUMER_CONTEXT(object, context);
+}
+
+DAT_RETURN dat_get_consumer_context(DAT_HANDLE handle, DAT_CONTEXT *context)
+{
+	void *object = handle_any_object(handle);
+	if (!object)
+		return INVALID(DAT_INVALID_HANDLE1);
+	return DAT_GET_CONSUMER_CONTEXT(object, context);
+}
+
+DAT_RETURN dat_get_handle_type(DAT_HANDLE handle, DAT_HANDLE_TYPE *type)
+{
+	void *object = handle_any_object(handle);
+	if (!object)
+		return INVALID(DAT_INVALID_HANDLE1);
+	return DAT_GET_HANDLE_TYPE(object, type);
+}
+
+DAT_RETURN dat_pz_create(DAT_IA_HANDLE ia, DAT_PZ_HANDLE *pz)
+{
+	void *object = handle_object(ia);
+	if (!object)
+		return INVALID(DAT_INVALID_HANDLE_IA);
+	return DAT_PZ_CREATE(object, pz);
+}
+
+DAT_RETURN dat_pz_query(DAT_PZ_HANDLE pz, DAT_PZ_PARAM_MASK mask, DAT_PZ_PARAM *param)
+{
+	if (!handle_is_address(pz))
+		return INVALID(DAT_INVALID_HANDLE_PZ);
+	return DAT_PZ_QUERY(pz, mask, param);
+}
+
+DAT_RETURN dat_pz_free(DAT_PZ_HANDLE pz)
+{
+	if (!handle_is_address(pz))
+		return INVALID(DAT_INVALID_HANDLE_PZ);
+	return DAT_PZ_FREE(pz);
+}
+
+DAT_RETURN dat_lmr_create(DAT_IA_HANDLE ia, DAT_MEM_TYPE type, DAT_REGION_DESCRIPTION region, DAT_VLEN length,
+                          DAT_PZ_HANDLE pz, DAT_MEM_PRIV_FLAGS privileges, DAT_VA_TYPE va_type,
+                          DAT_LMR_HANDLE *lmr, DAT_LMR_CONTEXT *lmr_context, DAT_RMR_CONTEXT *rmr_context,
+                          DAT_VLEN *registered_length, DAT_VADDR *registered_address)
+{
+	void *object = handle_object(ia);
+	if (!object)
+		return INVALID(DAT_INVALID_HANDLE_IA);
+	return DAT_LMR_CREATE(object, type, region, length, pz, privileges, va_type, lmr, lmr_context,
+	                      rmr_context, registered_length, registered_address);
+}
+
+DAT_RETURN dat_lmr_query(DAT_LMR_HANDLE lmr, DAT_LMR_PARAM_MASK mask, DAT_LMR_PARAM *param)
+{
+	if (!handle_is_address(lmr))
+		return INVALID(DAT_INVALID_HANDLE_LMR);
+	return DAT_LMR_QUERY(lmr, mask, param);
+}
+
+DAT_RETURN dat_lmr_sync_rdma_read(DAT_IA_HANDLE ia, const DAT_LMR_TRIPLET *segments, DAT_VLEN segment_count)
+{
+	void *object = handle_object(ia);
+	if (!object)
+		return INVALID(DAT_INVALID_HANDLE_IA);
+	return DAT_LMR_SYNC_RDMA_READ(object, segments, segment_count);
+}
+
+DAT_RETURN dat_lmr_sync_rdma_write(DAT_IA_HANDLE ia, const DAT_LMR_TRIPLET *segments, DAT_VLEN segment_count)
+{
+	void *object = handle_object(ia);
+	if (!object)
+		return INVALID(DAT_INVALID_HANDLE_IA);
+	return DAT_LMR_SYNC_RDMA_WRITE(object, segments, segment_count);
+}
+
+DAT_RETURN dat_lmr_free(DAT_LMR_HANDLE lmr)
+{
+	if (!handle_is_address(lmr))
+		return INVALID(DAT_INVALID_HANDLE_LMR);
+	return DAT_LMR_FREE(lmr);
+}
+
+DAT_RETURN dat_rmr_create(DAT_PZ_HANDLE pz, DAT_RMR_HANDLE *rmr)
+{
+	if (!handle_is_address(pz))
+		return INVALID(DAT_INVALID_HANDLE_PZ);
+	return DAT_RMR_CREATE(pz, rmr);
+}
+
+DAT_RETURN dat_rmr_bind(DAT_RMR_HANDLE rmr, DAT_LMR_HANDLE lmr, const DAT_LMR_TRIPLET *range,
+                        DAT_MEM_PRIV_FLAGS privileges, DAT_VA_TYPE va_type, DAT_EP_HANDLE ep,
+                        DAT_RMR_COOKIE cookie, DAT_COMPLETION_FLAGS flags, DAT_RMR_CONTEXT *rmr_context)
+{
+	if (!handle_is_address(rmr))
+		return INVALID(DAT_INVALID_HANDLE_RMR);
+	return DAT_RMR_BIND(rmr, lmr, range, privileges, va_type, ep, cookie, flags, rmr_context);
+}
+
+DAT_RETURN dat_rmr_query(DAT_RMR_HANDLE rmr, DAT_RMR_PARAM_MASK mask, DAT_RMR_PARAM *param)
+{
+	if (!handle_is_address(rmr))
+		return INVALID(DAT_INVALID_HANDLE_RMR);
+	return DAT_RMR_QUERY(rmr, mask, param);
+}
+
+DAT_RETURN dat_rmr_free(DAT_RMR_HANDLE rmr)
+{
+	if (!handle_is_address(rmr))
+		return INVALID(DAT_INVALID_HANDLE_RMR);
+	return DAT_RMR_FREE(rmr);
+}
+
+DAT_RETURN dat_evd_create(DAT_IA_HANDLE ia, DAT_COUNT min_length, DAT_CNO_HANDLE cno, DAT_EVD_FLAGS flags,
+                          DAT_EVD_HANDLE *evd)
+{
+	void *object = handle_object(ia);
+	if (!object)
+		return INVALID(DAT_INVALID_HANDLE_IA);
+	return DAT_EVD_CREATE(object, min_length, cno, flags, evd);
+}
+
+DAT_RETURN dat_evd_dequeue(DAT_EVD_HANDLE evd, DAT_EVENT *event)
+{
+	if (!handle_is_address(evd))
+		return INVALID(DAT_INVALID_HANDLE_EVD_REQUEST);
+	return DAT_EVD_DEQUEUE(evd, event);
+}
+
+DAT_RETURN dat_evd_wait(DAT_EVD_HANDLE evd, DAT_TIMEOUT timeout, DAT_COUNT threshold, DAT_EVENT *event,
+                        DAT_COUNT *remaining)
+{
+	if (!handle_is_address(evd))
+		return INVALID(DAT_INVALID_HANDLE_EVD_REQUEST);
+	return DAT_EVD_WAIT(evd, timeout, threshold, event, remaining);
+}
+
+DAT_RETURN dat_evd_post_se(DAT_EVD_HANDLE evd, const DAT_EVENT *event)
+{
+	if (!handle_is_address(evd))
+		return INVALID(DAT_INVALID_HANDLE_EVD_REQUEST);
+	return DAT_EVD_POST_SE(evd, event);
+}
+
+DAT_RETURN dat_evd_set_unwaitable(DAT_EVD_HANDLE evd)
+{
+	if (!handle_is_address(evd))
+		return INVALID(DAT_INVALID_HANDLE_EVD_REQUEST);
+	return DAT_EVD_SET_UNWAITABLE(evd);
+}
+
+DAT_RETURN dat_evd_clear_unwaitable(DAT_EVD_HANDLE evd)
+{
+	if (!handle_is_address(evd))
+		return INVALID(DAT_INVALID_HANDLE_EVD_REQUEST);
+	return DAT_EVD_CLEAR_UNWAITABLE(evd);
+}
+
+DAT_RETURN dat_evd_enable(DAT_EVD_HANDLE evd)
+{
+	if (!handle_is_address(evd))
+		return INVALID(DAT_INVALID_HANDLE_EVD_REQUEST);
+	return DAT_EVD_ENABLE(evd);
+}
+
+DAT_RETURN dat_evd_disable(DAT_EVD_HANDLE evd)
+{
+	if (!handle_is_address(evd))
+		return INVALID(DAT_INVALID_HANDLE_EVD_REQUEST);
+	return DAT_EVD_DISABLE(evd);
+}
+
+DAT_RETURN dat_evd_modify_cno(DAT_EVD_HANDLE evd, DAT_CNO_HANDLE cno)
+{
+	if (!handle_is_address(evd))
+		return INVALID(DAT_INVALID_HANDLE_EVD_REQUEST);
+	return DAT_EVD_MODIFY_CNO(evd, cno);
+}
+
+DAT_RETURN dat_evd_resize(DAT_EVD_HANDLE evd, DAT_COUNT min_length)
+{
+	if (!handle_is_address(evd))
+		return INVALID(DAT_INVALID_HANDLE_EVD_REQUEST);
+	return DAT_EVD_RESIZE(evd, min_length);
+}
+
+DAT_RETURN dat_evd_query(DAT_EVD_HANDLE evd, DAT_EVD_PARAM_MASK mask, DAT_EVD_PARAM *param)
+{
+	if (!handle_is_address(evd))
+		return INVALID(DAT_INVALID_HANDLE_EVD_REQUEST);
+	return DAT_EVD_QUERY(evd, mask, param);
+}
+
+DAT_RETURN dat_evd_free(DAT_EVD_HANDLE evd)
+{
+	if (!handle_is_address(evd))
+		return INVALID(DAT_INVALID_HANDLE_EVD_REQUEST);
+	return DAT_EVD_FREE(evd);
+}
+
+DAT_RETURN dat_cno_create(DAT_IA_HANDLE ia, DAT_OS_WAIT_PROXY_AGENT agent, DAT_CNO_HANDLE *cno)
+{
+	void *object = handle_object(ia);
+	if (!object)
+		return INVALID(DAT_INVALID_HANDLE_IA);
+	return DAT_CNO_CREATE(object, agent, cno);
+}
+
+DAT_RETURN dat_cno_wait(DAT_CNO_HANDLE cno, DAT_TIMEOUT timeout, DAT_EVD_HANDLE *evd)
+{
+	if (!handle_is_address(cno))
+		return INVALID(DAT_INVALID_HANDLE_CNO);
+	return DAT_CNO_WAIT(cno, timeout, evd);
+}
+
+DAT_RETURN dat_cno_modify_agent(DAT_CNO_HANDLE cno, DAT_OS_WAIT_PROXY_AGENT agent)
+{
+	if (!handle_is_address(cno))
+		return INVALID(DAT_INVALID_HANDLE_CNO);
+	return DAT_CNO_MODIFY_AGENT(cno, agent);
+}
+
+DAT_RETURN dat_cno_query(DAT_CNO_HANDLE cno, DAT_CNO_PARAM_MASK mask, DAT_CNO_PARAM *param)
+{
+	if (!handle_is_address(cno))
+		return INVALID(DAT_INVALID_HANDLE_CNO);
+	return DAT_CNO_QUERY(cno, mask, param);
+}
+
+DAT_RETURN dat_cno_free(DAT_CNO_HANDLE cno)
+{
+	if (!handle_is_address(cno))
+		return INVALID(DAT_INVALID_HANDLE_CNO);
+	return DAT_CNO_FREE(cno);
+}
+
+DAT_RETURN dat_ep_create(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz, DAT_EVD_HANDLE recv_evd,
+                         DAT_EVD_HANDLE request_evd, DAT_EVD_HANDLE connect_evd, const DAT_EP_ATTR *attr,
+                         DAT_EP_HANDLE *ep)
+{
+	void *object = handle_object(ia);
+	if (!object)
+		return INVALID(DAT_INVALID_HANDLE_IA);
+	return DAT_EP_CREATE(object, pz, recv_evd, request_evd, connect_evd, attr, ep);
+}
+
+DAT_RETURN dat_ep_create_with_srq(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz, DAT_EVD_HANDLE recv_evd,
+                                  DAT_EVD_HANDLE request_evd, DAT_EVD_HANDLE connect_evd, DAT_SRQ_HANDLE srq,
+                                  const DAT_EP_ATTR *attr, DAT_EP_HANDLE *ep)
+{
+	void *object = handle_object(ia);
+	if (!object)
+		return INVALID(DAT_INVALID_HANDLE_IA);
+	return DAT_EP_CREATE_WITH_SRQ(object, pz, recv_evd, request_evd, connect_evd, srq, attr, ep);
+}
+
+DAT_RETURN dat_ep_query(DAT_EP_HANDLE ep, DAT_EP_PARAM_MASK mask, DAT_EP_PARAM *param)
+{
+	if (!handle_is_address(ep))
+		return INVALID(DAT_INVALID_HANDLE_EP);
+	return DAT_EP_QUERY(ep, mask, param);
+}
+
+DAT_RETURN dat_ep_modify(DAT_EP_HANDLE ep, DAT_EP_PARAM_MASK mask, const DAT_EP_PARAM *param)
+{
+	if (!handle_is_address(ep))
+		return INVALID(DAT_INVALID_HANDLE_EP);
+	return DAT_EP_MODIFY(ep, mask, param);
+}
+
+DAT_RETURN dat_ep_get_status(DAT_EP_HANDLE ep, DAT_EP_STATE *state, DAT_BOOLEAN *recv_idle,
+                             DAT_BOOLEAN *request_idle)
+{
+	if (!handle_is_address(ep))
+		return INVALID(DAT_INVALID_HANDLE_EP);
+	return DAT_EP_GET_STATUS(ep, state, recv_idle, request_idle);
+}
+
+DAT_RETURN dat_ep_recv_query(DAT_EP_HANDLE ep, DAT_COUNT *allocated, DAT_COUNT *span)
+{
+	if (!handle_is_address(ep))
+		return INVALID(DAT_INVALID_HANDLE_EP);
+	return DAT_EP_RECV_QUERY(ep, allocated, span);
+}
+
+DAT_RETURN dat_ep_set_watermark(DAT_EP_HANDLE ep, DAT_COUNT soft, DAT_COUNT hard)
+{
+	if (!handle_is_address(ep))
+		return INVALID(DAT_INVALID_HANDLE_EP);
+	return DAT_EP_SET_WATERMARK(ep, soft, hard);
+}
+
+DAT_RETURN dat_ep_free(DAT_EP_HANDLE ep)
+{
+	if (!handle_is_address(ep))
+		return INVALID(DAT_INVALID_HANDLE_EP);
+	return DAT_EP_FREE(ep);
+}
+
+DAT_RETURN dat_ep_connect(DAT_EP_HANDLE ep, DAT_IA_ADDRESS_PTR address, DAT_CONN_QUAL qualifier,
+                          DAT_TIMEOUT timeout, DAT_COUNT private_data_size, DAT_PVOID private_data,
+                          DAT_QOS qos, DAT_CONNECT_FLAGS flags)
+{
+	if (!handle_is_address(ep))
+		return INVALID(DAT_INVALID_HANDLE_EP);
+	return DAT_EP_CONNECT(ep, address, qualifier, timeout, private_data_size, private_data, qos, flags);
+}
+
+DAT_RETURN dat_ep_dup_connect(DAT_EP_HANDLE ep, DAT_EP_HANDLE connected_ep, DAT_TIMEOUT timeout,
+                              DAT_COUNT private_data_size, DAT_PVOID private_data, DAT_QOS qos)
+{
+	if (!handle_is_address(ep))
+		return INVALID(DAT_INVALID_HANDLE_EP);
+	return DAT_EP_DUP_CONNECT(ep, connected_ep, timeout, private_data_size, private_data, qos);
+}
+
+DAT_RETURN dat_ep_disconnect(DAT_EP_HANDLE ep, DAT_CLOSE_FLAGS flags)
+{
+	if (!handle_is_address(ep))
+		return INVALID(DAT_INVALID_HANDLE_EP);
+	return DAT_EP_DISCONNECT(ep, flags);
+}
+
+DAT_RETURN dat_ep_reset(DAT_EP_HANDLE ep)
+{
+	if (!handle_is_address(ep))
+		return INVALID(DAT_INVALID_HANDLE_EP);
+	return DAT_EP_RESET(ep);
+}
+
+DAT_RETURN dat_psp_create(DAT_IA_HANDLE ia, DAT_CONN_QUAL qualifier, DAT_EVD_HANDLE evd, DAT_PSP_FLAGS flags,
+                          DAT_PSP_HANDLE *psp)
+{
+	void *object = handle_object(ia);
+	if (!object)
+		return INVALID(DAT_INVALID_HANDLE_IA);
+	return DAT_PSP_CREATE(object, qualifier, evd, flags, psp);
+}
+
+DAT_RETURN dat_psp_create_any(DAT_IA_HANDLE ia, DAT_CONN_QUAL *qualifier, DAT_EVD_HANDLE evd,
+                              DAT_PSP_FLAGS flags, DAT_PSP_HANDLE *psp)
+{
+	void *object = handle_object(ia);
+	if (!object)
+		return INVALID(DAT_INVALID_HANDLE_IA);
+	return DAT_PSP_CREATE_ANY(object, qualifier, evd, flags, psp);
+}
+
+DAT_RETURN dat_psp_query(DAT_PSP_HANDLE psp, DAT_PSP_PARAM_MASK mask, DAT_PSP_PARAM *param)
+{
+	if (!handle_is_address(psp))
+		return INVALID(DAT_INVALID_HANDLE_PSP);
+	return DAT_PSP_QUERY(psp, mask, param);
+}
+
+DAT_RETURN dat_psp_free(DAT_PSP_HANDLE psp)
+{
+	if (!handle_is_address(psp))
+		return INVALID(DAT_INVALID_HANDLE_PSP);
+	return DAT_PSP_FREE(psp);
+}
+
+DAT_RETURN dat_rsp_create(DAT_IA_HANDLE ia, DAT_CONN_QUAL qualifier, DAT_EP_HANDLE ep, DAT_EVD_HANDLE evd,
+                          DAT_RSP_HANDLE *rsp)
+{
+	void *object = handle_object(ia);
+	if (!object)
+		return INVALID(DAT_INVALID_HANDLE_IA);
+	return DAT_RSP_CREATE(object, qualifier, ep, evd, rsp);
+}
+
+DAT_RETURN dat_rsp_query(DAT_RSP_HANDLE rsp, DAT_RSP_PARAM_MASK mask, DAT_RSP_PARAM *param)
+{
+	if (!handle_is_address(rsp))
+		return INVALID(DAT_INVALID_HANDLE_RSP);
+	return DAT_RSP_QUERY(rsp, mask, param);
+}
+
+DAT_RETURN dat_rsp_free(DAT_RSP_HANDLE rsp)
+{
+	if (!handle_is_address(rsp))
+		return INVALID(DAT_INVALID_HANDLE_RSP);
+	return DAT_RSP_FREE(rsp);
+}
+
+DAT_RETURN dat_cr_query(DAT_CR_HANDLE cr, DAT_CR_PARAM_MASK mask, DAT_CR_PARAM *param)
+{
+	if (!handle_is_address(cr))
+		return INVALID(DAT_INVALID_HANDLE_CR);
+	return DAT_CR_QUERY(cr, mask, param);
+}
+
+DAT_RETURN dat_cr_accept(DAT_CR_HANDLE cr, DAT_EP_HANDLE ep, DAT_COUNT private_data_size,
+                         DAT_PVOID private_data)
+{
+	if (!handle_is_address(cr))
+		return INVALID(DAT_INVALID_HANDLE_CR);
+	return DAT_CR_ACCEPT(cr, ep, private_data_size, private_data);
+}
+
+DAT_RETURN dat_cr_reject(DAT_CR_HANDLE cr, DAT_COUNT private_data_size, DAT_PVOID private_data)
+{
+	if (!handle_is_address(cr))
+		return INVALID(DAT_INVALID_HANDLE_CR);
+	return DAT_CR_REJECT(cr, private_data_size, private_data);
+}
+
+DAT_RETURN dat_cr_handoff(DAT_CR_HANDLE cr, DAT_CONN_QUAL qualifier)
+{
+	if (!handle_is_address(cr))
+		return INVALID(DAT_INVALID_HANDLE_CR);
+	return DAT_CR_HANDOFF(cr, qualifier);
+}
+
+DAT_RETURN dat_ep_post_recv(DAT_EP_HANDLE ep, DAT_COUNT segment_count, DAT_LMR_TRIPLET *segments,
+                            DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+{
+	if (!handle_is_address(ep))
+		return INVALID(DAT_INVALID_HANDLE_EP);
+	return DAT_EP_POST_RECV(ep, segment_count, segments, cookie, flags);
+}
+
+DAT_RETURN dat_ep_post_send(DAT_EP_HANDLE ep, DAT_COUNT segment_count, DAT_LMR_TRIPLET *segments,
+                            DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+{
+	if (!handle_is_address(ep))
+		return INVALID(DAT_INVALID_HANDLE_EP);
+	return DAT_EP_POST_SEND(ep, segment_count, segments, cookie, flags);
+}
+
+DAT_RETURN dat_ep_post_rdma_write(DAT_EP_HANDLE ep, DAT_COUNT segment_count, DAT_LMR_TRIPLET *segments,
+                                  DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
+                                  DAT_COMPLETION_FLAGS flags)
+{
+	if (!handle_is_address(ep))
+		return INVALID(DAT_INVALID_HANDLE_EP);
+	return DAT_EP_POST_RDMA_WRITE(ep, segment_count, segments, cookie, remote, flags);
+}
+
+DAT_RETURN dat_ep_post_rdma_read(DAT_EP_HANDLE ep, DAT_COUNT segment_count, DAT_LMR_TRIPLET *segments,
+                                 DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
+                                 DAT_COMPLETION_FLAGS flags)
+{
+	if (!handle_is_address(ep))
+		return INVALID(DAT_INVALID_HANDLE_EP);
+	return DAT_EP_POST_RDMA_READ(ep, segment_count, segments, cookie, remote, flags);
+}
+
+DAT_RETURN dat_srq_create(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz, DAT_SRQ_ATTR *attr, DAT_SRQ_HANDLE *srq)
+{
+	void *object = handle_object(ia);
+	if (!object)
+		return INVALID(DAT_INVALID_HANDLE_IA);
+	return DAT_SRQ_CREATE(object, pz, attr, srq);
+}
+
+DAT_RETURN dat_srq_post_recv(DAT_SRQ_HANDLE srq, DAT_COUNT segment_count, DAT_LMR_TRIPLET *segments,
+                             DAT_DTO_COOKIE cookie)
+{
+	if (!handle_is_address(srq))
+		return INVALID(DAT_INVALID_HANDLE_SRQ);
+	return DAT_SRQ_POST_RECV(srq, segment_count, segments, cookie);
+}
+
+DAT_RETURN dat_srq_set_lw(DAT_SRQ_HANDLE srq, DAT_COUNT low_watermark)
+{
+	if (!handle_is_address(srq))
+		return INVALID(DAT_INVALID_HANDLE_SRQ);
+	return DAT_SRQ_SET_LW(srq, low_watermark);
+}
+
+DAT_RETURN dat_srq_resize(DAT_SRQ_HANDLE srq, DAT_COUNT max_recv_dtos)
+{
+	if (!handle_is_address(srq))
+		return INVALID(DAT_INVALID_HANDLE_SRQ);
+	return DAT_SRQ_RESIZE(srq, max_recv_dtos);
+}
+
+DAT_RETURN dat_srq_query(DAT_SRQ_HANDLE srq, DAT_SRQ_PARAM_MASK mask, DAT_SRQ_PARAM *param)
+{
+	if (!handle_is_address(srq))
+		return INVALID(DAT_INVALID_HANDLE_SRQ);
+	return DAT_SRQ_QUERY(srq, mask, param);
+}
+
+DAT_RETURN dat_srq_free(DAT_SRQ_HANDLE srq)
+{
+	if (!handle_is_address(srq))
+		return INVALID(DAT_INVALID_HANDLE_SRQ);
+	return DAT_SRQ_FREE(srq);
+}

@@ -1,0 +1,135 @@
+#include "registry/handles.h"
+
+#include "base/status.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct slot {
+	struct adapter *adapter; /* NULL if the slot is free. */
+	void *object;            /* NULL until the open has worked. */
+	bool closing;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct slot *slots; /* Number n is slots[n - 1]. */
+static size_t slot_count;
+
+static void lock_slots(void)
+{
+	pthread_mutex_lock(&lock);
+}
+
+static void unlock_slots(void)
+{
+	pthread_mutex_unlock(&lock);
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+	pthread_atfork(lock_slots, unlock_slots, unlock_slots);
+}
+
+static size_t index_of(DAT_IA_HANDLE number)
+{
+	return DAT_IA_HANDLE_TO_UL(number) - 1;
+}
+
+static DAT_IA_HANDLE number_of(const struct slot *slot)
+{
+	return DAT_UL_TO_IA_HANDLE(slot - slots + 1);
+}
+
+/* Needs the lock. */
+static struct slot *find(DAT_IA_HANDLE ia)
+{
+	if (!handle_is_address(ia))
+		return index_of(ia) < slot_count && slots[index_of(ia)].object ? &slots[index_of(ia)] : NULL;
+
+	/* A new IA can get the address of one whose close has not quite returned. */
+	struct slot *found = NULL;
+	for (size_t i = 0; i < slot_count && (!found || found->closing); i++)
+		if (slots[i].object == ia)
+			found = &slots[i];
+	return found;
+}
+
+/* Needs the lock. */
+static struct slot *find_free(void)
+{
+	for (size_t i = 0; i < slot_count; i++)
+		if (!slots[i].adapter)
+			return &slots[i];
+
+	size_t old_count = slot_count, new_count = 2 * old_count + 1;
+	struct slot *grown =
+		new_count < HANDLE_NUMBER_LIMIT ? realloc(slots, new_count * sizeof *slots) : NULL;
+	if (!grown)
+		return NULL;
+	slots = grown;
+	slot_count = new_count;
+	return memset(&slots[old_count], 0, (new_count - old_count) * sizeof *slots);
+}
+
+DAT_IA_HANDLE handle_reserve(struct adapter *adapter)
+{
+	DAT_IA_HANDLE number = DAT_HANDLE_NULL;
+	lock_slots();
+	struct slot *slot = find_free();
+	if (slot) {
+		slot->adapter = adapter;
+		number = number_of(slot);
+	}
+	unlock_slots();
+	return number;
+}
+
+void handle_publish(DAT_IA_HANDLE number, void *object)
+{
+	lock_slots();
+	slots[index_of(number)].object = object;
+	slots[index_of(number)].closing = false;
+	unlock_slots();
+}
+
+void handle_free(DAT_IA_HANDLE number)
+{
+	lock_slots();
+	slots[index_of(number)] = (struct slot){0};
+	unlock_slots();
+}
+
+void *handle_object(DAT_IA_HANDLE ia)
+{
+	lock_slots();
+	const struct slot *slot = find(ia);
+	void *object = slot ? slot->object : NULL;
+	unlock_slots();
+	return object;
+}
+
+bool handle_claim(DAT_IA_HANDLE ia, struct open_ia *claimed)
+{
+	lock_slots();
+	struct slot *slot = find(ia);
+	bool available = slot && !slot->closing;
+	if (available) {
+		slot->closing = true;
+		*claimed = (struct open_ia){number_of(slot), slot->object, slot->adapter};
+	}
+	unlock_slots();
+	return available;
+}
+
+DAT_RETURN dats_get_ia_handle(DAT_IA_HANDLE ia, DAT_IA_HANDLE *converted)
+{
+	if (!converted)
+		return DAT_ERROR(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
+	lock_slots();
+	const struct slot *slot = find(ia);
+	if (slot)
+		*converted = handle_is_address(ia) ? number_of(slot) : slot->object;
+	unlock_slots();
+	return slot ? DAT_SUCCESS : DAT_ERROR(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_IA);
+}
