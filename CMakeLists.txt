@@ -22,6 +22,7 @@ if(DAPPLE_SANITIZE)
 endif()
 
 add_subdirectory(src)
+add_subdirectory(bench)
 if(DAPPLE_TESTS)
 	enable_testing()
 	add_subdirectory(tests)

@@ -1,0 +1,199 @@
+"""The programs that are measured.
+
+Each has a `name`, a `role`, `enters(row)`, and `measure(row)`, which gives operations per second.
+"""
+
+import csv
+import json
+import os
+import re
+import shlex
+import socket
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from plan import TESTS, TRANSPORTS
+
+PATIENCE_S = 30
+
+
+class Failure(Exception):
+    """A program failed, hung or printed no result."""
+
+
+@dataclass(frozen=True)
+class Conditions:
+    build: Path
+    cpus: tuple  # The measuring process's, and its partner's.
+    seconds: float
+
+
+def output_of(command, environment=None, timeout=PATIENCE_S):
+    command = [str(word) for word in command]
+    try:
+        done = subprocess.run(command, env=environment, timeout=timeout, capture_output=True, text=True)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise Failure(error) from None
+    if done.returncode:
+        said = (done.stderr or done.stdout).strip()
+        raise Failure(f"{shlex.join(command)} ended with status {done.returncode}: {said}")
+    return done.stdout
+
+
+class Dapple:
+    name = "Dapple"
+    role = "dapple"
+    settings = {}
+
+    def __init__(self, conditions):
+        self.conditions = conditions
+
+    def enters(self, row):
+        return True
+
+    def measure(self, row):
+        test, conditions = TESTS[row.test], self.conditions
+        environment = os.environ | {"LD_LIBRARY_PATH": str(conditions.build / "lib")} | self.settings
+        command = [conditions.build / "bin/dapple", "bench", "--json", test.dapple, "--sizes", test.size]
+        command += ["--ia", TRANSPORTS[row.transport].adapter, "--time", conditions.seconds]
+        command += ["--cpus", "%d,%d" % conditions.cpus]
+        result = json.loads(output_of(command, environment, timeout=None))["results"][0]
+        return result["operations"] / result["seconds"]
+
+
+class DappleWithCrc(Dapple):
+    name = "Dapple, CRC on"
+    role = "variant"
+    settings = {"DAPPLE_TCP_CRC": "1"}
+
+    def enters(self, row):
+        return row.transport == "tcp"
+
+
+class Machine:
+    name = "Machine's limit"
+    role = "limit"
+
+    def __init__(self, conditions):
+        self.conditions = conditions
+
+    def enters(self, row):
+        return row.limit is not None
+
+    def measure(self, row):
+        return self.run(row.limit, TESTS[row.test].size, self.conditions.seconds) / row.limit_steps
+
+    def cache_line_us(self):
+        return 1e6 / self.run("cache-line", 8, 0.01)
+
+    def run(self, limit, size, seconds):
+        program = self.conditions.build / "bench/limits"
+        return float(output_of([program, limit, size, seconds, *self.conditions.cpus], timeout=None))
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def await_listener(server, port):
+    """Reads the kernel's table: a peer would take a trial connection for its client."""
+    listening = re.compile(rf":{port:04X} 0+:0000 0A ")
+    deadline = time.monotonic() + PATIENCE_S
+    while not listening.search(Path("/proc/net/tcp").read_text()):
+        if server.poll() is not None or time.monotonic() > deadline:
+            raise Failure(f"{shlex.join(server.args)} did not start to listen")
+        time.sleep(0.002)
+
+
+class Peer:
+    """A server and a client that run for a count of operations, which is fitted to the time."""
+
+    role = "peer"
+
+    def __init__(self, conditions):
+        self.conditions = conditions
+        self.counts = {}
+
+    def measure(self, row):
+        while True:
+            count = self.counts.get(row, 16)
+            speed = self.run(row, count)
+            self.counts[row] = max(16, int(speed * self.conditions.seconds))
+            if count * 3 >= self.counts[row]:  # Else it was too short to count.
+                return speed
+
+    def run_pair(self, server_command, client_command, port, environment=None):
+        client_cpu, server_cpu = self.conditions.cpus
+        command = [str(word) for word in ["taskset", "-c", server_cpu, *server_command]]
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen(command, env=environment, **quiet) as server:
+            try:
+                await_listener(server, port)
+                timeout = PATIENCE_S + 10 * self.conditions.seconds
+                output = output_of(["taskset", "-c", client_cpu, *client_command], environment, timeout)
+                server.wait(PATIENCE_S)  # Killed, it could leave its shared memory behind.
+                return output
+            except subprocess.TimeoutExpired as error:
+                raise Failure(error) from None
+            finally:
+                server.kill()
+
+
+def version_in(text):
+    match = re.search(r"\d+\.\d+", text)
+    if not match:
+        raise Failure(f"no version in {text!r}")
+    return match[0]
+
+
+class Ucx(Peer):
+    # Heap memory is what DAT programs register. Newer versions take 0.4 s to install their default kind of
+    # mmap hook, which would part the contestants in time; the hooks are not on the data path.
+    settings = {"UCX_ALLOC_PRIO": "heap", "UCX_MEM_MMAP_HOOK_MODE": "reloc"}
+
+    def __init__(self, conditions, program):
+        super().__init__(conditions)
+        self.program = program
+        self.name = "UCX " + version_in(output_of([Path(program).with_name("ucx_info"), "-v"]))
+
+    def enters(self, row):
+        return True
+
+    def run(self, row, count):
+        test, port = TESTS[row.test], free_port()
+        environment = os.environ | self.settings | TRANSPORTS[row.transport].ucx_environment
+        server = [self.program, "-p", port]
+        client = [*server, "127.0.0.1", "-t", test.ucx, "-s", test.size, "-f", "-v"]
+        client += ["-n", count, "-w", count // 5]
+        output = self.run_pair(server, client, port, environment)
+        try:
+            table = output[output.index("iterations,") :].splitlines()
+            return float(next(csv.DictReader(table))["overall_mr"])
+        except (ValueError, KeyError, TypeError, StopIteration):
+            raise Failure(f"no result in {output!r}") from None
+
+
+class Libfabric(Peer):
+    def __init__(self, conditions, program):
+        super().__init__(conditions)
+        self.program = program
+        self.name = "libfabric " + version_in(output_of([Path(program).with_name("fi_info"), "--version"]))
+
+    def enters(self, row):
+        return TESTS[row.test].libfabric
+
+    def run(self, row, count):
+        size, port = TESTS[row.test].size, free_port()
+        common = [self.program, *TRANSPORTS[row.transport].libfabric_options, "-S", size, "-I", count // 2]
+        output = self.run_pair([*common, "-B", port], [*common, "-P", port, "127.0.0.1"], port)
+        try:
+            result = dict(zip(*(line.split() for line in output.splitlines()[-2:])))
+            # All columns have two decimals, so the larger figure is the more exact.
+            megabytes_per_s, microseconds = float(result["MB/sec"]), float(result["usec/xfer"])
+            return megabytes_per_s * 1e6 / size if megabytes_per_s > microseconds else 1e6 / microseconds
+        except (ValueError, KeyError):
+            raise Failure(f"no result in {output!r}") from None

@@ -1,0 +1,186 @@
+/* `dapple bench`: its command line, and the run that this asks for. */
+#include "base/clock.h"
+#include "base/settings.h"
+#include "cli/bench/report.h"
+#include "cli/commands.h"
+
+#include <argp.h>
+#include <ctype.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_SIZES = 64, LARGEST_SIZE = 1 << 30, SMALL_SIZE = 8, LARGE_SIZE = 1 << 20 };
+enum { OPTION_IA = 256, OPTION_CPUS, OPTION_SIZES, OPTION_TIME, OPTION_WAIT, OPTION_JSON };
+
+struct request {
+	struct conditions conditions;
+	bool json;
+	bool any_named, named[TEST_COUNT];
+	size_t size_count;
+	uint32_t sizes[MOST_SIZES];
+};
+
+static const struct argp_option options[] = {
+	{"ia", OPTION_IA, "NAME", .doc = "The adapter to measure (default: dapple)"},
+	{"cpus", OPTION_CPUS, "A,B", .doc = "Pin the two processes to these CPUs"},
+	{"sizes", OPTION_SIZES, "LIST",
+         .doc = "Message sizes in bytes, or with K, M or G for powers of 1024 (default: 8, and for streams "
+                "8,1M)"},
+	{"time", OPTION_TIME, "SECONDS", .doc = "How long to measure each test at each size (default: 0.25)"},
+	{"wait", OPTION_WAIT, .doc = "Block in dat_evd_wait for completions instead of polling"},
+	{"json", OPTION_JSON, .doc = "Print JSON instead of a table"},
+	{0},
+};
+
+static const char help[] = "Measure an adapter through the DAT API, between two processes on this host.\v"
+			   "Tests (default: all):\n"
+			   "  send-latency          Half a round trip of sends\n"
+			   "  write-latency         Half a round trip of RDMA writes; targets poll an EVD\n"
+			   "  write-watch-latency   The same, but targets only watch their memory\n"
+			   "  read-latency          One whole RDMA read\n"
+			   "  send-stream           Message rate and bandwidth of sends, 64 in flight\n"
+			   "  write-stream          The same for RDMA writes\n"
+			   "  read-stream           The same for RDMA reads\n"
+			   "\n"
+			   "Examples:\n"
+			   "  dapple bench\n"
+			   "  dapple bench --ia dapple-shm --cpus 0,1 --sizes 8,4K,1M send-stream\n"
+			   "  dapple bench --wait --json send-latency";
+
+/* Reads the digits at *text and moves past them. Without any, the result is too large for every use. */
+static unsigned long long take_number(char **text)
+{
+	return isdigit((unsigned char)**text) ? strtoull(*text, text, 10) : ULLONG_MAX;
+}
+
+static bool parse_cpus(char *text, int cpus[2])
+{
+	for (int i = 0; i < 2; i++) {
+		unsigned long long cpu = take_number(&text);
+		if (cpu >= CPU_SETSIZE || *text++ != (i == 0 ? ',' : '\0'))
+			return false;
+		cpus[i] = (int)cpu;
+	}
+	return true;
+}
+
+static bool parse_sizes(char *text, struct request *request)
+{
+	static const char units[] = "KMG";
+	for (request->size_count = 0; request->size_count < MOST_SIZES; text++) {
+		unsigned long long number = take_number(&text);
+		const char *unit = *text ? strchr(units, toupper((unsigned char)*text)) : NULL;
+		long shift = unit ? 10 * (unit - units + 1) : 0;
+		text += unit != NULL;
+		if (number == 0 || number > (unsigned)LARGEST_SIZE >> shift)
+			return false;
+		request->sizes[request->size_count++] = (uint32_t)(number << shift);
+		if (*text != ',')
+			return *text == '\0';
+	}
+	return false;
+}
+
+static bool parse_time(const char *text, uint64_t *duration_ns)
+{
+	char *end;
+	double seconds = strtod(text, &end);
+	if (*end || !(seconds >= 0.001 && seconds <= 3600))
+		return false;
+	*duration_ns = (uint64_t)(seconds * (double)NS_PER_S);
+	return true;
+}
+
+static bool parse_test(const char *name, struct request *request)
+{
+	for (size_t i = 0; i < TEST_COUNT; i++)
+		if (strcmp(name, tests[i].name) == 0)
+			return request->any_named = request->named[i] = true;
+	return false;
+}
+
+static error_t parse(int key, char *argument, struct argp_state *state)
+{
+	struct request *request = state->input;
+	switch (key) {
+	case OPTION_IA:
+		request->conditions.ia_name = argument;
+		return 0;
+	case OPTION_CPUS:
+		if (!parse_cpus(argument, request->conditions.cpus))
+			argp_error(state, "--cpus %s: give two CPU numbers, such as 0,1", argument);
+		return 0;
+	case OPTION_SIZES:
+		if (!parse_sizes(argument, request))
+			argp_error(state, "--sizes %s: give up to %d sizes from 1 to 1G, such as 8,4K,1M",
+			           argument, MOST_SIZES);
+		return 0;
+	case OPTION_TIME:
+		if (!parse_time(argument, &request->conditions.duration_ns))
+			argp_error(state, "--time %s: give a number of seconds from 0.001 to 3600", argument);
+		return 0;
+	case OPTION_WAIT:
+		request->conditions.blocking = true;
+		return 0;
+	case OPTION_JSON:
+		request->json = true;
+		return 0;
+	case ARGP_KEY_ARG:
+		if (!parse_test(argument, request))
+			argp_error(state, "there is no test '%s'", argument);
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+/* Returns how many measurements the request asks for. */
+static size_t plan(const struct request *request, struct measurement *measurements)
+{
+	size_t count = 0;
+	for (size_t i = 0; i < TEST_COUNT; i++) {
+		if (request->any_named && !request->named[i])
+			continue;
+		for (size_t j = 0; j < request->size_count; j++)
+			measurements[count++] = (struct measurement){&tests[i], .size = request->sizes[j]};
+		if (request->size_count == 0)
+			measurements[count++] = (struct measurement){&tests[i], .size = SMALL_SIZE};
+		if (request->size_count == 0 && tests[i].stream)
+			measurements[count++] = (struct measurement){&tests[i], .size = LARGE_SIZE};
+	}
+	return count;
+}
+
+int bench_main(int argc, char **argv)
+{
+	static const struct argp argp = {options, parse, "[TEST...]", .doc = help};
+	struct request request = {.conditions = {.ia_name = "dapple",
+	                                         .cpus = {UNPINNED, UNPINNED},
+	                                         .duration_ns = NS_PER_S / 4}};
+	struct conditions *conditions = &request.conditions;
+	if (argp_parse(&argp, argc, argv, 0, NULL, &request) != 0)
+		return EXIT_FAILURE;
+	const char *forced = setting_text(SETTING_IA);
+	if (forced) /* The registry opens that one whatever we ask for, so report its name. */
+		conditions->ia_name = forced;
+
+	struct measurement measurements[TEST_COUNT * MOST_SIZES];
+	size_t count = plan(&request, measurements);
+	struct partner partner = partner_fork(conditions->cpus[0], conditions->cpus[1]);
+	for (size_t i = 0; i < count; i++) {
+		measure(&measurements[i], conditions, &partner);
+		if (!partner.follower || request.json)
+			continue;
+		if (i == 0)
+			report_heading(conditions);
+		report_row(&measurements[i]);
+	}
+	if (!partner.follower)
+		return EXIT_SUCCESS;
+
+	partner_join(&partner);
+	if (request.json)
+		report_json(conditions, measurements, count);
+	return EXIT_SUCCESS;
+}

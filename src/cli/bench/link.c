@@ -1,0 +1,229 @@
+#include "cli/bench/link.h"
+
+#include "base/clock.h"
+
+#include <err.h>
+#include <inttypes.h>
+#include <netinet/in.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+enum {
+	QUEUE_DEPTH = WINDOW + 2, /* A batch has at most two notes beside its messages. */
+	PATTERN_PERIOD = 251,     /* A prime above VIEWS, so that no two views agree in any byte. */
+	CONNECT_TIMEOUT_US = 20 * 1000 * 1000,
+};
+
+/* Where the leader listens. */
+struct invitation {
+	struct sockaddr_storage address;
+	DAT_CONN_QUAL qualifier;
+};
+
+static const char *describe(DAT_RETURN status)
+{
+	static char text[128];
+	const char *major = "unknown error", *minor = "";
+	(void)dat_strerror(status, &major, &minor);
+	(void)snprintf(text, sizeof text, "%s%s%s", major, *minor ? ", " : "", minor);
+	return text;
+}
+
+void fail_call(const char *function, DAT_RETURN status)
+{
+	errx(EXIT_FAILURE, "%s failed: %s", function, describe(status));
+}
+
+void fail_completion(const DAT_EVENT *event, uint64_t expected_cookie)
+{
+	const DAT_DTO_COMPLETION_EVENT_DATA *done = &event->event_data.dto_completion_event_data;
+	if (event->event_number != DAT_DTO_COMPLETION_EVENT)
+		errx(EXIT_FAILURE, "event %#x came in place of a completion", event->event_number);
+	if (done->status == DAT_DTO_ERR_FLUSHED)
+		errx(EXIT_FAILURE, "the connection to the benchmark's other process ended early");
+	if (done->status != DAT_DTO_SUCCESS)
+		errx(EXIT_FAILURE,
+		     "a transfer to or from the benchmark's other process failed with status %d",
+		     done->status);
+	errx(EXIT_FAILURE, "operation %" PRIu64 " completed in place of operation %" PRIu64,
+	     (uint64_t)done->user_cookie.as_64, expected_cookie);
+}
+
+void fail_data(uint64_t message)
+{
+	errx(EXIT_FAILURE, "message %" PRIu64 " of a batch arrived with the wrong contents", message);
+}
+
+void link_tick(const struct link *link, struct spin *spin)
+{
+	uint64_t now = now_ns();
+	if (now < spin->next_tick_ns)
+		return;
+	if (spin->next_tick_ns)
+		partner_tick(link->partner, &spin->ticks);
+	spin->next_tick_ns = now + PARTNER_TICK_MS * NS_PER_MS;
+}
+
+static void block_for_event(const struct link *link, DAT_EVD_HANDLE evd, DAT_EVENT *event)
+{
+	DAT_RETURN status;
+	DAT_COUNT more;
+	unsigned ticks = 0;
+	while ((status = dat_evd_wait(evd, PARTNER_TICK_MS * 1000, 1, event, &more)) != DAT_SUCCESS) {
+		if (DAT_GET_TYPE(status) != DAT_TIMEOUT_EXPIRED &&
+		    DAT_GET_TYPE(status) != DAT_INTERRUPTED_CALL)
+			fail_call("dat_evd_wait", status);
+		partner_tick(link->partner, &ticks);
+	}
+}
+
+void link_await_event(const struct link *link, DAT_EVD_HANDLE evd, DAT_EVENT *event)
+{
+	if (link->blocking) {
+		block_for_event(link, evd, event);
+		return;
+	}
+	DAT_RETURN status;
+	struct spin spin = {0};
+	while ((status = dat_evd_dequeue(evd, event)) != DAT_SUCCESS) {
+		if (DAT_GET_TYPE(status) != DAT_QUEUE_EMPTY)
+			fail_call("dat_evd_dequeue", status);
+		keep_spinning(link, &spin);
+	}
+}
+
+static size_t destination_size(const struct link *link)
+{
+	return slot_offset(link, link->slots - 1) + link->size;
+}
+
+void link_check_destination(struct link *link, uint64_t count)
+{
+	for (uint64_t message = count - MIN(count, link->slots); message < count; message++)
+		if (memcmp(link->destination + slot_offset(link, message),
+		           link->source + view_offset(message), link->size) != 0)
+			fail_data(message);
+	memset(link->destination, 0, destination_size(link));
+}
+
+static struct region create_memory(struct link *link, DAT_PZ_HANDLE pz)
+{
+	size_t page = (size_t)getpagesize();
+	size_t source_size = roundup(view_offset(VIEWS - 1) + link->size, page);
+	size_t total = source_size + roundup(destination_size(link), page);
+	link->source = aligned_alloc(page, total);
+	if (!link->source)
+		err(EXIT_FAILURE, "cannot allocate %zu bytes", total);
+	link->destination = link->source + source_size;
+	for (size_t i = 0; i < source_size; i++)
+		link->source[i] = (uint8_t)(1 + i % PATTERN_PERIOD); /* Never 0, which means "not yet". */
+	memset(link->destination, 0, destination_size(link));
+
+	struct region region = {(uintptr_t)link->source, (uintptr_t)link->destination, 0};
+	DAT_LMR_HANDLE lmr;
+	DAT_VLEN registered_size;
+	DAT_VADDR registered_address;
+	MUST(dat_lmr_create, link->ia, DAT_MEM_TYPE_VIRTUAL, (DAT_REGION_DESCRIPTION){.for_va = link->source},
+	     total, pz, DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_VA, &lmr, &link->key, &region.key,
+	     &registered_size, &registered_address);
+	return region;
+}
+
+static DAT_EVD_HANDLE create_evd(const struct link *link, DAT_EVD_FLAGS flags)
+{
+	DAT_EVD_HANDLE evd;
+	MUST(dat_evd_create, link->ia, QUEUE_DEPTH, DAT_HANDLE_NULL, flags, &evd);
+	return evd;
+}
+
+static DAT_EVENT expect_event(const struct link *link, DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER number)
+{
+	DAT_EVENT event;
+	block_for_event(link, evd, &event);
+	if (event.event_number != number)
+		errx(EXIT_FAILURE, "cannot connect to the benchmark's other process: event %#x",
+		     event.event_number);
+	return event;
+}
+
+static void accept_follower(const struct link *link, const DAT_SOCK_ADDR *address)
+{
+	struct invitation invitation = {0};
+	memcpy(&invitation.address, address,
+	       address->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6));
+	DAT_EVD_HANDLE evd = create_evd(link, DAT_EVD_CR_FLAG);
+	DAT_PSP_HANDLE psp;
+	MUST(dat_psp_create_any, link->ia, &invitation.qualifier, evd, DAT_PSP_CONSUMER_FLAG, &psp);
+	partner_tell(link->partner, &invitation, sizeof invitation);
+	DAT_EVENT request = expect_event(link, evd, DAT_CONNECTION_REQUEST_EVENT);
+	MUST(dat_cr_accept, request.event_data.cr_arrival_event_data.cr_handle, link->ep, 0, NULL);
+}
+
+static void create_endpoint(struct link *link, DAT_PZ_HANDLE pz, const DAT_IA_ATTR *adapter,
+                            DAT_EVD_HANDLE connection_evd)
+{
+	DAT_EP_ATTR attributes = {
+		.service_type = DAT_SERVICE_TYPE_RC,
+		.max_message_size = link->size,
+		.max_rdma_size = link->size,
+		.max_recv_dtos = QUEUE_DEPTH,
+		.max_request_dtos = QUEUE_DEPTH,
+		.max_recv_iov = 1,
+		.max_request_iov = 1,
+		.max_rdma_read_in = MIN(WINDOW, adapter->max_rdma_read_per_ep_in),
+		.max_rdma_read_out = MIN(WINDOW, adapter->max_rdma_read_per_ep_out),
+		.max_rdma_read_iov = 1,
+		.max_rdma_write_iov = 1,
+	};
+	link->requests.evd = create_evd(link, DAT_EVD_DTO_FLAG);
+	link->receives.evd = create_evd(link, DAT_EVD_DTO_FLAG);
+	MUST(dat_ep_create, link->ia, pz, link->receives.evd, link->requests.evd, connection_evd, &attributes,
+	     &link->ep);
+}
+
+/* The follower connects, because it sends first and iWARP may not let the passive side do that. */
+void link_open(struct link *link, const struct partner *partner, const char *ia_name, uint32_t size,
+               bool blocking)
+{
+	*link = (struct link){.size = size,
+	                      .slots = size <= CACHE_LINE ? WINDOW : 1,
+	                      .blocking = blocking,
+	                      .partner = partner};
+	bool leading = partner->follower;
+	struct invitation invitation;
+	if (!leading) /* First of all, so that an adapter that cannot be opened is reported once. */
+		partner_hear(partner, &invitation, sizeof invitation);
+
+	DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
+	DAT_RETURN status = dat_ia_open((DAT_NAME_PTR)ia_name, 8, &async_evd, &link->ia);
+	if (status != DAT_SUCCESS)
+		errx(EXIT_FAILURE, "cannot open the adapter '%s' (%s); name another with --ia", ia_name,
+		     describe(status));
+	DAT_IA_ATTR adapter;
+	DAT_PZ_HANDLE pz;
+	MUST(dat_ia_query, link->ia, &async_evd, DAT_IA_FIELD_ALL, &adapter, 0, NULL);
+	MUST(dat_pz_create, link->ia, &pz);
+	struct region region = create_memory(link, pz);
+	DAT_EVD_HANDLE connection_evd = create_evd(link, DAT_EVD_CONNECTION_FLAG);
+	create_endpoint(link, pz, &adapter, connection_evd);
+
+	if (leading)
+		accept_follower(link, adapter.ia_address_ptr);
+	else
+		MUST(dat_ep_connect, link->ep, (DAT_IA_ADDRESS_PTR)&invitation.address, invitation.qualifier,
+		     CONNECT_TIMEOUT_US, 0, NULL, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG);
+	expect_event(link, connection_evd, DAT_CONNECTION_EVENT_ESTABLISHED);
+	partner_tell(partner, &region, sizeof region);
+	partner_hear(partner, &link->remote, sizeof link->remote);
+}
+
+void link_close(struct link *link)
+{
+	/* Neither end goes before the other has its last completion and has found its data right. */
+	char finished = 0;
+	partner_tell(link->partner, &finished, sizeof finished);
+	partner_hear(link->partner, &finished, sizeof finished);
+	MUST(dat_ia_close, link->ia, DAT_CLOSE_ABRUPT_FLAG);
+	free(link->source);
+}

@@ -1,0 +1,155 @@
+/*
+ * One end of a DAT connection, with the memory for messages of one size. What the measuring loops call for
+ * each message is inline.
+ *
+ * The source is a fixed pattern. Message n is the view of it that starts n % VIEWS cache lines in, so a
+ * message differs from its neighbours in every byte, yet nobody writes to a buffer that is in flight.
+ * Messages of up to a cache line land in WINDOW slots in turn, and larger ones all in the same place.
+ */
+#pragma once
+
+#include "cli/bench/partner.h"
+
+#include <dat2/udat.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+enum { WINDOW = 64, VIEWS = 2 * WINDOW, CACHE_LINE = 64 };
+
+/* Operations carry their number as the cookie, so a lost, repeated or overtaken completion shows. */
+struct queue {
+	DAT_EVD_HANDLE evd;
+	uint64_t posted, completed;
+};
+
+/* Registered memory, as the other end needs to know it. */
+struct region {
+	DAT_VADDR source, destination;
+	DAT_RMR_CONTEXT key;
+};
+
+struct link {
+	DAT_EP_HANDLE ep;
+	struct queue requests, receives;
+	uint32_t size;
+	uint32_t slots;                /* WINDOW or 1. */
+	bool blocking;                 /* Use dat_evd_wait, not dat_evd_dequeue. */
+	uint8_t *source, *destination; /* One allocation, owned through `source`. */
+	DAT_LMR_CONTEXT key;
+	struct region remote;
+	const struct partner *partner; /* Borrowed. */
+	DAT_IA_HANDLE ia;              /* Owns every other DAT object. */
+};
+
+/* The state of one wait that spins. It starts as zeros. */
+struct spin {
+	uint16_t turns;
+	unsigned ticks;
+	uint64_t next_tick_ns;
+};
+
+/* Both processes call these at the same point of their run. */
+void link_open(struct link *link, const struct partner *partner, const char *ia_name, uint32_t size,
+               bool blocking);
+void link_close(struct link *link);
+
+/* Compares every byte of what the last of `count` messages left in the destination, then wipes it. */
+void link_check_destination(struct link *link, uint64_t count);
+
+/* The slow halves of the functions below. */
+void link_await_event(const struct link *link, DAT_EVD_HANDLE evd, DAT_EVENT *event);
+void link_tick(const struct link *link, struct spin *spin);
+__attribute__((cold)) _Noreturn void fail_call(const char *function, DAT_RETURN status);
+__attribute__((cold)) _Noreturn void fail_completion(const DAT_EVENT *event, uint64_t expected_cookie);
+__attribute__((cold)) _Noreturn void fail_data(uint64_t message);
+
+#define MUST(function, ...) must_succeed(#function, function(__VA_ARGS__))
+
+static inline void must_succeed(const char *function, DAT_RETURN status)
+{
+	if (status != DAT_SUCCESS)
+		fail_call(function, status);
+}
+
+/* Call on each turn of a spinning wait. It makes no DAT call. */
+static inline void keep_spinning(const struct link *link, struct spin *spin)
+{
+	if (++spin->turns == 0)
+		link_tick(link, spin);
+}
+
+static inline size_t view_offset(uint64_t message)
+{
+	return message % VIEWS * CACHE_LINE;
+}
+
+static inline size_t slot_offset(const struct link *link, uint64_t message)
+{
+	return (message & (link->slots - 1)) * CACHE_LINE;
+}
+
+static inline DAT_LMR_TRIPLET local_segment(const struct link *link, const uint8_t *start)
+{
+	return (DAT_LMR_TRIPLET){(uintptr_t)start, link->size, link->key};
+}
+
+static inline DAT_DTO_COOKIE next_cookie(struct queue *queue)
+{
+	return (DAT_DTO_COOKIE){.as_64 = queue->posted++};
+}
+
+static inline void post_send(struct link *link, uint64_t message)
+{
+	DAT_LMR_TRIPLET from = local_segment(link, link->source + view_offset(message));
+	MUST(dat_ep_post_send, link->ep, 1, &from, next_cookie(&link->requests), DAT_COMPLETION_DEFAULT_FLAG);
+}
+
+static inline void post_receive(struct link *link, uint64_t message)
+{
+	DAT_LMR_TRIPLET to = local_segment(link, link->destination + slot_offset(link, message));
+	MUST(dat_ep_post_recv, link->ep, 1, &to, next_cookie(&link->receives), DAT_COMPLETION_DEFAULT_FLAG);
+}
+
+static inline void post_write(struct link *link, uint64_t message)
+{
+	DAT_LMR_TRIPLET from = local_segment(link, link->source + view_offset(message));
+	DAT_RMR_TRIPLET to = {link->remote.destination + slot_offset(link, message), link->size,
+	                      link->remote.key};
+	MUST(dat_ep_post_rdma_write, link->ep, 1, &from, next_cookie(&link->requests), &to,
+	     DAT_COMPLETION_DEFAULT_FLAG);
+}
+
+static inline void post_read(struct link *link, uint64_t message)
+{
+	DAT_RMR_TRIPLET from = {link->remote.source + view_offset(message), link->size, link->remote.key};
+	DAT_LMR_TRIPLET to = local_segment(link, link->destination + slot_offset(link, message));
+	MUST(dat_ep_post_rdma_read, link->ep, 1, &to, next_cookie(&link->requests), &from,
+	     DAT_COMPLETION_DEFAULT_FLAG);
+}
+
+/* Waits for the queue's oldest operation to succeed, and returns its length. */
+static inline uint32_t complete(const struct link *link, struct queue *queue)
+{
+	DAT_EVENT event;
+	if (link->blocking || dat_evd_dequeue(queue->evd, &event) != DAT_SUCCESS)
+		link_await_event(link, queue->evd, &event);
+	const DAT_DTO_COMPLETION_EVENT_DATA *done = &event.event_data.dto_completion_event_data;
+	if (event.event_number != DAT_DTO_COMPLETION_EVENT || done->status != DAT_DTO_SUCCESS ||
+	    done->user_cookie.as_64 != queue->completed)
+		fail_completion(&event, queue->completed);
+	queue->completed++;
+	return done->transfered_length;
+}
+
+/* Compares the first and last 8 bytes of a message that has landed, and that no other can be overwriting. */
+static inline void check_ends(const struct link *link, uint64_t message)
+{
+	enum { END = 8 };
+	const uint8_t *got = link->destination + slot_offset(link, message);
+	const uint8_t *sent = link->source + view_offset(message);
+	size_t size = link->size;
+	if (size < END ? memcmp(got, sent, size) != 0
+	               : memcmp(got, sent, END) != 0 || memcmp(got + size - END, sent + size - END, END) != 0)
+		fail_data(message);
+}

@@ -1,0 +1,68 @@
+#include "cli/bench/measure.h"
+
+#include "base/clock.h"
+#include "cli/bench/link.h"
+
+#include <sys/param.h>
+
+enum {
+	BATCHES = 4,       /* At least this many, so that a sudden slowdown overruns the time by little. */
+	WARM_UP_SHARE = 5, /* The warm-up takes a fifth as long as the measurement, up to a second. */
+	MOST_GROWTH = 8,   /* From one batch to the next. */
+};
+
+/* Fixing a batch's count beforehand keeps the clock out of the measuring loops. */
+struct pace {
+	uint64_t count, elapsed_ns;
+};
+
+/* Runs a batch that, at the pace of the one before, takes the time wanted. */
+static void run_batch(const struct test *test, struct link *link, struct pace *pace, uint64_t wanted_ns)
+{
+	double growth = (double)wanted_ns / (double)pace->elapsed_ns;
+	pace->count = 1 + (uint64_t)((double)pace->count * MIN(growth, MOST_GROWTH));
+	pace->elapsed_ns = 1 + test->lead(link, pace->count); /* Never 0, however coarse the clock. */
+}
+
+static void lead(struct measurement *measurement, struct link *link, uint64_t duration_ns)
+{
+	const struct test *test = measurement->test;
+	struct pace pace = {.count = 0, .elapsed_ns = 1};
+	/* A target hears nothing during a batch, and would take a long one for a stall. */
+	uint64_t batch_ns = MIN(duration_ns / BATCHES, NS_PER_S);
+	uint64_t warm_up_ns = MIN(duration_ns / WARM_UP_SHARE, NS_PER_S);
+	for (uint64_t spent = 0; spent < warm_up_ns; spent += pace.elapsed_ns)
+		run_batch(test, link, &pace, warm_up_ns / 2);
+
+	/* To the nearest batch: a short last one would spend its time filling and draining the window. */
+	while (measurement->elapsed_ns + batch_ns / 2 < duration_ns) {
+		run_batch(test, link, &pace, batch_ns);
+		measurement->operations += pace.count * test->legs;
+		measurement->elapsed_ns += pace.elapsed_ns;
+	}
+	uint64_t no_more = 0;
+	partner_tell(link->partner, &no_more, sizeof no_more);
+}
+
+static void follow(const struct test *test, struct link *link)
+{
+	for (;;) {
+		uint64_t count;
+		partner_hear(link->partner, &count, sizeof count);
+		if (count == 0)
+			return;
+		test->follow(link, count);
+	}
+}
+
+void measure(struct measurement *measurement, const struct conditions *conditions,
+             const struct partner *partner)
+{
+	struct link link;
+	link_open(&link, partner, conditions->ia_name, measurement->size, conditions->blocking);
+	if (partner->follower)
+		lead(measurement, &link, conditions->duration_ns);
+	else
+		follow(measurement->test, &link);
+	link_close(&link);
+}

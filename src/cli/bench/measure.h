@@ -1,0 +1,23 @@
+/* One test at one size, on a connection of its own, in batches until its time is up. */
+#pragma once
+
+#include "cli/bench/loops.h"
+#include "cli/bench/partner.h"
+
+/* What all measurements of a run share. */
+struct conditions {
+	const char *ia_name;
+	int cpus[2]; /* The leader's and the follower's, or UNPINNED. */
+	bool blocking;
+	uint64_t duration_ns;
+};
+
+struct measurement {
+	const struct test *test;
+	uint32_t size;
+	uint64_t operations, elapsed_ns; /* Filled in by measure(), in the leader. */
+};
+
+/* Both processes call it, with the same arguments. */
+void measure(struct measurement *measurement, const struct conditions *conditions,
+             const struct partner *partner);
