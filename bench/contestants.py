@@ -16,7 +16,8 @@ from pathlib import Path
 
 from plan import TESTS, TRANSPORTS
 
-PATIENCE_S = 30
+PATIENCE_S = 10
+LEAST_COUNT = 128
 
 
 class Failure(Exception):
@@ -120,9 +121,9 @@ class Peer:
 
     def measure(self, row):
         while True:
-            count = self.counts.get(row, 16)
+            count = self.counts.get(row, LEAST_COUNT)
             speed = self.run(row, count)
-            self.counts[row] = max(16, int(speed * self.conditions.seconds))
+            self.counts[row] = max(LEAST_COUNT, int(speed * self.conditions.seconds))
             if count * 3 >= self.counts[row]:  # Else it was too short to count.
                 return speed
 
@@ -151,14 +152,16 @@ def version_in(text):
 
 
 class Ucx(Peer):
-    # Heap memory is what DAT programs register. Newer versions take 0.4 s to install their default kind of
-    # mmap hook, which would part the contestants in time; the hooks are not on the data path.
-    settings = {"UCX_ALLOC_PRIO": "heap", "UCX_MEM_MMAP_HOOK_MODE": "reloc"}
-
     def __init__(self, conditions, program):
         super().__init__(conditions)
         self.program = program
-        self.name = "UCX " + version_in(output_of([Path(program).with_name("ucx_info"), "-v"]))
+        version = version_in(output_of([Path(program).with_name("ucx_info"), "-v"]))
+        self.name = f"UCX {version}"
+        self.settings = {"UCX_ALLOC_PRIO": "heap"}  # What DAT programs register.
+        # 1.22 takes 0.4 s to install its default kind of mmap hook, which would part the contestants in
+        # time. The hooks are not on the data path. Debian's 1.13 starts at once, and hangs with this kind.
+        if tuple(map(int, version.split("."))) >= (1, 22):
+            self.settings["UCX_MEM_MMAP_HOOK_MODE"] = "reloc"
 
     def enters(self, row):
         return True
