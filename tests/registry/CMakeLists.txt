@@ -1,0 +1,25 @@
+add_library(mock_provider MODULE mock_provider.c)
+target_link_libraries(mock_provider PRIVATE dat2)
+set_target_properties(mock_provider PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_executable(registry_probe probe.c)
+target_link_libraries(registry_probe PRIVATE dat2)
+
+add_executable(registry_conf_test conf_test.c ${PROJECT_SOURCE_DIR}/src/registry/conf.c)
+target_link_libraries(registry_conf_test PRIVATE cmocka)
+add_test(NAME registry-conf COMMAND registry_conf_test)
+
+add_executable(registry_handles_test handles_test.c)
+target_link_libraries(registry_handles_test PRIVATE dat2 cmocka)
+file(GENERATE OUTPUT mock.conf CONTENT
+	"mock u2.0 nonthreadsafe default \"$<TARGET_FILE:mock_provider>\" mock.1.0 \"\" \"\"\n")
+add_test(NAME registry-handles COMMAND registry_handles_test)
+set_tests_properties(registry-handles PROPERTIES ENVIRONMENT DAT_OVERRIDE=${CMAKE_CURRENT_BINARY_DIR}/mock.conf)
+
+add_test(NAME registry-adapters COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/adapters.py)
+set_tests_properties(registry-adapters PROPERTIES ENVIRONMENT
+	"PROBE=$<TARGET_FILE:registry_probe>;MOCK=$<TARGET_FILE:mock_provider>;LIBDAT=$<TARGET_FILE:dat2>")
+
+if(NOT DAPPLE_SANITIZE)
+	add_test(NAME registry-manual COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/manual.py)
+endif()
