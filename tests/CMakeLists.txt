@@ -1,1 +1,3 @@
 # One folder for each kind of test.
+add_subdirectory(abi)
+add_subdirectory(registry)

@@ -209,33 +209,35 @@ static void threads_load_and_unload_one_provider_at_once(void **state)
 	assert_int_equal(failures, 0);
 }
 
-static void *use_until_closed(void *ia)
+/* Takes every lock of the registry, but never allocates: the sanitizers' malloc() does not survive fork(). */
+static void *churn_until(void *stop)
 {
-	while (works(ia))
-		continue;
+	DAT_HANDLE evd = DAT_HANDLE_NULL, ia;
+	while (!*(atomic_bool *)stop)
+		dat_ia_open("mock", 0, &evd, &ia);
 	return NULL;
 }
 
 static void a_child_forked_amid_calls_finds_no_lock_held(void **state)
 {
 	(void)state;
-	DAT_IA_HANDLE kept = open_ia("mock"), busy = open_ia("mock");
+	DAT_IA_HANDLE kept = open_ia("mock");
+	atomic_bool stop = false;
 	pthread_t thread;
-	assert_int_equal(pthread_create(&thread, NULL, use_until_closed, busy), 0);
-	for (int round = 0; round < 100; round++) {
+	assert_int_equal(pthread_create(&thread, NULL, churn_until, &stop), 0);
+	int status = 0;
+	for (int round = 0; round < 100 && status == 0; round++) {
 		pid_t child = fork();
 		if (child == 0) {
 			alarm(60);
-			/* Not _exit(), where a sanitizer would look for the missing thread. */
-			execlp(open_use_close() ? "true" : "false", "child", NULL);
-			_exit(1);
+			_exit(!open_use_close());
 		}
-		int status;
-		assert_int_equal(waitpid(child, &status, 0), child);
-		assert_int_equal(status, 0);
+		if (waitpid(child, &status, 0) != child)
+			status = -1;
 	}
-	assert_ok(close_ia(busy));
+	stop = true;
 	pthread_join(thread, NULL);
+	assert_int_equal(status, 0);
 	assert_ok(close_ia(kept));
 }
 

@@ -23,7 +23,9 @@ static bool initialised, absent, talkative;
 /* NOLINTNEXTLINE(readability-non-const-parameter): the type is DAT's. */
 static DAT_RETURN open_ia(DAT_NAME_PTR name, DAT_COUNT length, DAT_EVD_HANDLE *evd, DAT_IA_HANDLE *handle)
 {
-	(void)length, (void)evd;
+	(void)evd;
+	if (length < 1)
+		return DAT_ERROR(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
 	if (!initialised)
 		abort();
 	if (talkative)
@@ -57,7 +59,7 @@ static DAT_RETURN get_context(DAT_HANDLE ia, DAT_CONTEXT *context)
 static DAT_RETURN extend(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list arguments)
 {
 	if (op == DAT_IB_OPEN_QUERY_OP)
-		return open_ia(handle, 0, NULL, va_arg(arguments, DAT_HANDLE *));
+		return open_ia(handle, 1, NULL, va_arg(arguments, DAT_HANDLE *));
 	if (op == DAT_IB_CLOSE_QUERY_OP)
 		return close_ia(handle, DAT_CLOSE_ABRUPT_FLAG);
 	return DAT_HANDLE_TO_PROVIDER(handle) == &table ? va_arg(arguments, DAT_RETURN) : DAT_INTERNAL_ERROR;
