@@ -1,0 +1,73 @@
+#include "base/pool.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+enum { LINE = 64, SLAB_ITEMS = 64, QUARANTINE = 32 };
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock(void)
+{
+	pthread_mutex_lock(&mutex);
+}
+
+static void unlock(void)
+{
+	pthread_mutex_unlock(&mutex);
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+	pthread_atfork(lock, unlock, unlock);
+}
+
+static void **next_of(const struct pool *pool, void *item)
+{
+	return (void **)(void *)((char *)item + pool->size);
+}
+
+static void append(struct pool *pool, void *item)
+{
+	*(pool->free_count++ ? next_of(pool, pool->last) : &pool->first) = item;
+	pool->last = item;
+}
+
+static void add_slab(struct pool *pool)
+{
+	size_t stride = roundup(pool->size + sizeof(void *), LINE);
+	size_t size = LINE + SLAB_ITEMS * stride;
+	void **slab = aligned_alloc(LINE, size);
+	if (!slab)
+		return;
+	memset(slab, 0, size);
+	*slab = pool->slabs; /* Only so that leak checkers can find them all. */
+	pool->slabs = slab;
+	for (size_t i = 0; i < SLAB_ITEMS; i++)
+		append(pool, (char *)slab + LINE + i * stride);
+}
+
+void *pool_get(struct pool *pool)
+{
+	lock();
+	if (pool->free_count <= QUARANTINE)
+		add_slab(pool);
+	void *item = NULL;
+	if (pool->free_count > QUARANTINE) {
+		item = pool->first;
+		pool->first = *next_of(pool, item);
+		pool->free_count--;
+	}
+	unlock();
+	return item;
+}
+
+void pool_put(struct pool *pool, void *item)
+{
+	memset((char *)item + pool->kept, 0, pool->size - pool->kept);
+	lock();
+	append(pool, item);
+	unlock();
+}

@@ -1,0 +1,129 @@
+/* What dat_ia_query() reports. The limits are the ones that the calls enforce: see struct adapter. */
+#include "core/calls.h"
+#include "core/ia.h"
+
+#include <string.h>
+
+static const char *truth(bool value)
+{
+	return value ? "TRUE" : "FALSE";
+}
+
+void ia_name_attributes(struct ia *ia)
+{
+	const struct adapter *adapter = &ia->adapter;
+	(void)snprintf(ia->mtu_text, sizeof ia->mtu_text, "%u", adapter->datagram_mtu);
+	const DAT_NAMED_ATTR attributes[] = {
+		{"DAT_IB_PROVIDER_NAME", ia->registration->info.ia_name},
+		{"DAT_IB_DEVICE_NAME", adapter->device_name},
+		{"DAT_IB_CONNECTIVITY_MODE", "DIRECT"},
+		{"DAT_IB_RDMA_READ", "TRUE"},
+		{"DAT_IB_TRANSPORT_MTU", ia->mtu_text},
+		{"DAT_IB_PORT_STATUS", "ACTIVE"},
+		{"DAT_EXTENSION_INTERFACE", "TRUE"},
+		{DAT_IB_ATTR_FETCH_AND_ADD, truth(adapter->atomics)},
+		{DAT_IB_ATTR_CMP_AND_SWAP, truth(adapter->atomics)},
+		{DAT_IB_ATTR_IMMED_DATA, truth(adapter->immediate_data)},
+		{DAT_IB_ATTR_UD, truth(adapter->datagrams)},
+		{DAT_IB_ATTR_COUNTERS, "TRUE"},
+	};
+	_Static_assert(sizeof attributes < sizeof ia->named_attributes, "an unnamed one ends the list");
+	memcpy(ia->named_attributes, attributes, sizeof attributes);
+}
+
+static void describe_adapter(struct ia *ia, DAT_IA_ATTR *attributes)
+{
+	const struct adapter *adapter = &ia->adapter;
+	*attributes = (DAT_IA_ATTR){
+		.vendor_name = "Dapple",
+		.ia_address_ptr = &ia->adapter.address.any,
+		.max_eps = adapter->max_objects,
+		.max_dto_per_ep = adapter->max_dtos,
+		.max_rdma_read_per_ep_in = adapter->max_reads,
+		.max_rdma_read_per_ep_out = adapter->max_reads,
+		.max_evds = adapter->max_objects,
+		.max_evd_qlen = adapter->max_events,
+		.max_iov_segments_per_dto = adapter->max_segments,
+		.max_lmrs = adapter->max_objects,
+		.max_lmr_block_size = UINT32_MAX, /* All that the field can say. Larger regions work. */
+		.max_lmr_virtual_address = UINTPTR_MAX,
+		.max_pzs = adapter->max_objects,
+		.max_message_size = adapter->max_message,
+		.max_rdma_size = adapter->max_message,
+		.max_rmr_target_address = UINTPTR_MAX,
+		.max_srqs = adapter->max_objects,
+		.max_ep_per_srq = adapter->max_objects,
+		.max_recv_per_srq = adapter->max_dtos,
+		.max_iov_segments_per_rdma_read = adapter->max_read_segments,
+		.max_iov_segments_per_rdma_write = adapter->max_segments,
+		.max_rdma_read_in = adapter->max_reads,
+		.max_rdma_read_out = adapter->max_reads,
+		.max_rdma_read_per_ep_in_guaranteed = DAT_TRUE,
+		.max_rdma_read_per_ep_out_guaranteed = DAT_TRUE,
+		.extension_supported = DAT_EXTENSION_IB,
+		.extension_version = DAT_IB_EXTENSION_VERSION,
+	};
+	memcpy(attributes->adapter_name, ia->registration->info.ia_name, sizeof attributes->adapter_name);
+}
+
+static void describe_provider(struct ia *ia, DAT_PROVIDER_ATTR *attributes)
+{
+	DAT_COUNT named = 0;
+	while (ia->named_attributes[named].name)
+		named++;
+	const DAT_PROVIDER_INFO *info = &ia->registration->info;
+	const DAT_PROVIDER_ATTR description = {
+		.provider_name = "Dapple " DAPPLE_VERSION,
+		.provider_version_major = DAT_VERSION_MAJOR,
+		.provider_version_minor = DAT_VERSION_MINOR,
+		/* The old libdat2 finds its entry by these three, so they repeat what that says. */
+		.dapl_version_major = info->dapl_version_major,
+		.dapl_version_minor = info->dapl_version_minor,
+		.is_thread_safe = info->is_thread_safe,
+		.lmr_mem_types_supported = DAT_MEM_TYPE_VIRTUAL,
+		.iov_ownership_on_return = DAT_IOV_CONSUMER,
+		.dat_qos_supported = DAT_QOS_BEST_EFFORT,
+		.completion_flags_supported = COMPLETION_FLAGS,
+		.max_private_data_size = ia->adapter.max_private_data,
+		.ep_creator = DAT_PSP_CREATES_EP_NEVER,
+		.pz_support = DAT_PZ_UNIQUE,
+		.optimal_buffer_alignment = DAT_OPTIMAL_ALIGNMENT,
+		/* Software, request, DTO, connection, bind and async events: which may share an EVD. */
+		.evd_stream_merging_supported =
+			{
+				{1, 1, 1, 1, 1, 0},
+				{1, 1, 1, 1, 1, 0},
+				{1, 1, 1, 0, 1, 0},
+				{1, 1, 0, 1, 1, 0},
+				{1, 1, 1, 1, 1, 0},
+				{0, 0, 0, 0, 0, 1},
+			},
+		.srq_supported = DAT_TRUE,
+		.srq_ep_pz_difference_supported = DAT_TRUE,
+		.srq_info_supported = 1,
+		.rmr_scope_supported = DAT_RMR_SCOPE_PZ,
+		.num_provider_specific_attr = named,
+		.provider_specific_attr = ia->named_attributes,
+	};
+	memcpy(attributes, &description, sizeof description); /* One member is const. */
+}
+
+DAT_RETURN dp_ia_query(DAT_IA_HANDLE handle, DAT_EVD_HANDLE *async_evd, DAT_IA_ATTR_MASK adapter_mask,
+                       DAT_IA_ATTR *adapter, DAT_PROVIDER_ATTR_MASK provider_mask, DAT_PROVIDER_ATTR *provider)
+{
+	CALL(call);
+	struct ia *ia = call_enter(&call, handle, KIND_IA);
+	if (!ia)
+		return BAD_HANDLE(_IA);
+	if (adapter_mask && !adapter)
+		return BAD_ARGUMENT(4);
+	if (provider_mask && !provider)
+		return BAD_ARGUMENT(6);
+	if (async_evd)
+		*async_evd = ia->async_evd.evd ? ia->async_evd.evd : DAT_EVD_OUT_OF_SCOPE;
+	if (adapter_mask)
+		describe_adapter(ia, adapter);
+	if (provider_mask)
+		describe_provider(ia, provider);
+	return DAT_SUCCESS;
+}

@@ -1,0 +1,275 @@
+#include "core/cno.h"
+
+#include "base/futex.h"
+#include "base/pool.h"
+#include "base/thread.h"
+#include "core/calls.h"
+#include "core/ia.h"
+#include "core/wait.h"
+
+#include <stdlib.h>
+
+struct cno {
+	struct object object;
+
+	/* These outlive the CNO, so that a waiter can learn of its end. The mutex guards the next group too. */
+	pthread_mutex_t mutex;
+	_Atomic uint32_t changes; /* Waiters and the agent's thread sleep on it. */
+	uint32_t times_emptied;   /* Of its last EVD. */
+
+	struct list triggered; /* EVDs, each at most once. */
+	bool has_sleeper;
+	DAT_OS_WAIT_PROXY_AGENT agent;
+	DAT_OS_WAIT_PROXY_AGENT due_agent;
+	DAT_EVD_HANDLE due_evd;
+	struct wait_habits habits;
+
+	/* Guarded by the IA's lock. */
+	struct list evds;
+	bool has_thread; /* An agent may block or call the library, so it cannot borrow the service thread. */
+	pthread_t thread;
+};
+
+static struct pool cnos = {.size = sizeof(struct cno), .kept = offsetof(struct cno, triggered)};
+
+static void unlock_and_announce(struct cno *cno)
+{
+	bool wake = cno->has_sleeper;
+	cno->has_sleeper = false;
+	cno->changes++;
+	pthread_mutex_unlock(&cno->mutex);
+	if (wake)
+		futex_wake(&cno->changes);
+}
+
+/* Returns the value to sleep on. */
+static uint32_t unlock_to_sleep(struct cno *cno)
+{
+	uint32_t seen = cno->changes;
+	cno->has_sleeper = true;
+	pthread_mutex_unlock(&cno->mutex);
+	return seen;
+}
+
+__attribute__((noinline)) void cno_trigger(struct cno *cno, struct evd *evd)
+{
+	pthread_mutex_lock(&cno->mutex);
+	if (list_empty(&evd->triggered))
+		list_append(&cno->triggered, &evd->triggered);
+	if (cno->agent.proxy_agent_func && !cno->due_agent.proxy_agent_func) {
+		cno->due_agent = cno->agent;
+		cno->due_evd = evd;
+		cno->agent = DAT_OS_WAIT_PROXY_AGENT_NULL;
+	}
+	unlock_and_announce(cno);
+}
+
+void cno_assign(struct evd *evd, struct cno *cno)
+{
+	struct cno *old = evd->cno;
+	if (old == cno)
+		return;
+	if (old) {
+		list_remove(&evd->cno_node);
+		pthread_mutex_lock(&old->mutex);
+		list_remove(&evd->triggered);
+		if (list_empty(&old->evds) && object_is(old->object.ia, KIND_IA))
+			old->times_emptied++;
+		unlock_and_announce(old);
+	}
+	evd->cno = cno;
+	if (cno)
+		list_append(&cno->evds, &evd->cno_node);
+}
+
+struct agent_start {
+	struct cno *cno;
+	uint32_t serial;
+};
+
+static void *run_agents(void *argument)
+{
+	struct agent_start start = *(struct agent_start *)argument;
+	free(argument);
+	struct cno *cno = start.cno;
+	pthread_mutex_lock(&cno->mutex);
+	while (cno->object.serial == start.serial) {
+		DAT_OS_WAIT_PROXY_AGENT agent = cno->due_agent;
+		DAT_EVD_HANDLE evd = cno->due_evd;
+		if (agent.proxy_agent_func) {
+			cno->due_agent = DAT_OS_WAIT_PROXY_AGENT_NULL;
+			pthread_mutex_unlock(&cno->mutex);
+			agent.proxy_agent_func(agent.instance_data, evd);
+		} else {
+			futex_wait(&cno->changes, unlock_to_sleep(cno), NEVER);
+		}
+		pthread_mutex_lock(&cno->mutex);
+	}
+	pthread_mutex_unlock(&cno->mutex);
+	return NULL;
+}
+
+static DAT_RETURN set_agent(struct cno *cno, DAT_OS_WAIT_PROXY_AGENT agent)
+{
+	if (agent.proxy_agent_func && !cno->has_thread) {
+		struct agent_start *start = malloc(sizeof *start);
+		if (!start)
+			return OUT_OF(MEMORY);
+		*start = (struct agent_start){.cno = cno, .serial = cno->object.serial};
+		int error = thread_start(&cno->thread, "dapple-agent", run_agents, start);
+		if (error) {
+			free(start);
+			return status_of_errno(error);
+		}
+		cno->has_thread = true;
+	}
+	pthread_mutex_lock(&cno->mutex);
+	cno->agent = agent;
+	pthread_mutex_unlock(&cno->mutex);
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN dp_cno_create(DAT_IA_HANDLE ia_handle, DAT_OS_WAIT_PROXY_AGENT agent, DAT_CNO_HANDLE *handle)
+{
+	CALL(call);
+	struct ia *ia = call_enter(&call, ia_handle, KIND_IA);
+	if (!ia)
+		return BAD_HANDLE(_IA);
+	if (!handle)
+		return BAD_ARGUMENT(3);
+	struct cno *cno = ia_has_room(ia, KIND_CNO) ? pool_get(&cnos) : NULL;
+	if (!cno)
+		return OUT_OF(MEMORY);
+	list_init(&cno->triggered);
+	list_init(&cno->evds);
+	DAT_RETURN status = set_agent(cno, agent);
+	if (status != DAT_SUCCESS) {
+		pool_put(&cnos, cno);
+		return status;
+	}
+	object_publish(&cno->object, KIND_CNO, ia);
+	*handle = cno;
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN dp_cno_modify_agent(DAT_CNO_HANDLE handle, DAT_OS_WAIT_PROXY_AGENT agent)
+{
+	CALL(call);
+	struct cno *cno = call_enter(&call, handle, KIND_CNO);
+	return cno ? set_agent(cno, agent) : BAD_HANDLE(_CNO);
+}
+
+DAT_RETURN dp_cno_query(DAT_CNO_HANDLE handle, DAT_CNO_PARAM_MASK mask, DAT_CNO_PARAM *param)
+{
+	CALL(call);
+	struct cno *cno = call_enter(&call, handle, KIND_CNO);
+	if (!cno)
+		return BAD_HANDLE(_CNO);
+	if (mask & ~((unsigned)DAT_CNO_FIELD_ALL | DAT_CNO_FIELD_PROXY)) /* "All" does not cover the others. */
+		return BAD_ARGUMENT(2);
+	if (!param)
+		return BAD_ARGUMENT(3);
+	param->ia_handle = ia_handle(call.ia);
+	pthread_mutex_lock(&cno->mutex);
+	param->proxy_type = cno->agent.proxy_agent_func ? DAT_PROXY_TYPE_AGENT : DAT_PROXY_TYPE_NONE;
+	param->proxy.agent = cno->agent;
+	pthread_mutex_unlock(&cno->mutex);
+	return DAT_SUCCESS;
+}
+
+void cno_destroy(struct object *object)
+{
+	struct cno *cno = container_of(object, struct cno, object);
+	struct ia *ia = object->ia;
+	pthread_mutex_lock(&cno->mutex);
+	object_retire(object);
+	unlock_and_announce(cno);
+	if (cno->has_thread && pthread_equal(cno->thread, pthread_self())) {
+		pthread_detach(cno->thread);
+	} else if (cno->has_thread) {
+		fair_unlock(&ia->lock);
+		pthread_join(cno->thread, NULL);
+		fair_lock(&ia->lock);
+	}
+	pool_put(&cnos, cno);
+}
+
+DAT_RETURN dp_cno_free(DAT_CNO_HANDLE handle)
+{
+	CALL(call);
+	struct cno *cno = call_enter(&call, handle, KIND_CNO);
+	if (!cno)
+		return BAD_HANDLE(_CNO);
+	if (!list_empty(&cno->evds))
+		return BAD_STATE(CNO_IN_USE);
+	cno_destroy(&cno->object);
+	return DAT_SUCCESS;
+}
+
+/* Polls for all of its EVDs, or hands that back to the service thread. Returns whether it found work. */
+static bool make_progress(struct cno *cno, bool going_to_sleep)
+{
+	CALL(call);
+	bool found = false;
+	if (!call_enter(&call, cno, KIND_CNO))
+		return false;
+	list_for_each (node, &cno->evds) {
+		struct domain *domain = member_lock(&container_of(node, struct evd, cno_node)->object.member);
+		if (going_to_sleep)
+			domain_end_lease(domain);
+		else
+			found |= domain_poll(domain);
+		domain_unlock(domain);
+	}
+	return found;
+}
+
+/* Comes and goes with the mutex. */
+static DAT_RETURN await_trigger(struct cno *cno, struct wait *wait, DAT_EVD_HANDLE *handle)
+{
+	uint32_t serial = cno->object.serial, times_emptied = cno->times_emptied;
+	for (bool spinning = true, timed_out = false;; pthread_mutex_lock(&cno->mutex)) {
+		if (cno->times_emptied != times_emptied)
+			return DAT_SUCCESS;
+		if (cno->object.serial != serial)
+			return DAT_ERROR(DAT_ABORT, DAT_NO_SUBTYPE);
+		cno->habits = wait->habits;
+		if (!list_empty(&cno->triggered)) {
+			struct evd *evd = container_of(cno->triggered.next, struct evd, triggered);
+			list_remove(&evd->triggered);
+			*handle = evd;
+			return DAT_SUCCESS;
+		}
+		if (timed_out)
+			return DAT_QUEUE_EMPTY; /* Not TIMEOUT_EXPIRED: programs know the old library's code. */
+		if (spinning) {
+			pthread_mutex_unlock(&cno->mutex);
+			spinning = wait_spin(wait, make_progress(cno, false));
+			timed_out = now_ns() >= wait->deadline_ns;
+		} else {
+			uint32_t seen = unlock_to_sleep(cno);
+			make_progress(cno, true);
+			timed_out = wait_sleep(wait, &cno->changes, seen) == ETIMEDOUT;
+		}
+	}
+}
+
+DAT_RETURN dp_cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HANDLE *evd)
+{
+	CALL(call);
+	struct cno *cno = call_enter(&call, handle, KIND_CNO);
+	if (!cno)
+		return BAD_HANDLE(_CNO);
+	if (!evd)
+		return BAD_ARGUMENT(3);
+	*evd = DAT_HANDLE_NULL;
+	pthread_mutex_lock(&cno->mutex);
+	struct wait wait = wait_begin(timeout, call.ia->spin_ns, cno->habits, call.cancel_state);
+	fair_unlock(&call.ia->lock); /* Cancellation stays off. */
+	call.ia = NULL;
+
+	DAT_RETURN status = await_trigger(cno, &wait, evd);
+	pthread_mutex_unlock(&cno->mutex);
+	pthread_setcancelstate(wait.cancel_state, NULL);
+	return status;
+}

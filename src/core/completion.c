@@ -1,0 +1,210 @@
+/* The queue half of transfer.h, and the events that it makes. */
+#include "core/completion.h"
+
+#include "core/transfer.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+/* NULL if the event is lost. */
+static inline DAT_EVENT *append_completion(struct evd *evd, struct ep *ep, const struct work *work,
+                                           DAT_DTO_COMPLETION_STATUS status, uint32_t length,
+                                           DAT_DTOS operation)
+{
+	DAT_EVENT *event = evd_append(evd);
+	if (unlikely(!event))
+		return NULL;
+	event->event_number = DAT_DTO_COMPLETION_EVENT;
+	DAT_DTO_COMPLETION_EVENT_DATA *data = &event->event_data.dto_completion_event_data;
+	data->ep_handle = ep;
+	data->user_cookie.as_64 = work->cookie;
+	data->status = status;
+	data->transfered_length = length;
+	data->operation = operation;
+	return event;
+}
+
+__attribute__((noinline)) static void extend(DAT_EVENT *event, DAT_IB_DTOS operation, DAT_IB_EXT_TYPE type,
+                                             uint32_t immediate)
+{
+	DAT_DTO_COMPLETION_EVENT_DATA *data = &event->event_data.dto_completion_event_data;
+	event->event_number = (DAT_EVENT_NUMBER)DAT_IB_DTO_EVENT;
+	data->operation = (DAT_DTOS)operation;
+	data->rmr_context = 0;
+	event_set_extension(event, (DAT_IB_EXTENSION_EVENT_DATA){
+					   .type = type,
+					   .status = data->status ? DAT_IB_OP_ERR : DAT_OP_SUCCESS,
+					   .val.immed.data = immediate,
+				   });
+}
+
+void report_request(struct ep *ep, const struct work *work, DAT_DTO_COMPLETION_STATUS status)
+{
+	static const DAT_DTOS operations[OP_RECEIVE] = {
+		[OP_SEND] = DAT_DTO_SEND,
+		[OP_WRITE] = DAT_DTO_RDMA_WRITE,
+		[OP_READ] = DAT_DTO_RDMA_READ,
+	};
+	if (status == DAT_DTO_SUCCESS && work->flags & DAT_COMPLETION_SUPPRESS_FLAG)
+		return;
+	DAT_EVENT *event = append_completion(ep->request_evd, ep, work, status, status ? 0 : work->length,
+	                                     operations[work->op]);
+	if (unlikely(!event))
+		return;
+	if (unlikely(work->op == OP_WRITE_IMMEDIATE))
+		extend(event, DAT_IB_DTO_RDMA_WRITE_IMMED, DAT_IB_RDMA_WRITE_IMMED, 0);
+	else if (unlikely(work->op == OP_FETCH_ADD))
+		extend(event, DAT_IB_DTO_FETCH_ADD, DAT_IB_FETCH_AND_ADD, 0);
+	else if (unlikely(work->op == OP_COMPARE_SWAP))
+		extend(event, DAT_IB_DTO_CMP_SWAP, DAT_IB_CMP_AND_SWAP, 0);
+	else if (unlikely(ep_is_datagram(ep)))
+		extend(event, DAT_IB_DTO_SEND_UD, DAT_IB_UD_SEND, 0);
+	evd_notify(ep->request_evd);
+}
+
+static void finish_request(struct ep *ep, DAT_DTO_COMPLETION_STATUS status)
+{
+	struct work *work = queue_at(&ep->requests, 0);
+	if (likely(!ep_is_path(ep)))
+		report_request(ep, work, status);
+	else if (work->storage == STORED_IN_COPY)
+		free(work->copy);
+	ep->reads -= op_fills_local_memory(work->op);
+	queue_pop(&ep->requests);
+}
+
+static void count_arrival(struct ep *ep, struct arrival arrival)
+{
+	DAT_EP_COUNTERS counter = arrival.has_immediate ? DCNT_EP_RECV_RDMA_IMM
+	                          : ep_is_datagram(ep)  ? DCNT_EP_RECV_UD
+	                                                : DCNT_EP_RECV;
+	ep->counters[counter]++;
+	ep->counters[counter + 1] += arrival.length;
+}
+
+static inline void finish_receive(struct ep *ep, DAT_DTO_COMPLETION_STATUS status, struct arrival arrival)
+{
+	const struct work *work = queue_at(&ep->inbox.queue, 0);
+	DAT_EVENT *event = append_completion(ep->receive_evd, ep->owner, work, status,
+	                                     status ? 0 : work->skipped + arrival.length, DAT_DTO_RECEIVE);
+	queue_pop(&ep->inbox.queue);
+	if (unlikely(ep->supply != &ep->inbox))
+		ep->supply->queue.lent--;
+	if (unlikely(!event))
+		return;
+	if (unlikely(arrival.has_immediate))
+		extend(event, DAT_IB_DTO_RECV_IMMED, DAT_IB_RDMA_WRITE_IMMED_DATA, arrival.immediate);
+	else if (unlikely(ep_is_datagram(ep)))
+		extend(event, DAT_IB_DTO_RECV_UD, DAT_IB_UD_RECV, 0);
+	if (status || arrival.solicited ||
+	    !(ep->attributes.recv_completion_flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG))
+		evd_notify(ep->receive_evd);
+}
+
+void leave_supply(struct ep *ep)
+{
+	list_remove(&ep->starving);
+	if (ep->supply == &ep->inbox || !ep->inbox.queue.count)
+		return;
+	struct work *work = queue_at(&ep->inbox.queue, 0);
+	work->length += work->skipped;
+	work->skipped = 0;
+	queue_take_back(&ep->supply->queue, &ep->inbox.queue);
+	list_for_each (node, &ep->supply->starving) {
+		list_remove(node);
+		source_schedule(&container_of(node, struct ep, starving)->conn->source);
+	}
+}
+
+void flush_queues(struct ep *ep, DAT_DTO_COMPLETION_STATUS request_status,
+                  DAT_DTO_COMPLETION_STATUS receive_status)
+{
+	for (ep->issued = 0; ep->requests.count; request_status = DAT_DTO_ERR_FLUSHED)
+		finish_request(ep, request_status);
+	if (!ep->owner)
+		return;
+	if (receive_status != DAT_DTO_ERR_FLUSHED && ep->inbox.queue.count)
+		finish_receive(ep, receive_status, (struct arrival){0});
+	leave_supply(ep);
+	while (ep->inbox.queue.count)
+		finish_receive(ep, DAT_DTO_ERR_FLUSHED, (struct arrival){0});
+}
+
+static bool fenced(const struct ep *ep)
+{
+	for (uint32_t i = ep->issued; i > 0; i--)
+		if (op_fills_local_memory(queue_at(&ep->requests, i - 1)->op))
+			return true;
+	return false;
+}
+
+const struct work *conn_next_request(struct conn *conn)
+{
+	const struct ep *ep = conn->ep;
+	if (ep->issued == ep->requests.count)
+		return NULL;
+	const struct work *work = queue_at(&ep->requests, ep->issued);
+	if (unlikely(work->flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) && ep->reads && fenced(ep))
+		return NULL;
+	return work;
+}
+
+void conn_mark_issued(struct conn *conn)
+{
+	conn->ep->issued++;
+}
+
+uint32_t conn_issued(const struct conn *conn)
+{
+	return conn->ep->issued;
+}
+
+const struct work *conn_request(const struct conn *conn, uint32_t number)
+{
+	return queue_at(&conn->ep->requests, number);
+}
+
+void conn_rewind(struct conn *conn)
+{
+	conn->ep->issued = 0;
+}
+
+void conn_complete_request(struct conn *conn)
+{
+	struct ep *ep = conn->ep;
+	finish_request(ep, DAT_DTO_SUCCESS);
+	ep->issued--;
+	if (unlikely(ep->state == DAT_EP_STATE_DISCONNECT_PENDING) && !ep->requests.count)
+		timer_start(&ep->ia->loop, &ep->timer, 0);
+}
+
+__attribute__((noinline)) static const struct work *borrow_receive(struct ep *ep)
+{
+	if (!ep->supply->queue.count) {
+		if (list_empty(&ep->starving))
+			list_append(&ep->supply->starving, &ep->starving);
+		return NULL;
+	}
+	queue_lend(&ep->supply->queue, &ep->inbox.queue);
+	struct work *work = queue_at(&ep->inbox.queue, 0);
+	if (ep_is_datagram(ep)) {
+		work->skipped = MIN(work->length, (uint32_t)DATAGRAM_HEADER_BYTES);
+		work->length -= work->skipped;
+	}
+	return work;
+}
+
+const struct work *conn_receive(struct conn *conn)
+{
+	struct ep *ep = conn->ep;
+	return likely(ep->inbox.queue.count) ? queue_at(&ep->inbox.queue, 0) : borrow_receive(ep);
+}
+
+void conn_complete_receive(struct conn *conn, struct arrival arrival)
+{
+	struct ep *ep = conn->ep;
+	if (unlikely(!ep->owner))
+		return; /* An orphaned path keeps its one receive, in which all that comes is dropped. */
+	count_arrival(ep->owner, arrival);
+	finish_receive(ep, DAT_DTO_SUCCESS, arrival);
+}

@@ -1,0 +1,411 @@
+#include "core/connection.h"
+
+#include "base/log.h"
+#include "core/calls.h"
+#include "core/completion.h"
+#include "core/datagram.h"
+#include "core/sp.h"
+#include "core/transfer.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
+
+enum { FIRST_RETRY_NS = 500000, LONGEST_RETRY_NS = 32000000 };
+
+DAT_RETURN private_data_take(const struct ia *ia, struct private_data *data, DAT_COUNT size, const void *bytes,
+                             unsigned number)
+{
+	if (size < 0 || size > ia->adapter.max_private_data)
+		return BAD_ARGUMENT(1) + number - 1;
+	if (size && !bytes)
+		return BAD_ARGUMENT(1) + number;
+	data->size = (uint16_t)size;
+	if (size)
+		memcpy(data->bytes, bytes, data->size);
+	return DAT_SUCCESS;
+}
+
+static void report(struct ep *ep, DAT_EVENT_NUMBER number, const struct private_data *reply)
+{
+	log_debug("endpoint %p: connection event %#x", (void *)ep, number);
+	if (reply)
+		ep->reply = *reply;
+	DAT_EVENT event = {
+		.event_number = number,
+		.event_data.connect_event_data =
+			{
+				.ep_handle = ep->owner,
+				.private_data_size = reply ? reply->size : 0,
+				.private_data = reply && reply->size ? ep->reply.bytes : NULL,
+			},
+	};
+	if (!ep_is_path(ep) || path_translate(ep, &event))
+		evd_post(ep->connect_evd, &event);
+}
+
+static void attach(struct ep *ep, struct conn *conn)
+{
+	ep->conn = conn;
+	conn->ep = ep;
+	source_join(&conn->source, member_domain(&ep->object.member));
+}
+
+static void detach(struct ep *ep, enum cause cause)
+{
+	timer_stop(&ep->ia->loop, &ep->timer);
+	struct conn *conn = ep->conn;
+	if (!conn)
+		return;
+	source_stop(&conn->source);
+	list_remove(&ep->starving);
+	conn->transport->ops->release(conn, cause);
+	list_remove(&conn->exposed);
+	conn->ep = NULL;
+	ep->conn = NULL;
+}
+
+struct ending {
+	enum cause cause;
+	DAT_EVENT_NUMBER event;
+	const struct private_data *reply;
+	DAT_DTO_COMPLETION_STATUS request_status, receive_status;
+};
+
+/* The one way out: stop, report once, flush. The domain's lock is enough. */
+static void end(struct ep *ep, struct ending ending)
+{
+	detach(ep, ending.cause);
+	report(ep, ending.event, ending.reply);
+	ep->state = DAT_EP_STATE_DISCONNECTED;
+	flush_queues(ep, ending.request_status, ending.receive_status);
+	if (ep_is_path(ep))
+		timer_start(&ep->ia->loop, &ep->timer, 0);
+	else if (ep->srq) /* As a card does, to say that the endpoint will take no more from the SRQ. */
+		ia_report(ep->ia, DAT_ASYNC_ERROR_EP_BROKEN, ep, DAT_EP_OTHER_ERROR);
+}
+
+static DAT_EVENT_NUMBER event_for(DAT_EP_STATE state, enum cause cause)
+{
+	if (state == DAT_EP_STATE_COMPLETION_PENDING)
+		return DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR;
+	if (state != DAT_EP_STATE_ACTIVE_CONNECTION_PENDING)
+		return cause == CAUSE_DISCONNECTED ? DAT_CONNECTION_EVENT_DISCONNECTED
+		                                   : DAT_CONNECTION_EVENT_BROKEN;
+	switch (cause) {
+	case CAUSE_REJECTED:
+		return DAT_CONNECTION_EVENT_PEER_REJECTED;
+	case CAUSE_UNREACHABLE:
+		return DAT_CONNECTION_EVENT_UNREACHABLE;
+	case CAUSE_TIMED_OUT:
+		return DAT_CONNECTION_EVENT_TIMED_OUT;
+	case CAUSE_DISCONNECTED:
+	case CAUSE_BROKEN:
+	case CAUSE_REFUSED:
+	case CAUSE_NO_LISTENER:
+		break;
+	}
+	return DAT_CONNECTION_EVENT_NON_PEER_REJECTED;
+}
+
+static void end_for(struct ep *ep, enum cause cause, const struct private_data *reply)
+{
+	end(ep, (struct ending){cause, event_for(ep->state, cause), reply, DAT_DTO_ERR_FLUSHED,
+	                        DAT_DTO_ERR_FLUSHED});
+}
+
+/* By this side's program, which gets the same event in any state. */
+static void hang_up(struct ep *ep)
+{
+	end(ep, (struct ending){CAUSE_DISCONNECTED, DAT_CONNECTION_EVENT_DISCONNECTED, NULL, DAT_DTO_ERR_FLUSHED,
+	                        DAT_DTO_ERR_FLUSHED});
+}
+
+void conn_failed(struct conn *conn, DAT_DTO_COMPLETION_STATUS request_status,
+                 DAT_DTO_COMPLETION_STATUS receive_status)
+{
+	end(conn->ep, (struct ending){CAUSE_BROKEN, DAT_CONNECTION_EVENT_BROKEN, NULL, request_status,
+	                              receive_status});
+}
+
+void conn_ended(struct conn *conn, enum cause cause, const struct private_data *reply)
+{
+	struct ep *ep = conn->ep;
+	if (!ep) {
+		if (conn->cr)
+			cr_withdraw(conn->cr, cause);
+	} else if (cause == CAUSE_NO_LISTENER && ep->state == DAT_EP_STATE_ACTIVE_CONNECTION_PENDING) {
+		detach(ep, cause);
+		ep->attempt.refused = true;
+		timer_start(&ep->ia->loop, &ep->timer, 0);
+	} else {
+		end_for(ep, cause, reply);
+	}
+}
+
+void conn_established(struct conn *conn, const struct private_data *reply)
+{
+	struct ep *ep = conn->ep;
+	timer_stop(&ep->ia->loop, &ep->timer);
+	ia_count(ep->ia, ep->passive ? DCNT_IA_CM_PASSIVE_EST : DCNT_IA_CM_ACTIVE_EST);
+	report(ep, DAT_CONNECTION_EVENT_ESTABLISHED, reply);
+	ep->state = DAT_EP_STATE_CONNECTED;
+	source_start(&conn->source);
+}
+
+void conn_init(struct conn *conn, struct transport *transport, const struct source_ops *ops)
+{
+	*conn = (struct conn){.transport = transport};
+	source_init(&conn->source, ops);
+	list_init(&conn->exposed);
+}
+
+void conn_destroy(struct conn *conn)
+{
+	/* The thread that released it may not have left it yet. */
+	conn_lock(conn);
+	conn_unlock(conn);
+	source_destroy(&conn->source);
+}
+
+void conn_lock(struct conn *conn)
+{
+	if (member_domain(&conn->source.member))
+		member_lock(&conn->source.member);
+}
+
+void conn_unlock(struct conn *conn)
+{
+	if (member_domain(&conn->source.member))
+		member_unlock(&conn->source.member);
+}
+
+void connection_catch_up(struct ep *ep)
+{
+	if (ep->conn && ep->conn->source.started)
+		ep->conn->source.ops->poll(&ep->conn->source);
+}
+
+void connection_abandon(struct ep *ep)
+{
+	detach(ep, CAUSE_DISCONNECTED);
+	leave_supply(ep);
+}
+
+void connection_drain(struct ep *ep)
+{
+	if (!ep->requests.count) {
+		hang_up(ep);
+		return;
+	}
+	ep->state = DAT_EP_STATE_DISCONNECT_PENDING;
+	timer_start(&ep->ia->loop, &ep->timer, now_ns() + ep->ia->disconnect_timeout_ns);
+	domain_end_lease(member_domain(&ep->object.member)); /* The program will wait on another EVD. */
+}
+
+/* Programs publish their address and only then listen, so a refusal is not believed at once. */
+static void retry_or_give_up(struct ep *ep)
+{
+	struct attempt *attempt = &ep->attempt;
+	uint64_t next = now_ns() + attempt->retry_delay_ns;
+	if (!attempt->refused || next >= attempt->retry_until_ns) {
+		end_for(ep, attempt->refused ? CAUSE_NO_LISTENER : CAUSE_UNREACHABLE, NULL);
+		return;
+	}
+	attempt->transport = 0;
+	attempt->refused = false;
+	attempt->retry_delay_ns = MIN(2 * attempt->retry_delay_ns, (uint64_t)LONGEST_RETRY_NS);
+	timer_start(&ep->ia->loop, &ep->timer, next);
+}
+
+/* Goes on with the next transport. Returns an errno if this host could not even try. */
+static int dial(struct ep *ep)
+{
+	struct ia *ia = ep->ia;
+	while (ep->attempt.transport < ia->transport_count) {
+		struct transport *transport = ia->transports[ep->attempt.transport++];
+		struct conn *conn;
+		int error = transport->ops->connect(transport, &ep->request, &ep->attributes, &conn);
+		if (!error) {
+			attach(ep, conn);
+			ia_count(ia, DCNT_IA_CM_REQ_TX);
+			timer_start(&ia->loop, &ep->timer, ep->attempt.deadline_ns);
+			return 0;
+		}
+		if (error != ECONNREFUSED && error != EHOSTUNREACH)
+			return error;
+		ep->attempt.refused |= error == ECONNREFUSED;
+	}
+	retry_or_give_up(ep);
+	return 0;
+}
+
+void connection_timer_due(struct timer *timer)
+{
+	struct ep *ep = container_of(timer, struct ep, timer);
+	struct domain *domain = member_lock(&ep->object.member);
+	if (ep->state == DAT_EP_STATE_ACTIVE_CONNECTION_PENDING && !ep->conn) {
+		int error = dial(ep);
+		if (error) {
+			log_error("cannot connect: %s", strerror(error));
+			end_for(ep, CAUSE_BROKEN, NULL);
+		}
+	} else if (ep->state == DAT_EP_STATE_ACTIVE_CONNECTION_PENDING ||
+	           ep->state == DAT_EP_STATE_COMPLETION_PENDING) {
+		ia_count(ep->ia, DCNT_IA_CM_ERR_TIMEOUT);
+		end_for(ep, CAUSE_TIMED_OUT, NULL);
+	} else if (ep->state == DAT_EP_STATE_DISCONNECT_PENDING) {
+		hang_up(ep);
+	}
+	bool spent = ep_is_path(ep) && path_is_spent(ep);
+	domain_unlock(domain);
+	if (spent)
+		path_destroy(&ep->object);
+}
+
+static int start_attempt(struct ep *ep, const struct conn_request *request, DAT_TIMEOUT timeout)
+{
+	uint64_t now = now_ns();
+	uint64_t deadline = timeout == DAT_TIMEOUT_INFINITE ? NEVER : now + timeout * NS_PER_US;
+	ep->attempt = (struct attempt){
+		.deadline_ns = deadline,
+		.retry_until_ns = MIN(now + ep->ia->connect_retry_ns, deadline),
+		.retry_delay_ns = FIRST_RETRY_NS,
+	};
+	ep->request = *request;
+	ep->passive = false;
+	ep->state = DAT_EP_STATE_ACTIVE_CONNECTION_PENDING;
+	int error = dial(ep);
+	if (error)
+		ep->state = DAT_EP_STATE_UNCONNECTED;
+	else
+		ep->owner->counters[DCNT_EP_CONNECT]++;
+	return error;
+}
+
+DAT_RETURN dp_ep_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR address, DAT_CONN_QUAL qualifier,
+                         DAT_TIMEOUT timeout, DAT_COUNT size, DAT_PVOID bytes, DAT_QOS qos,
+                         DAT_CONNECT_FLAGS flags)
+{
+	CALL(call);
+	struct ep *ep = call_enter(&call, handle, KIND_EP);
+	if (!ep)
+		return BAD_HANDLE(_EP);
+	struct conn_request request = {.qualifier = qualifier, .datagrams = ep_is_datagram(ep)};
+	if (!address)
+		return BAD_ARGUMENT(2);
+	if (!address_copy(&request.address, address))
+		return DAT_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED);
+	if (timeout == 0)
+		return BAD_ARGUMENT(4);
+	DAT_RETURN status = private_data_take(call.ia, &request.private_data, size, bytes, 5);
+	if (status != DAT_SUCCESS)
+		return status;
+	if (qos != DAT_QOS_BEST_EFFORT || flags != DAT_CONNECT_DEFAULT_FLAG)
+		return NOT_SUPPORTED;
+	if (!ep->connect_evd.evd)
+		return BAD_HANDLE(_EVD_CONN);
+	int error = loop_start(&call.ia->loop);
+	if (error)
+		return status_of_errno(error);
+
+	struct ep *target = request.datagrams ? path_create(ep) : ep;
+	if (!target)
+		return OUT_OF(MEMORY);
+	struct domain *domain = member_lock(&ep->object.member);
+	if (target->state != DAT_EP_STATE_UNCONNECTED)
+		status = ep_state_error(target->state);
+	else
+		status = status_of_errno(start_attempt(target, &request, timeout));
+	domain_unlock(domain);
+	if (status != DAT_SUCCESS && target != ep)
+		path_destroy(&target->object);
+	return status;
+}
+
+DAT_RETURN dp_ep_dup_connect(DAT_EP_HANDLE handle, DAT_EP_HANDLE model_handle, DAT_TIMEOUT timeout, DAT_COUNT size, DAT_PVOID bytes, DAT_QOS qos)
+{
+	struct ep *model = object_lock(model_handle, KIND_EP);
+	if (!model)
+		return BAD_HANDLE(_EP);
+	/* Only the side that connected knows of a listener at the other end. */
+	bool usable = model->state == DAT_EP_STATE_CONNECTED && !model->passive && !ep_is_datagram(model);
+	DAT_RETURN refusal = ep_state_error(model->state);
+	union address address = model->request.address;
+	uint64_t qualifier = model->request.qualifier;
+	object_unlock(model);
+	if (!usable)
+		return object_is(handle, KIND_EP) ? refusal : BAD_HANDLE(_EP);
+	return dp_ep_connect(handle, &address.any, qualifier, timeout, size, bytes, qos, DAT_CONNECT_DEFAULT_FLAG);
+}
+
+void connection_accept(struct ep *ep, struct conn *conn, const struct conn_request *request,
+                       const struct private_data *reply)
+{
+	ep->request = *request;
+	ep->passive = true;
+	ep->state = DAT_EP_STATE_COMPLETION_PENDING;
+	if (!conn) {
+		end_for(ep, CAUSE_BROKEN, NULL);
+		return;
+	}
+	attach(ep, conn);
+	ia_count(ep->ia, DCNT_IA_CM_REP_TX);
+	timer_start(&ep->ia->loop, &ep->timer, now_ns() + ep->ia->peer_timeout_ns);
+	conn->transport->ops->accept(conn, reply, &ep->attributes);
+}
+
+static DAT_RETURN disconnect(struct ep *ep, bool graceful)
+{
+	if (ep_is_datagram(ep))
+		return DAT_SUCCESS;
+	connection_catch_up(ep);
+	switch (ep->state) {
+	case DAT_EP_STATE_DISCONNECTED:
+		return DAT_SUCCESS;
+	case DAT_EP_STATE_DISCONNECT_PENDING:
+		if (graceful)
+			return ep_state_error(ep->state);
+		break;
+	case DAT_EP_STATE_CONNECTED:
+	case DAT_EP_STATE_ACTIVE_CONNECTION_PENDING:
+	case DAT_EP_STATE_COMPLETION_PENDING:
+		break;
+	default:
+		return ep_state_error(ep->state);
+	}
+	ep->counters[DCNT_EP_DISCONNECT]++;
+	if (graceful)
+		connection_drain(ep);
+	else
+		hang_up(ep);
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN dp_ep_disconnect(DAT_EP_HANDLE handle, DAT_CLOSE_FLAGS flags)
+{
+	CALL(call);
+	struct ep *ep = call_enter(&call, handle, KIND_EP);
+	if (!ep)
+		return BAD_HANDLE(_EP);
+	if (flags != DAT_CLOSE_ABRUPT_FLAG && flags != DAT_CLOSE_GRACEFUL_FLAG)
+		return BAD_ARGUMENT(2);
+	struct domain *domain = member_lock(&ep->object.member);
+	DAT_RETURN status = disconnect(ep, flags == DAT_CLOSE_GRACEFUL_FLAG);
+	domain_unlock(domain);
+	return status;
+}
+
+DAT_RETURN dp_ep_reset(DAT_EP_HANDLE handle)
+{
+	CALL(call);
+	struct ep *ep = call_enter(&call, handle, KIND_EP);
+	if (!ep)
+		return BAD_HANDLE(_EP);
+	struct domain *domain = member_lock(&ep->object.member);
+	if (ep->state == DAT_EP_STATE_DISCONNECTED)
+		ep->state = DAT_EP_STATE_UNCONNECTED;
+	DAT_RETURN status = ep->state == DAT_EP_STATE_UNCONNECTED ? DAT_SUCCESS : ep_state_error(ep->state);
+	domain_unlock(domain);
+	return status;
+}

@@ -1,0 +1,23 @@
+/* The endpoint's state machine. Unless it says otherwise, this needs the IA's lock and the domain's. */
+#pragma once
+
+#include "core/ep.h"
+
+/* Checks and copies what the program passed. `number` is the position of `size` among its arguments. */
+DAT_RETURN private_data_take(const struct ia *ia, struct private_data *data, DAT_COUNT size, const void *bytes,
+                             unsigned number);
+
+/* `conn` is NULL if the requester has given up. */
+void connection_accept(struct ep *ep, struct conn *conn, const struct conn_request *request,
+                       const struct private_data *reply);
+
+/* Ends it once its requests are through, or at the deadline. */
+void connection_drain(struct ep *ep);
+
+/* Ends it with no event and no flush, for an endpoint that is being freed. */
+void connection_abandon(struct ep *ep);
+
+/* Takes in what the peer has done so far, which can end it. The domain's lock is enough. */
+void connection_catch_up(struct ep *ep);
+
+void connection_timer_due(struct timer *timer);

@@ -1,0 +1,150 @@
+/* Connection requests, from their arrival to the program's answer. */
+#include "base/pool.h"
+#include "core/calls.h"
+#include "core/connection.h"
+#include "core/datagram.h"
+#include "core/sp.h"
+
+static struct pool crs = {.size = sizeof(struct cr), .kept = sizeof(struct object)};
+
+/* The caller takes over the connection, if there still is one. */
+static struct conn *take_conn(struct cr *cr)
+{
+	struct conn *conn = cr->conn;
+	if (conn)
+		conn->cr = NULL;
+	cr->conn = NULL;
+	return conn;
+}
+
+void cr_withdraw(struct cr *cr, enum cause cause)
+{
+	struct conn *conn = take_conn(cr);
+	if (conn)
+		conn->transport->ops->release(conn, cause);
+}
+
+void cr_destroy(struct object *object)
+{
+	struct cr *cr = container_of(object, struct cr, object);
+	cr_withdraw(cr, CAUSE_REFUSED);
+	if (cr->ep)
+		ep_change_state(cr->ep, DAT_EP_STATE_PASSIVE_CONNECTION_PENDING, DAT_EP_STATE_UNCONNECTED);
+	object_retire(object);
+	pool_put(&crs, cr);
+}
+
+static bool announce(struct cr *cr, struct sp *sp)
+{
+	DAT_EVENT event = {
+		.event_number = DAT_CONNECTION_REQUEST_EVENT,
+		.event_data.cr_arrival_event_data =
+			{
+				.sp_handle.psp_handle = sp,
+				.local_ia_address_ptr = &sp->object.ia->adapter.address.any,
+				.conn_qual = sp->qualifier,
+				.cr_handle = cr,
+			},
+	};
+	if (cr->request.datagrams) {
+		event.event_number = (DAT_EVENT_NUMBER)DAT_IB_UD_CONNECTION_REQUEST_EVENT;
+		event_set_extension(&event, (DAT_IB_EXTENSION_EVENT_DATA){.type = DAT_IB_UD_CONNECT_REQUEST});
+	}
+	return evd_offer(sp->evd, &event);
+}
+
+void conn_requested(struct conn *conn, struct listener *listener, const struct conn_request *request)
+{
+	struct sp *sp = listener->sp;
+	struct ia *ia = sp->object.ia;
+	ia_count(ia, DCNT_IA_CM_REQ_RX);
+	bool welcome = !sp->spent && !(sp->ep && request->datagrams) && ia_has_room(ia, KIND_CR);
+	struct cr *cr = welcome ? pool_get(&crs) : NULL;
+	if (!cr) {
+		conn->transport->ops->release(conn, CAUSE_REFUSED);
+		return;
+	}
+	cr->request = *request;
+	cr->conn = conn;
+	conn->cr = cr;
+	object_publish(&cr->object, KIND_CR, ia);
+	if (sp->ep)
+		ep_change_state(sp->ep, DAT_EP_STATE_RESERVED, DAT_EP_STATE_PASSIVE_CONNECTION_PENDING);
+	if (announce(cr, sp)) {
+		cr->ep = sp->ep;
+		sp->spent = sp->ep != NULL;
+		ia_count(ia, DCNT_IA_SP_CR);
+		return;
+	}
+	if (sp->ep)
+		ep_change_state(sp->ep, DAT_EP_STATE_PASSIVE_CONNECTION_PENDING, DAT_EP_STATE_RESERVED);
+	ia_report(ia, DAT_ASYNC_ERROR_EVD_OVERFLOW, ia_handle(ia), DAT_EVD_OVERFLOW_ERROR);
+	cr_destroy(&cr->object);
+}
+
+DAT_RETURN dp_cr_query(DAT_CR_HANDLE handle, DAT_CR_PARAM_MASK mask, DAT_CR_PARAM *param)
+{
+	CALL(call);
+	struct cr *cr = call_enter(&call, handle, KIND_CR);
+	if (!cr)
+		return BAD_HANDLE(_CR);
+	if (mask & ~(unsigned)DAT_CR_FIELD_ALL)
+		return BAD_ARGUMENT(2);
+	if (!param)
+		return BAD_ARGUMENT(3);
+	*param = (DAT_CR_PARAM){
+		.remote_ia_address_ptr = &cr->request.address.any,
+		.private_data_size = cr->request.private_data.size,
+		.private_data = cr->request.private_data.bytes,
+		.local_ep_handle = cr->ep,
+	};
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN dp_cr_accept(DAT_CR_HANDLE handle, DAT_EP_HANDLE ep_handle, DAT_COUNT size, DAT_PVOID bytes)
+{
+	CALL(call);
+	struct cr *cr = call_enter(&call, handle, KIND_CR);
+	if (!cr)
+		return BAD_HANDLE(_CR);
+	struct ep *ep = ep_handle ? object_of(call.ia, ep_handle, KIND_EP) : cr->ep;
+	if (!ep || (cr->ep && ep != cr->ep) || ep_is_datagram(ep) != cr->request.datagrams)
+		return BAD_HANDLE(_EP);
+	struct private_data reply = {0};
+	DAT_RETURN status = private_data_take(call.ia, &reply, size, bytes, 3);
+	if (status != DAT_SUCCESS)
+		return status;
+	if (cr->request.datagrams)
+		ep = path_create(ep);
+	if (!ep)
+		return OUT_OF(MEMORY);
+
+	struct domain *domain = member_lock(&ep->object.member);
+	bool available = cr->ep || ep->state == DAT_EP_STATE_UNCONNECTED;
+	if (available)
+		connection_accept(ep, take_conn(cr), &cr->request, &reply);
+	domain_unlock(domain);
+	if (!available)
+		return DAT_INVALID_STATE; /* Bare, as programs know it. */
+	ia_count(call.ia, DCNT_IA_SP_CR_ACCEPTED);
+	cr_destroy(&cr->object);
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN dp_cr_reject(DAT_CR_HANDLE handle, DAT_COUNT size, DAT_PVOID bytes)
+{
+	CALL(call);
+	struct cr *cr = call_enter(&call, handle, KIND_CR);
+	if (!cr)
+		return BAD_HANDLE(_CR);
+	struct private_data reply = {0};
+	DAT_RETURN status = private_data_take(call.ia, &reply, size, bytes, 2);
+	if (status != DAT_SUCCESS)
+		return status;
+	if (cr->conn)
+		cr->conn->transport->ops->reject(cr->conn, &reply);
+	cr_withdraw(cr, CAUSE_REJECTED);
+	ia_count(call.ia, DCNT_IA_SP_CR_REJECTED);
+	cr_destroy(&cr->object);
+	return DAT_SUCCESS;
+}

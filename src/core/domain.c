@@ -1,0 +1,102 @@
+/* Who shares a domain. Its progress is in progress.c. */
+#include "core/domain.h"
+
+#include "base/futex.h"
+#include "base/pool.h"
+#include "core/ia.h"
+
+static struct pool domains = {.size = sizeof(struct domain), .kept = sizeof(struct biased_lock)};
+
+void member_join(struct member *member, struct domain *domain)
+{
+	list_append(&domain->members, &member->node);
+	domain->member_count++;
+	atomic_store_explicit(&member->domain, domain, memory_order_release);
+}
+
+bool member_found_domain(struct member *member, struct ia *ia)
+{
+	struct domain *domain = pool_get(&domains);
+	if (!domain)
+		return false;
+	domain->ia = ia;
+	list_init(&domain->hot);
+	list_init(&domain->exposed);
+	list_init(&domain->members);
+	list_init(&domain->node);
+	member_join(member, domain);
+	return true;
+}
+
+static void enlist(struct domain *domain)
+{
+	if (list_empty(&domain->node))
+		list_append(&domain->ia->active_domains, &domain->node);
+}
+
+void source_join(struct source *source, struct domain *domain)
+{
+	member_join(&source->member, domain);
+	enlist(domain);
+}
+
+static void destroy(struct domain *domain)
+{
+	timer_stop(&domain->ia->loop, &domain->lease_check);
+	list_remove(&domain->node);
+	pool_put(&domains, domain);
+}
+
+void member_leave(struct member *member)
+{
+	struct domain *domain = member_domain(member);
+	list_remove(&member->node);
+	if (--domain->member_count == 0)
+		destroy(domain);
+}
+
+static void absorb(struct domain *into, struct domain *from)
+{
+	biased_lock(&into->lock);
+	biased_lock(&from->lock);
+	domain_end_lease(from);
+	list_for_each (node, &from->members)
+		member_join(container_of(node, struct member, node), into);
+	list_for_each (node, &from->exposed)
+		list_append(&into->exposed, node);
+	list_for_each (node, &from->hot) {
+		list_remove(node);
+		source_heat(container_of(node, struct source, hot));
+	}
+	if (!list_empty(&from->node))
+		enlist(into);
+	domain_unlock(from);
+	domain_unlock(into);
+	destroy(from);
+}
+
+void domains_merge(struct member *a, struct member *b)
+{
+	struct domain *first = member_domain(a), *second = member_domain(b);
+	if (first == second)
+		return;
+	if (first->member_count >= second->member_count)
+		absorb(first, second);
+	else
+		absorb(second, first);
+}
+
+void domain_wake(struct domain *domain, _Atomic uint32_t *word)
+{
+	if (domain->sleeper)
+		futex_wake(domain->sleeper);
+	domain->sleeper = word;
+}
+
+__attribute__((noinline)) void domain_unlock_and_wake(struct domain *domain)
+{
+	_Atomic uint32_t *word = domain->sleeper;
+	domain->sleeper = NULL;
+	biased_unlock(&domain->lock);
+	futex_wake(word);
+}

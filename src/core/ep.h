@@ -1,0 +1,81 @@
+/* Endpoints. */
+#pragma once
+
+#include "core/memory.h"
+#include "core/queue.h"
+
+/* Posted receives, of an endpoint or an SRQ. */
+struct inbox {
+	struct queue queue;
+	struct pz *pz;
+	struct list starving; /* Endpoints with a message that waits for one. */
+};
+
+/* A connect that is under way. */
+struct attempt {
+	uint64_t deadline_ns;
+	uint64_t retry_until_ns, retry_delay_ns;
+	size_t transport; /* The next to try. */
+	bool refused;     /* By one of them, in this round. */
+};
+
+/*
+ * Owned by its IA and freed only by ep_destroy(). A UD endpoint has no connection of its own: it owns one
+ * path for each peer, which is the same struct under another kind. Guarded by its domain's lock; what
+ * only set-up changes is written under the IA's too.
+ */
+struct ep {
+	struct object object;
+	DAT_EP_STATE state;
+	struct conn *conn; /* Borrowed from the transport until release(). */
+	struct ia *ia;
+	struct pz *pz;
+
+	struct queue requests;
+	uint32_t issued; /* The first so many requests are with the transport. */
+	uint32_t reads;  /* Requests that bring data back. */
+	struct evd *request_evd;
+
+	struct inbox inbox;
+	struct inbox *supply; /* `inbox`, or a shared one from which that borrows one receive at a time. */
+	struct list starving;
+	struct evd *receive_evd;
+	struct ep *owner; /* Whom events name: itself, or a path's UD endpoint. NULL for an orphaned path. */
+	DAT_EP_ATTR attributes;
+	uint64_t counters[DCNT_EP_ALL_COUNTERS];
+
+	struct evd_ref connect_evd;
+	struct srq *srq;
+	struct timer timer; /* The deadline of the present state. */
+	struct attempt attempt;
+	bool passive;
+	struct conn_request request; /* That it made or accepted. */
+	struct private_data reply;   /* The last event points here. */
+
+	struct list paths;     /* Of a UD endpoint; a path's node on it. */
+	unsigned handles_held; /* Of a path: enum path_handle. */
+};
+
+static inline bool ep_is_datagram(const struct ep *ep)
+{
+	return ep->attributes.service_type != DAT_SERVICE_TYPE_RC;
+}
+
+static inline bool ep_is_path(const struct ep *ep)
+{
+	return ep->owner != ep;
+}
+
+DAT_RETURN ep_state_error(DAT_EP_STATE state);
+
+/* An unpublished one with empty queues and no domain, and its end. With the IA's lock. */
+struct ep *ep_allocate(struct ia *ia);
+void ep_deallocate(struct ep *ep);
+
+void ep_destroy(struct object *object);
+
+/*
+ * Between the states in which an endpoint has no connection. False if it was not in `from`.
+ * Takes the domain's lock.
+ */
+bool ep_change_state(struct ep *ep, DAT_EP_STATE from, DAT_EP_STATE to);

@@ -1,0 +1,200 @@
+/* Opening and closing an adapter. */
+#include "core/ia.h"
+
+#include "base/pool.h"
+#include "base/settings.h"
+#include "core/calls.h"
+#include "core/cno.h"
+#include "core/datagram.h"
+#include "core/memory.h"
+#include "core/sp.h"
+#include "core/srq.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* libdat2 exports it for providers, but no public header declares it. */
+DAT_RETURN dats_get_ia_handle(DAT_IA_HANDLE handle, DAT_IA_HANDLE *other_form);
+
+static struct pool ias = {.size = sizeof(struct ia), .kept = offsetof(struct ia, registration)};
+
+static const struct adapter core_limits = {
+	.max_objects = 1 << 20,
+	.max_dtos = 1 << 16,
+	.max_events = 1 << 20,
+	.max_segments = MAX_SEGMENTS,
+	.max_read_segments = MAX_SEGMENTS,
+	.max_reads = 128,
+	.max_private_data = 224,
+	.max_message = UINT32_C(1) << 31,
+	.datagram_mtu = 4096,
+	.immediate_data = true,
+	.atomics = true,
+	.datagrams = true,
+};
+
+DAT_IA_HANDLE ia_handle(struct ia *ia)
+{
+	DAT_IA_HANDLE index;
+	return dats_get_ia_handle(ia, &index) == DAT_SUCCESS ? index : ia;
+}
+
+void ia_report(struct ia *ia, DAT_EVENT_NUMBER number, DAT_HANDLE handle, DAT_COUNT reason)
+{
+	ia_count(ia, DCNT_IA_ASYNC_ERROR);
+	DAT_EVENT event = {
+		.event_number = number,
+		.event_data.asynch_error_event_data = {.dat_handle = handle, .reason = reason},
+	};
+	evd_post(ia->async_evd, &event);
+}
+
+static void initialise(struct ia *ia)
+{
+	for (size_t kind = 0; kind < KIND_COUNT; kind++)
+		list_init(&ia->objects[kind]);
+	list_init(&ia->active_domains);
+	loop_init(&ia->loop, &ia->lock);
+	ia->adapter = core_limits;
+	ia->adapter.address.v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+	ia->spin_ns = setting_number(SETTING_SPIN_US) * NS_PER_US;
+	ia->connect_retry_ns = setting_number(SETTING_CONNECT_RETRY_MS) * NS_PER_MS;
+	ia->disconnect_timeout_ns = setting_number(SETTING_DISCONNECT_TIMEOUT_MS) * NS_PER_MS;
+	ia->peer_timeout_ns = setting_number(SETTING_PEER_TIMEOUT_MS) * NS_PER_MS;
+}
+
+static int open_transports(struct ia *ia)
+{
+	for (size_t i = 0; i < MAX_TRANSPORTS && ia->registration->transports[i]; i++) {
+		const struct transport_ops *ops = ia->registration->transports[i];
+		struct transport *transport = calloc(1, ops->size);
+		if (!transport)
+			return ENOMEM;
+		*transport = (struct transport){
+			.ops = ops,
+			.adapter = &ia->adapter,
+			.loop = &ia->loop,
+			.peer_timeout_ns = ia->peer_timeout_ns,
+		};
+		int error = ops->open(transport, ia->registration->parameters, &ia->adapter);
+		if (error) {
+			free(transport);
+			return error;
+		}
+		ia->transports[ia->transport_count++] = transport;
+	}
+	return 0;
+}
+
+static void destroy_all(struct ia *ia, enum kind kind, void (*destroy)(struct object *))
+{
+	while (!list_empty(&ia->objects[kind]))
+		destroy(container_of(ia->objects[kind].next, struct object, node));
+}
+
+/* Users before what they use. With the lock, which it lets go of while it waits for its own threads. */
+static void dismantle(struct ia *ia)
+{
+	destroy_all(ia, KIND_CR, cr_destroy);
+	destroy_all(ia, KIND_PSP, sp_destroy);
+	destroy_all(ia, KIND_RSP, sp_destroy);
+	destroy_all(ia, KIND_EP, ep_destroy);
+	paths_await_orphans(ia);
+	loop_stop(&ia->loop);
+	destroy_all(ia, KIND_PATH, path_destroy);
+	destroy_all(ia, KIND_SRQ, srq_destroy);
+	destroy_all(ia, KIND_LMR, lmr_destroy);
+	destroy_all(ia, KIND_EVD, evd_destroy);
+	destroy_all(ia, KIND_CNO, cno_destroy);
+	destroy_all(ia, KIND_PZ, pz_destroy);
+	for (size_t i = 0; i < ia->transport_count; i++) {
+		ia->transports[i]->ops->close(ia->transports[i]);
+		free(ia->transports[i]);
+	}
+	if (member_domain(&ia->datagram_home))
+		member_leave(&ia->datagram_home);
+	loop_destroy(&ia->loop);
+	keys_destroy(ia);
+	ia->object.provider = &core_calls;
+	free(ia->registration);
+	pool_put(&ias, ia);
+}
+
+static DAT_RETURN assemble(struct ia *ia, const char *name, DAT_COUNT async_length, DAT_EVD_HANDLE *async_evd)
+{
+	initialise(ia);
+	ia->registration = registration_copy(name);
+	if (!ia->registration || !keys_create(ia))
+		return OUT_OF(MEMORY);
+	int error = open_transports(ia);
+	if (error)
+		return status_of_errno(error);
+	ia_name_attributes(ia);
+
+	if (*async_evd == DAT_HANDLE_NULL) {
+		if (async_length <= 0 || async_length > ia->adapter.max_events)
+			return BAD_ARGUMENT(2);
+		struct evd *evd = evd_create(ia, async_length, DAT_EVD_ASYNC_FLAG);
+		if (!evd)
+			return OUT_OF(MEMORY);
+		ia->async_evd = evd_ref(evd);
+		*async_evd = evd;
+	} else if (*async_evd != DAT_EVD_ASYNC_EXISTS) {
+		ia->async_evd = evd_find(*async_evd, DAT_EVD_ASYNC_FLAG);
+		if (!ia->async_evd.evd)
+			return BAD_HANDLE(_EVD_ASYNC);
+	}
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN dp_ia_open(DAT_NAME_PTR name, DAT_COUNT async_length, DAT_EVD_HANDLE *async_evd, DAT_IA_HANDLE *handle)
+{
+	if (!name)
+		return BAD_ARGUMENT(1);
+	if (!async_evd)
+		return BAD_ARGUMENT(3);
+	if (!handle)
+		return BAD_ARGUMENT(4);
+	struct ia *ia = pool_get(&ias);
+	if (!ia)
+		return OUT_OF(MEMORY);
+	biased_locks_enable();
+
+	CALL(call);
+	call_lock(&call, ia);
+	DAT_RETURN status = assemble(ia, name, async_length, async_evd);
+	if (status != DAT_SUCCESS) {
+		dismantle(ia);
+		return status;
+	}
+	ia->object.provider = &ia->registration->calls;
+	object_publish(&ia->object, KIND_IA, ia);
+	*handle = ia;
+	return DAT_SUCCESS;
+}
+
+static bool in_use(const struct ia *ia)
+{
+	const struct evd *async = ia->async_evd.evd;
+	bool owns_async = async && async->object.ia == ia && async->object.serial == ia->async_evd.serial;
+	int32_t count = owns_async ? -1 : 0;
+	for (enum kind kind = 0; kind < KIND_PATH; kind++)
+		if (kind != KIND_IA && kind != KIND_CR)
+			count += ia->object_counts[kind];
+	return count > 0;
+}
+
+DAT_RETURN dp_ia_close(DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags)
+{
+	CALL(call);
+	struct ia *ia = call_enter(&call, handle, KIND_IA);
+	if (!ia)
+		return BAD_HANDLE(_IA);
+	if (flags != DAT_CLOSE_ABRUPT_FLAG && flags != DAT_CLOSE_GRACEFUL_FLAG)
+		return BAD_ARGUMENT(2);
+	if (flags == DAT_CLOSE_GRACEFUL_FLAG && in_use(ia))
+		return BAD_STATE(IA_IN_USE);
+	object_retire(&ia->object);
+	dismantle(ia);
+	return DAT_SUCCESS;
+}

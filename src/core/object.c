@@ -1,0 +1,139 @@
+#include "core/object.h"
+
+#include "core/calls.h"
+#include "core/ia.h"
+
+#include <errno.h>
+
+uint32_t object_epoch = 0xDA770000;
+
+static void disown_parents_objects(void)
+{
+	object_epoch += KIND_COUNT;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, disown_parents_objects);
+}
+
+enum kind object_kind(const struct object *object)
+{
+	return (enum kind)(object->tag - object_epoch);
+}
+
+void object_publish(struct object *object, enum kind kind, struct ia *ia)
+{
+	if (!object->provider)
+		object->provider = &core_calls;
+	object->ia = ia;
+	object->context.as_64 = 0;
+	list_append(&ia->objects[kind], &object->node);
+	ia->object_counts[kind]++;
+	object->tag = object_epoch + kind;
+}
+
+void object_retire(struct object *object)
+{
+	struct ia *ia = object->ia;
+	ia->object_counts[object_kind(object)]--;
+	list_remove(&object->node);
+	object->tag = 0;
+	object->serial++;
+}
+
+void *object_of(struct ia *ia, DAT_HANDLE handle, enum kind kind)
+{
+	struct object *object = handle;
+	return object_is(object, kind) && object->ia == ia ? object : NULL;
+}
+
+void call_lock(struct call *call, struct ia *ia)
+{
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &call->cancel_state);
+	call->ia = ia;
+	fair_lock(&ia->lock);
+}
+
+void *call_enter(struct call *call, DAT_HANDLE handle, enum kind kind)
+{
+	struct object *object = handle;
+	if (kind == KIND_COUNT && object) {
+		kind = object_kind(object);
+		if (kind >= KIND_PATH)
+			return NULL;
+	}
+	if (!object_is(object, kind))
+		return NULL;
+	call_lock(call, object->ia);
+	/* Closing lets go of the lock now and then, but retires the IA first. */
+	return object_is(call->ia, KIND_IA) ? object_of(call->ia, object, kind) : NULL;
+}
+
+void call_leave(struct call *call)
+{
+	if (!call->ia)
+		return;
+	fair_unlock(&call->ia->lock);
+	call->ia = NULL;
+	pthread_setcancelstate(call->cancel_state, NULL);
+}
+
+DAT_RETURN status_of_errno(int error)
+{
+	switch (error) {
+	case 0:
+		return DAT_SUCCESS;
+	case EADDRINUSE:
+		return DAT_ERROR(DAT_CONN_QUAL_IN_USE, DAT_NO_SUBTYPE);
+	case EACCES:
+		return DAT_ERROR(DAT_CONN_QUAL_UNAVAILABLE, DAT_NO_SUBTYPE);
+	case EINVAL:
+		return DAT_ERROR(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE);
+	case EAFNOSUPPORT:
+		return DAT_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED);
+	case EADDRNOTAVAIL:
+	case ENODEV:
+		return DAT_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE);
+	case EOPNOTSUPP:
+		return NOT_SUPPORTED;
+	case ENOMEM:
+		return OUT_OF(MEMORY);
+	default:
+		return OUT_OF(DEVICE);
+	}
+}
+
+DAT_RETURN dp_set_consumer_context(DAT_HANDLE handle, DAT_CONTEXT context)
+{
+	CALL(call);
+	struct object *object = call_enter(&call, handle, KIND_COUNT);
+	if (!object)
+		return BAD_HANDLE(1);
+	object->context = context;
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN dp_get_consumer_context(DAT_HANDLE handle, DAT_CONTEXT *context)
+{
+	CALL(call);
+	struct object *object = call_enter(&call, handle, KIND_COUNT);
+	if (!object)
+		return BAD_HANDLE(1);
+	if (!context)
+		return BAD_ARGUMENT(2);
+	*context = object->context;
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN dp_get_handle_type(DAT_HANDLE handle, DAT_HANDLE_TYPE *type)
+{
+	CALL(call);
+	struct object *object = call_enter(&call, handle, KIND_COUNT);
+	if (!object)
+		return BAD_HANDLE(1);
+	if (!type)
+		return BAD_ARGUMENT(2);
+	*type = (DAT_HANDLE_TYPE)object_kind(object);
+	return DAT_SUCCESS;
+}

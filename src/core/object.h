@@ -1,0 +1,94 @@
+/* What every handle points at, and how a call gets from a handle to a locked object. */
+#pragma once
+
+#include "base/status.h"
+#include "core/domain.h"
+
+#include <dat2/udat.h>
+
+#include <dat2/dat_registry.h>
+
+enum kind {
+	KIND_CR = DAT_HANDLE_TYPE_CR,
+	KIND_EP = DAT_HANDLE_TYPE_EP,
+	KIND_EVD = DAT_HANDLE_TYPE_EVD,
+	KIND_IA = DAT_HANDLE_TYPE_IA,
+	KIND_LMR = DAT_HANDLE_TYPE_LMR,
+	KIND_PSP = DAT_HANDLE_TYPE_PSP,
+	KIND_PZ = DAT_HANDLE_TYPE_PZ,
+	KIND_RSP = DAT_HANDLE_TYPE_RSP,
+	KIND_CNO = DAT_HANDLE_TYPE_CNO,
+	KIND_SRQ = DAT_HANDLE_TYPE_SRQ,
+	KIND_PATH = DAT_HANDLE_TYPE_EXTENSION_BASE, /* See datagram.c. */
+	KIND_COUNT
+};
+
+/* The first member of every object, and kept by its pool: a freed handle is refused, not followed. */
+struct object {
+	const DAT_PROVIDER *provider; /* libdat2 dispatches through this. */
+	_Atomic uint32_t tag;         /* Names the kind while the object lives. */
+	_Atomic uint32_t serial;      /* Tells one use of this memory from the next. */
+	struct member member;         /* Of EVDs, endpoints and SRQs. */
+	_Atomic(struct ia *) ia;
+	struct list node; /* On the IA's list for the kind. */
+	DAT_CONTEXT context;
+};
+
+/* Added to the kind. It changes in a forked child, where the parent's handles are all invalid. */
+extern uint32_t object_epoch;
+
+static inline bool object_is(DAT_HANDLE handle, enum kind kind)
+{
+	const struct object *object = handle;
+	return object && atomic_load_explicit(&object->tag, memory_order_acquire) == object_epoch + kind;
+}
+
+/* Makes the handle valid, or invalid. With the IA's lock; retiring also needs a member's domain lock. */
+void object_publish(struct object *object, enum kind kind, struct ia *ia);
+void object_retire(struct object *object);
+
+/* For a further handle in a call: the object, if it is of this kind and IA. */
+void *object_of(struct ia *ia, DAT_HANDLE handle, enum kind kind);
+
+/* The data path's way in: the member with its domain locked, or NULL. */
+static inline void *object_lock(DAT_HANDLE handle, enum kind kind)
+{
+	struct object *object = handle;
+	if (unlikely(!object_is(object, kind)))
+		return NULL;
+	struct domain *domain = member_lock(&object->member);
+	if (likely(object_is(object, kind)))
+		return object;
+	biased_unlock(&domain->lock);
+	return NULL;
+}
+
+static inline void object_unlock(void *object)
+{
+	member_unlock(&((struct object *)object)->member);
+}
+
+/* Every other call's way in. It holds the IA's lock, with cancellation off, until its scope ends. */
+struct call {
+	struct ia *ia;
+	int cancel_state;
+};
+
+#define CALL(name) __attribute__((cleanup(call_leave))) struct call name = {0}
+
+/* The object, or NULL. KIND_COUNT stands for any kind that programs know. */
+void *call_enter(struct call *call, DAT_HANDLE handle, enum kind kind);
+void call_lock(struct call *call, struct ia *ia);
+void call_leave(struct call *call);
+
+/* Of a live object. */
+enum kind object_kind(const struct object *object);
+
+#define BAD_HANDLE(which) DAT_ERROR(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE##which)
+#define BAD_ARGUMENT(number) DAT_ERROR(DAT_INVALID_PARAMETER, DAT_INVALID_ARG##number)
+#define BAD_STATE(why) DAT_ERROR(DAT_INVALID_STATE, DAT_INVALID_STATE_##why)
+#define OUT_OF(resource) DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_##resource)
+#define NOT_SUPPORTED DAT_ERROR(DAT_MODEL_NOT_SUPPORTED, DAT_NO_SUBTYPE)
+#define NOT_IMPLEMENTED DAT_ERROR(DAT_NOT_IMPLEMENTED, DAT_NO_SUBTYPE)
+
+DAT_RETURN status_of_errno(int error);

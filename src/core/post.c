@@ -1,0 +1,231 @@
+/* From a call to a queued operation. */
+#include "core/post.h"
+
+#include "base/copy.h"
+#include "core/calls.h"
+#include "core/completion.h"
+#include "core/connection.h"
+#include "core/srq.h"
+
+#include <sys/param.h>
+
+#define HOT static inline __attribute__((always_inline)) /* So that each call is built for its operation. */
+
+HOT DAT_RETURN check_segments(const struct queue *queue, DAT_COUNT count, const DAT_LMR_TRIPLET *segments)
+{
+	if (unlikely((uint32_t)count > queue->max_segments))
+		return BAD_ARGUMENT(2);
+	return unlikely(count && !segments) ? BAD_ARGUMENT(3) : DAT_SUCCESS;
+}
+
+/* Returns their total length. */
+HOT uint64_t copy_segments(struct work *work, DAT_COUNT count, const DAT_LMR_TRIPLET *segments)
+{
+	uint64_t length = 0;
+	for (DAT_COUNT i = 0; i < count; i++) {
+		/* By field, as the caller has just stored them: see copy_bytes(). */
+		work->segments[i].virtual_address = segments[i].virtual_address;
+		work->segments[i].segment_length = segments[i].segment_length;
+		work->segments[i].lmr_context = segments[i].lmr_context;
+		length += segments[i].segment_length;
+	}
+	work->segment_count = (uint8_t)count;
+	work->storage = STORED_IN_SEGMENTS;
+	return length;
+}
+
+HOT DAT_RETURN describe(const struct ep *ep, const struct post *post, struct work *work)
+{
+	DAT_RETURN status = check_segments(&ep->requests, post->segment_count, post->segments);
+	if (unlikely(status != DAT_SUCCESS))
+		return status;
+	if (unlikely(post->op != OP_SEND && !post->remote))
+		return BAD_ARGUMENT(5);
+	if (unlikely(post->flags & ~(unsigned)COMPLETION_FLAGS))
+		return post->op == OP_SEND ? BAD_ARGUMENT(5) : BAD_ARGUMENT(6);
+	if (post->op == OP_READ && post->segment_count > ep->ia->adapter.max_read_segments)
+		return BAD_ARGUMENT(2);
+	uint64_t length = copy_segments(work, post->segment_count, post->segments);
+	if (post->op > OP_READ) {
+		if (length < ATOMIC_BYTES)
+			return DAT_ERROR(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE);
+		length = work->atomic.result.segment_length = ATOMIC_BYTES;
+		work->atomic.operand = post->operand;
+		work->atomic.compare = post->compare;
+	}
+	if (unlikely(length > ep->ia->adapter.max_message))
+		return DAT_ERROR(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE);
+	work->cookie = post->cookie.as_64;
+	work->remote_address = post->op == OP_SEND ? 0 : post->remote->virtual_address;
+	work->remote_key = post->op == OP_SEND ? 0 : post->remote->rmr_context;
+	work->length = (uint32_t)length;
+	work->immediate = post->immediate;
+	work->op = (uint8_t)post->op;
+	work->flags = (uint8_t)post->flags;
+
+	/* Programs rely on both the copy and the lack of a key. But a fence may be there to wait for this data. */
+	if (!op_fills_local_memory(post->op) && length <= INLINE_BYTES &&
+	    !(unlikely(post->flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) && ep->reads)) {
+		uint8_t *to = work->bytes;
+		for (DAT_COUNT i = 0; i < post->segment_count; to += post->segments[i++].segment_length) {
+			const DAT_LMR_TRIPLET *segment = &post->segments[i];
+			if (unlikely(!segment->virtual_address && segment->segment_length))
+				return BAD_ARGUMENT(3);
+			copy_bytes(to, (const void *)(uintptr_t)segment->virtual_address, segment->segment_length);
+		}
+		work->storage = STORED_INLINE;
+	}
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN post_describe(const struct ep *ep, const struct post *post, struct work *work)
+{
+	return describe(ep, post, work);
+}
+
+void post_send_off(struct ep *ep)
+{
+	struct conn *conn = ep->conn;
+	source_heat(&conn->source);
+	conn->transport->ops->send(conn);
+}
+
+/* A program that suppresses completions need never poll, so its queue may hold finished work. */
+__attribute__((noinline)) static struct work *make_room(struct ep *ep)
+{
+	connection_catch_up(ep);
+	return queue_vacancy(&ep->requests);
+}
+
+HOT void count_post(struct ep *ep, enum op op, uint32_t length)
+{
+	static const DAT_EP_COUNTERS counters[] = {
+		[OP_SEND] = DCNT_EP_POST_SEND,           [OP_WRITE] = DCNT_EP_POST_WRITE,
+		[OP_WRITE_IMMEDIATE] = DCNT_EP_POST_WRITE_IMM, [OP_READ] = DCNT_EP_POST_READ,
+		[OP_FETCH_ADD] = DCNT_EP_POST_FETCH_ADD, [OP_COMPARE_SWAP] = DCNT_EP_POST_CMP_SWAP,
+		[OP_RECEIVE] = DCNT_EP_POST_RECV,
+	};
+	ep->counters[counters[op]]++;
+	if (op != OP_FETCH_ADD && op != OP_COMPARE_SWAP)
+		ep->counters[counters[op] + 1] += length;
+}
+
+HOT DAT_RETURN queue_request(struct ep *ep, const struct post *post)
+{
+	if (unlikely(ep_is_datagram(ep)))
+		return BAD_HANDLE(_EP);
+	if (unlikely(ep->state != DAT_EP_STATE_CONNECTED) && ep->state != DAT_EP_STATE_DISCONNECTED)
+		return BAD_STATE(EP_UNCONNECTED);
+	struct work *work = queue_vacancy(&ep->requests);
+	if (unlikely(!work))
+		work = make_room(ep);
+	if (unlikely(!work))
+		return OUT_OF(TEP);
+	DAT_RETURN status = describe(ep, post, work);
+	if (unlikely(status != DAT_SUCCESS))
+		return status;
+	queue_push(&ep->requests);
+	ep->reads += op_fills_local_memory(post->op);
+	count_post(ep, post->op, work->length);
+	if (likely(ep->conn))
+		post_send_off(ep);
+	else
+		flush_queues(ep, DAT_DTO_ERR_FLUSHED, DAT_DTO_ERR_FLUSHED);
+	return DAT_SUCCESS;
+}
+
+HOT DAT_RETURN request(DAT_EP_HANDLE handle, const struct post *post)
+{
+	struct ep *ep = object_lock(handle, KIND_EP);
+	if (unlikely(!ep))
+		return BAD_HANDLE(_EP);
+	DAT_RETURN status = queue_request(ep, post);
+	object_unlock(ep);
+	return status;
+}
+
+DAT_RETURN post_request(DAT_EP_HANDLE handle, const struct post *post)
+{
+	return request(handle, post);
+}
+
+DAT_RETURN dp_ep_post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
+                           DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+{
+	return request(handle, &(struct post){OP_SEND, count, segments, cookie, .flags = flags});
+}
+
+DAT_RETURN dp_ep_post_rdma_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
+                                 DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
+                                 DAT_COMPLETION_FLAGS flags)
+{
+	return request(handle, &(struct post){OP_WRITE, count, segments, cookie, remote, .flags = flags});
+}
+
+DAT_RETURN dp_ep_post_rdma_read(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
+                                DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
+                                DAT_COMPLETION_FLAGS flags)
+{
+	return request(handle, &(struct post){OP_READ, count, segments, cookie, remote, .flags = flags});
+}
+
+/* In the order in which they began to wait, for as long as the receives last. */
+__attribute__((noinline)) static void feed_starving(struct inbox *inbox)
+{
+	while (inbox->queue.count && !list_empty(&inbox->starving)) {
+		struct ep *ep = container_of(inbox->starving.next, struct ep, starving);
+		list_remove(&ep->starving);
+		source_resume(&ep->conn->source);
+	}
+}
+
+HOT DAT_RETURN queue_receive(struct inbox *inbox, DAT_COUNT count, const DAT_LMR_TRIPLET *segments,
+                             DAT_DTO_COOKIE cookie, uint32_t *room)
+{
+	DAT_RETURN status = check_segments(&inbox->queue, count, segments);
+	if (unlikely(status != DAT_SUCCESS))
+		return status;
+	struct work *work = queue_vacancy(&inbox->queue);
+	if (unlikely(!work))
+		return OUT_OF(TEP);
+	uint64_t length = copy_segments(work, count, segments);
+	*room = work->length = (uint32_t)MIN(length, UINT32_MAX);
+	work->cookie = cookie.as_64;
+	work->skipped = 0;
+	work->op = OP_RECEIVE;
+	queue_push(&inbox->queue);
+	if (unlikely(!list_empty(&inbox->starving)))
+		feed_starving(inbox);
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN dp_ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
+                           DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+{
+	struct ep *ep = object_lock(handle, KIND_EP);
+	if (unlikely(!ep))
+		return BAD_HANDLE(_EP);
+	uint32_t room;
+	DAT_RETURN status = ep->srq ? BAD_STATE(EP_NOTREADY) : BAD_ARGUMENT(5);
+	if (likely(!ep->srq && !(flags & ~(unsigned)COMPLETION_FLAGS)))
+		status = queue_receive(&ep->inbox, count, segments, cookie, &room);
+	if (likely(status == DAT_SUCCESS)) {
+		count_post(ep, OP_RECEIVE, room);
+		if (unlikely(ep->state == DAT_EP_STATE_DISCONNECTED))
+			flush_queues(ep, DAT_DTO_ERR_FLUSHED, DAT_DTO_ERR_FLUSHED);
+	}
+	object_unlock(ep);
+	return status;
+}
+
+DAT_RETURN dp_srq_post_recv(DAT_SRQ_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
+                            DAT_DTO_COOKIE cookie)
+{
+	struct srq *srq = object_lock(handle, KIND_SRQ);
+	if (unlikely(!srq))
+		return BAD_HANDLE(_SRQ);
+	uint32_t room;
+	DAT_RETURN status = queue_receive(&srq->inbox, count, segments, cookie, &room);
+	object_unlock(srq);
+	return status;
+}

@@ -1,0 +1,23 @@
+/* Posting, for the extension calls. */
+#pragma once
+
+#include "core/ep.h"
+
+struct post {
+	enum op op;
+	DAT_COUNT segment_count;
+	const DAT_LMR_TRIPLET *segments;
+	DAT_DTO_COOKIE cookie;
+	const DAT_RMR_TRIPLET *remote;
+	DAT_COMPLETION_FLAGS flags;
+	uint32_t immediate;
+	uint64_t operand, compare;
+};
+
+DAT_RETURN post_request(DAT_EP_HANDLE handle, const struct post *post);
+
+/* Checks a post against the endpoint's limits and writes it down, leaving its data where it is. */
+DAT_RETURN post_describe(const struct ep *ep, const struct post *post, struct work *work);
+
+/* Has the transport look at the endpoint's new request. */
+void post_send_off(struct ep *ep);

@@ -1,0 +1,225 @@
+/*
+ * Who polls a domain's sources. By default they are watched and the service thread does. A program whose
+ * polls find work gets a lease: the watches go off, so peers make no system call and the service thread
+ * stays off the core. The lease lapses when the program stops polling.
+ */
+#include "core/domain.h"
+#include "core/ia.h"
+
+#include <sys/param.h>
+
+enum {
+	LEASE_CHECK_NS = 600000,  /* A lease lapses between one and two of these after the last poll. */
+	WORTHWHILE_FINDS = 32,    /* A lease with fewer has not paid for the delay of its lapse. */
+	LONGEST_PROBATION = 512,  /* As many wake-ups take a few times as long as one lapse. */
+	COOL_AFTER = 1 << 18,     /* Cost of empty polls, about a millisecond. */
+	SERVE_NS = 200000,        /* For one source, before others get their turn. */
+};
+
+static struct loop *loop_of(const struct source *source)
+{
+	return &member_domain(&source->member)->ia->loop;
+}
+
+static void set_watch(struct source *source, bool on)
+{
+	source->watched = on;
+	source->ops->watch(source, on);
+}
+
+/* Returns whether work had come before the watch could see it. */
+static bool watch_and_look(struct source *source)
+{
+	set_watch(source, true);
+	bool found = source->ops->poll(source);
+	if (found)
+		source_schedule(source);
+	return found;
+}
+
+static void cool(struct source *source)
+{
+	if (list_empty(&source->hot))
+		return;
+	list_remove(&source->hot);
+	member_domain(&source->member)->hot_count--;
+}
+
+void source_heat(struct source *source)
+{
+	source->idleness = 0;
+	if (likely(!list_empty(&source->hot)) || !source->started)
+		return;
+	struct domain *domain = member_domain(&source->member);
+	list_append(&domain->hot, &source->hot);
+	domain->hot_count++;
+	if (domain->leased)
+		set_watch(source, false);
+}
+
+/*
+ * A program that polls briefly and then watches its memory would wait for a lapse with every message.
+ * So each lease that left work lying, and was of little use before, makes the next harder to get.
+ */
+static void end_lease(struct domain *domain, bool lapsed)
+{
+	bool stranded = false;
+	domain->leased = false;
+	list_for_each (node, &domain->hot)
+		stranded |= watch_and_look(container_of(node, struct source, hot));
+	if (lapsed && stranded && domain->finds < WORTHWHILE_FINDS)
+		domain->probation = MIN(4 * domain->probation + 8, LONGEST_PROBATION);
+	else
+		domain->probation /= 4;
+	domain->finds = 0;
+}
+
+void domain_end_lease(struct domain *domain)
+{
+	if (domain->leased)
+		end_lease(domain, false);
+}
+
+static void check_lease(struct timer *timer)
+{
+	struct domain *domain = container_of(timer, struct domain, lease_check);
+	/* Without the lock, which would cost the polling thread its favour. */
+	if (atomic_exchange_explicit(&domain->renewed, false, memory_order_relaxed)) {
+		timer_start(&domain->ia->loop, timer, now_ns() + LEASE_CHECK_NS);
+		return;
+	}
+	biased_lock(&domain->lock);
+	if (domain->leased)
+		end_lease(domain, true);
+	domain_unlock(domain);
+}
+
+__attribute__((noinline)) static void begin_lease(struct domain *domain)
+{
+	domain->leased = true;
+	domain->finds = 0;
+	list_for_each (node, &domain->hot)
+		set_watch(container_of(node, struct source, hot), false);
+	if (!domain->lease_check.due)
+		domain->lease_check.due = check_lease;
+	timer_start(&domain->ia->loop, &domain->lease_check, now_ns() + LEASE_CHECK_NS);
+}
+
+/* Idle sources must not slow down the busy ones. The last has none to slow down. */
+static void age(struct domain *domain, struct source *source)
+{
+	if (likely(domain->hot_count <= 1))
+		return;
+	source->idleness += source->ops->poll_cost * domain->hot_count;
+	if (source->idleness < COOL_AFTER)
+		return;
+	cool(source);
+	if (domain->leased)
+		watch_and_look(source);
+}
+
+bool domain_poll(struct domain *domain)
+{
+	bool found = false;
+	list_for_each (node, &domain->hot) {
+		struct source *source = container_of(node, struct source, hot);
+		if (source->ops->poll(source)) {
+			source->idleness = 0;
+			found = true;
+		} else if (source->started) {
+			age(domain, source);
+		}
+	}
+	if (found) {
+		domain->empty_polls = 0;
+		if (++domain->finds > domain->probation && unlikely(!domain->leased))
+			begin_lease(domain);
+	}
+	atomic_store_explicit(&domain->renewed, true, memory_order_relaxed);
+	return found;
+}
+
+/*
+ * Returns whether it left off with work remaining. After a long transfer it lingers a little, as more
+ * tends to follow; after a short one it leaves at once, as the program may want the core to see it.
+ */
+static bool work_off(struct source *source)
+{
+	uint64_t start = now_ns(), last_work = start;
+	while (source->started) {
+		bool found = source->ops->poll(source);
+		uint64_t now = now_ns();
+		if (found)
+			last_work = now;
+		else if (now - last_work >= (last_work - start) / 4)
+			return false;
+		if (now - start > SERVE_NS)
+			return true;
+	}
+	return false;
+}
+
+void source_serve(struct source *source)
+{
+	source_heat(source);
+	if (!source->started)
+		return;
+	if (!source->watched)
+		source->ops->poll(source);
+	else if (work_off(source))
+		source_schedule(source);
+	else if (source->started)
+		watch_and_look(source);
+}
+
+static void serve_later(struct timer *timer)
+{
+	struct source *source = container_of(timer, struct source, later);
+	struct domain *domain = member_lock(&source->member);
+	source_serve(source);
+	domain_unlock(domain);
+}
+
+/* Leaves the hot list alone, as a poll may call this. A leased source is on it anyway. */
+void source_schedule(struct source *source)
+{
+	if (source->started && source->watched)
+		timer_start(loop_of(source), &source->later, 0);
+}
+
+void source_resume(struct source *source)
+{
+	source_heat(source);
+	if (!source->watched || !source->ops->poll(source))
+		return;
+	if (source->started && source->ops->poll(source))
+		source_schedule(source);
+}
+
+void source_start(struct source *source)
+{
+	source->started = true;
+	source_heat(source);
+	if (!member_domain(&source->member)->leased)
+		watch_and_look(source);
+}
+
+void source_stop(struct source *source)
+{
+	source->started = false;
+	cool(source);
+}
+
+void source_init(struct source *source, const struct source_ops *ops)
+{
+	*source = (struct source){.ops = ops, .later.due = serve_later};
+	list_init(&source->hot);
+}
+
+void source_destroy(struct source *source)
+{
+	if (!member_domain(&source->member))
+		return;
+	timer_stop(loop_of(source), &source->later);
+	member_leave(&source->member);
+}

@@ -1,0 +1,16 @@
+/* How a loadable provider joins the core to its transports. */
+#pragma once
+
+#include "core/transport.h"
+
+#include <dat2/dat_registry.h>
+
+/*
+ * Makes the adapter known to libdat2, for dat_provider_init(). Connections try the transports in order.
+ * Unused entries are NULL, and each transport's open() gets `parameters`.
+ */
+void provider_register(const DAT_PROVIDER_INFO *info, const struct transport_ops *const transports[MAX_TRANSPORTS],
+                       const char *parameters);
+
+/* For dat_provider_fini(). */
+void provider_unregister(const DAT_PROVIDER_INFO *info);

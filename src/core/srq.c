@@ -1,0 +1,111 @@
+#include "core/srq.h"
+
+#include "base/pool.h"
+#include "core/calls.h"
+
+#include <sys/param.h>
+
+static struct pool srqs = {.size = sizeof(struct srq), .kept = sizeof(struct object)};
+
+DAT_RETURN dp_srq_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE pz_handle, DAT_SRQ_ATTR *attributes,
+                         DAT_SRQ_HANDLE *handle)
+{
+	CALL(call);
+	struct ia *ia = call_enter(&call, ia_handle, KIND_IA);
+	if (!ia)
+		return BAD_HANDLE(_IA);
+	struct pz *pz = object_of(ia, pz_handle, KIND_PZ);
+	if (!pz)
+		return BAD_HANDLE(_PZ);
+	if (!attributes || attributes->max_recv_dtos <= 0 || attributes->max_recv_dtos > ia->adapter.max_dtos ||
+	    attributes->max_recv_iov < 0 || attributes->max_recv_iov > ia->adapter.max_segments)
+		return BAD_ARGUMENT(3);
+	if (!handle)
+		return BAD_ARGUMENT(4);
+	struct srq *srq = ia_has_room(ia, KIND_SRQ) ? pool_get(&srqs) : NULL;
+	if (!srq)
+		return OUT_OF(SRQ);
+	if (!member_found_domain(&srq->object.member, ia)) {
+		pool_put(&srqs, srq);
+		return OUT_OF(MEMORY);
+	}
+	queue_shape(&srq->inbox.queue, (uint32_t)attributes->max_recv_dtos,
+	            (uint32_t)MAX(attributes->max_recv_iov, 1));
+	list_init(&srq->inbox.starving);
+	srq->inbox.pz = pz;
+	srq->low_watermark = attributes->low_watermark;
+	pz->users++;
+	object_publish(&srq->object, KIND_SRQ, ia);
+	ia_count(ia, DCNT_IA_SRQ_CREATE);
+	*handle = srq;
+	return DAT_SUCCESS;
+}
+
+void srq_destroy(struct object *object)
+{
+	struct srq *srq = container_of(object, struct srq, object);
+	struct domain *domain = member_lock(&object->member);
+	object_retire(object);
+	domain_unlock(domain);
+	member_leave(&object->member);
+	srq->inbox.pz->users--;
+	ia_count(object->ia, DCNT_IA_SRQ_FREE);
+	queue_destroy(&srq->inbox.queue);
+	pool_put(&srqs, srq);
+}
+
+DAT_RETURN dp_srq_free(DAT_SRQ_HANDLE handle)
+{
+	CALL(call);
+	struct srq *srq = call_enter(&call, handle, KIND_SRQ);
+	if (!srq)
+		return BAD_HANDLE(_SRQ);
+	if (srq->users)
+		return BAD_STATE(SRQ_IN_USE);
+	srq_destroy(&srq->object);
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN dp_srq_query(DAT_SRQ_HANDLE handle, DAT_SRQ_PARAM_MASK mask, DAT_SRQ_PARAM *param)
+{
+	CALL(call);
+	struct srq *srq = call_enter(&call, handle, KIND_SRQ);
+	if (!srq)
+		return BAD_HANDLE(_SRQ);
+	if (mask & ~(unsigned)DAT_SRQ_FIELD_ALL)
+		return BAD_ARGUMENT(2);
+	if (!param)
+		return BAD_ARGUMENT(3);
+	DAT_IA_HANDLE ia = ia_handle(call.ia);
+	struct domain *domain = member_lock(&srq->object.member);
+	const struct queue *queue = &srq->inbox.queue;
+	*param = (DAT_SRQ_PARAM){
+		.ia_handle = ia,
+		.srq_state = DAT_SRQ_STATE_OPERATIONAL,
+		.pz_handle = srq->inbox.pz,
+		.max_recv_dtos = (DAT_COUNT)queue->depth,
+		.max_recv_iov = (DAT_COUNT)queue->max_segments,
+		.low_watermark = srq->low_watermark,
+		.available_dto_count = (DAT_COUNT)queue->count,
+		.outstanding_dto_count = (DAT_COUNT)(queue->count + queue->lent),
+	};
+	domain_unlock(domain);
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN dp_srq_resize(DAT_SRQ_HANDLE handle, DAT_COUNT depth)
+{
+	CALL(call);
+	struct srq *srq = call_enter(&call, handle, KIND_SRQ);
+	if (!srq)
+		return BAD_HANDLE(_SRQ);
+	if (depth <= 0 || depth > call.ia->adapter.max_dtos)
+		return BAD_ARGUMENT(2);
+	struct domain *domain = member_lock(&srq->object.member);
+	struct queue *queue = &srq->inbox.queue;
+	bool fits = (uint32_t)depth >= queue->count + queue->lent && depth >= srq->low_watermark;
+	if (fits)
+		queue->depth = (uint32_t)depth;
+	domain_unlock(domain);
+	return fits ? DAT_SUCCESS : BAD_STATE(SRQ_IN_USE);
+}

@@ -1,0 +1,20 @@
+/* How a thread waits: it polls for a moment, in case the answer is quick, and then sleeps. */
+#pragma once
+
+#include "core/evd.h"
+
+struct wait {
+	uint64_t deadline_ns;
+	uint64_t spin_ns, active_ns; /* It polls for so long after it last saw progress. */
+	unsigned turns;
+	struct wait_habits habits;
+	int cancel_state; /* The caller's, which holds only during sleep. */
+};
+
+struct wait wait_begin(DAT_TIMEOUT timeout, uint64_t spin_ns, struct wait_habits habits, int cancel_state);
+
+/* Between two polls, with no lock. Returns whether to poll again rather than sleep. */
+bool wait_spin(struct wait *wait, bool progressed);
+
+/* Like futex_wait(), and a cancellation point. */
+int wait_sleep(struct wait *wait, _Atomic uint32_t *word, uint32_t expected);
