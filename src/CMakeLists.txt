@@ -1,4 +1,14 @@
+# The data path runs through several layers, and has to be compiled as one piece. It moves single words
+# that were just stored; joined into vectors, they would stall until those stores have left the core.
+if(NOT DAPPLE_SANITIZE)
+	set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)
+endif()
+add_compile_options(-fno-tree-slp-vectorize -fno-plt)
+
 # From the bottom layer up: each depends only on those before it.
 add_subdirectory(base)
 add_subdirectory(registry)
+add_subdirectory(core)
+add_subdirectory(transport/shm)
+add_subdirectory(provider)
 add_subdirectory(cli)

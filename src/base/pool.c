@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 enum { LINE = 64, SLAB_ITEMS = 64, QUARANTINE = 32 };
 
@@ -37,7 +36,7 @@ static void append(struct pool *pool, void *item)
 
 static void add_slab(struct pool *pool)
 {
-	size_t stride = roundup(pool->size + sizeof(void *), LINE);
+	size_t stride = (pool->size + sizeof(void *) + LINE - 1) / LINE * LINE;
 	size_t size = LINE + SLAB_ITEMS * stride;
 	void **slab = aligned_alloc(LINE, size);
 	if (!slab)

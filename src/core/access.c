@@ -52,7 +52,8 @@ static int map(const struct ep *ep, const struct work *work, uint32_t offset, ui
 		uint32_t before = MIN(offset, segment->segment_length);
 		uint32_t size = MIN(length, segment->segment_length - before);
 		if (size)
-			pieces[count++] = (struct iovec){(void *)(uintptr_t)(segment->virtual_address + before), size};
+			pieces[count++] =
+				(struct iovec){(void *)(uintptr_t)(segment->virtual_address + before), size};
 		offset -= before;
 		length -= size;
 	}

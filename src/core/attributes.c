@@ -83,7 +83,7 @@ static void describe_provider(struct ia *ia, DAT_PROVIDER_ATTR *attributes)
 		.lmr_mem_types_supported = DAT_MEM_TYPE_VIRTUAL,
 		.iov_ownership_on_return = DAT_IOV_CONSUMER,
 		.dat_qos_supported = DAT_QOS_BEST_EFFORT,
-		.completion_flags_supported = COMPLETION_FLAGS,
+		.completion_flags_supported = (DAT_COMPLETION_FLAGS)COMPLETION_FLAGS,
 		.max_private_data_size = ia->adapter.max_private_data,
 		.ep_creator = DAT_PSP_CREATES_EP_NEVER,
 		.pz_support = DAT_PZ_UNIQUE,
@@ -109,7 +109,8 @@ static void describe_provider(struct ia *ia, DAT_PROVIDER_ATTR *attributes)
 }
 
 DAT_RETURN dp_ia_query(DAT_IA_HANDLE handle, DAT_EVD_HANDLE *async_evd, DAT_IA_ATTR_MASK adapter_mask,
-                       DAT_IA_ATTR *adapter, DAT_PROVIDER_ATTR_MASK provider_mask, DAT_PROVIDER_ATTR *provider)
+                       DAT_IA_ATTR *adapter, DAT_PROVIDER_ATTR_MASK provider_mask,
+                       DAT_PROVIDER_ATTR *provider)
 {
 	CALL(call);
 	struct ia *ia = call_enter(&call, handle, KIND_IA);

@@ -6,12 +6,14 @@
 extern const DAT_PROVIDER core_calls;
 
 /* ia.c */
-DAT_RETURN dp_ia_open(DAT_NAME_PTR name, DAT_COUNT async_length, DAT_EVD_HANDLE *async_evd, DAT_IA_HANDLE *handle);
+DAT_RETURN dp_ia_open(DAT_NAME_PTR name, DAT_COUNT async_length, DAT_EVD_HANDLE *async_evd,
+                      DAT_IA_HANDLE *handle);
 DAT_RETURN dp_ia_close(DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags);
 
 /* attributes.c */
 DAT_RETURN dp_ia_query(DAT_IA_HANDLE handle, DAT_EVD_HANDLE *async_evd, DAT_IA_ATTR_MASK adapter_mask,
-                       DAT_IA_ATTR *adapter, DAT_PROVIDER_ATTR_MASK provider_mask, DAT_PROVIDER_ATTR *provider);
+                       DAT_IA_ATTR *adapter, DAT_PROVIDER_ATTR_MASK provider_mask,
+                       DAT_PROVIDER_ATTR *provider);
 
 /* object.c */
 DAT_RETURN dp_set_consumer_context(DAT_HANDLE handle, DAT_CONTEXT context);
@@ -57,8 +59,9 @@ DAT_RETURN dp_evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT thr
                        DAT_COUNT *remaining);
 
 /* ep.c */
-DAT_RETURN dp_ep_create(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz, DAT_EVD_HANDLE receive_evd, DAT_EVD_HANDLE request_evd,
-                        DAT_EVD_HANDLE connect_evd, const DAT_EP_ATTR *attributes, DAT_EP_HANDLE *handle);
+DAT_RETURN dp_ep_create(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz, DAT_EVD_HANDLE receive_evd,
+                        DAT_EVD_HANDLE request_evd, DAT_EVD_HANDLE connect_evd, const DAT_EP_ATTR *attributes,
+                        DAT_EP_HANDLE *handle);
 DAT_RETURN dp_ep_create_with_srq(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz, DAT_EVD_HANDLE receive_evd,
                                  DAT_EVD_HANDLE request_evd, DAT_EVD_HANDLE connect_evd, DAT_SRQ_HANDLE srq,
                                  const DAT_EP_ATTR *attributes, DAT_EP_HANDLE *handle);
@@ -72,7 +75,8 @@ DAT_RETURN dp_ep_free(DAT_EP_HANDLE handle);
 DAT_RETURN dp_ep_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR address, DAT_CONN_QUAL qualifier,
                          DAT_TIMEOUT timeout, DAT_COUNT size, DAT_PVOID bytes, DAT_QOS qos,
                          DAT_CONNECT_FLAGS flags);
-DAT_RETURN dp_ep_dup_connect(DAT_EP_HANDLE handle, DAT_EP_HANDLE model_handle, DAT_TIMEOUT timeout, DAT_COUNT size, DAT_PVOID bytes, DAT_QOS qos);
+DAT_RETURN dp_ep_dup_connect(DAT_EP_HANDLE handle, DAT_EP_HANDLE model_handle, DAT_TIMEOUT timeout,
+                             DAT_COUNT size, DAT_PVOID bytes, DAT_QOS qos);
 DAT_RETURN dp_ep_disconnect(DAT_EP_HANDLE handle, DAT_CLOSE_FLAGS flags);
 DAT_RETURN dp_ep_reset(DAT_EP_HANDLE handle);
 
@@ -100,10 +104,10 @@ DAT_RETURN dp_srq_resize(DAT_SRQ_HANDLE handle, DAT_COUNT depth);
 /* sp.c */
 DAT_RETURN dp_psp_create(DAT_IA_HANDLE ia, DAT_CONN_QUAL qualifier, DAT_EVD_HANDLE evd, DAT_PSP_FLAGS flags,
                          DAT_PSP_HANDLE *handle);
-DAT_RETURN dp_psp_create_any(DAT_IA_HANDLE ia, DAT_CONN_QUAL *qualifier, DAT_EVD_HANDLE evd, DAT_PSP_FLAGS flags,
-                             DAT_PSP_HANDLE *handle);
-DAT_RETURN dp_rsp_create(DAT_IA_HANDLE ia, DAT_CONN_QUAL qualifier, DAT_EP_HANDLE ep_handle, DAT_EVD_HANDLE evd,
-                         DAT_RSP_HANDLE *handle);
+DAT_RETURN dp_psp_create_any(DAT_IA_HANDLE ia, DAT_CONN_QUAL *qualifier, DAT_EVD_HANDLE evd,
+                             DAT_PSP_FLAGS flags, DAT_PSP_HANDLE *handle);
+DAT_RETURN dp_rsp_create(DAT_IA_HANDLE ia, DAT_CONN_QUAL qualifier, DAT_EP_HANDLE ep_handle,
+                         DAT_EVD_HANDLE evd, DAT_RSP_HANDLE *handle);
 DAT_RETURN dp_psp_query(DAT_PSP_HANDLE handle, DAT_PSP_PARAM_MASK mask, DAT_PSP_PARAM *param);
 DAT_RETURN dp_rsp_query(DAT_RSP_HANDLE handle, DAT_RSP_PARAM_MASK mask, DAT_RSP_PARAM *param);
 DAT_RETURN dp_psp_free(DAT_PSP_HANDLE handle);

@@ -12,7 +12,8 @@
 struct cno {
 	struct object object;
 
-	/* These outlive the CNO, so that a waiter can learn of its end. The mutex guards the next group too. */
+	/* These outlive the CNO, so that a waiter can learn of its end. The mutex guards the next group too.
+	 */
 	pthread_mutex_t mutex;
 	_Atomic uint32_t changes; /* Waiters and the agent's thread sleep on it. */
 	uint32_t times_emptied;   /* Of its last EVD. */
@@ -165,7 +166,8 @@ DAT_RETURN dp_cno_query(DAT_CNO_HANDLE handle, DAT_CNO_PARAM_MASK mask, DAT_CNO_
 	struct cno *cno = call_enter(&call, handle, KIND_CNO);
 	if (!cno)
 		return BAD_HANDLE(_CNO);
-	if (mask & ~((unsigned)DAT_CNO_FIELD_ALL | DAT_CNO_FIELD_PROXY)) /* "All" does not cover the others. */
+	if (mask &
+	    ~((unsigned)DAT_CNO_FIELD_ALL | DAT_CNO_FIELD_PROXY)) /* "All" does not cover the others. */
 		return BAD_ARGUMENT(2);
 	if (!param)
 		return BAD_ARGUMENT(3);
@@ -241,7 +243,8 @@ static DAT_RETURN await_trigger(struct cno *cno, struct wait *wait, DAT_EVD_HAND
 			return DAT_SUCCESS;
 		}
 		if (timed_out)
-			return DAT_QUEUE_EMPTY; /* Not TIMEOUT_EXPIRED: programs know the old library's code. */
+			return DAT_QUEUE_EMPTY; /* Not TIMEOUT_EXPIRED: programs know the old library's code.
+			                         */
 		if (spinning) {
 			pthread_mutex_unlock(&cno->mutex);
 			spinning = wait_spin(wait, make_progress(cno, false));

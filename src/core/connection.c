@@ -13,8 +13,8 @@
 
 enum { FIRST_RETRY_NS = 500000, LONGEST_RETRY_NS = 32000000 };
 
-DAT_RETURN private_data_take(const struct ia *ia, struct private_data *data, DAT_COUNT size, const void *bytes,
-                             unsigned number)
+DAT_RETURN private_data_take(const struct ia *ia, struct private_data *data, DAT_COUNT size,
+                             const void *bytes, unsigned number)
 {
 	if (size < 0 || size > ia->adapter.max_private_data)
 		return BAD_ARGUMENT(1) + number - 1;
@@ -117,15 +117,15 @@ static void end_for(struct ep *ep, enum cause cause, const struct private_data *
 /* By this side's program, which gets the same event in any state. */
 static void hang_up(struct ep *ep)
 {
-	end(ep, (struct ending){CAUSE_DISCONNECTED, DAT_CONNECTION_EVENT_DISCONNECTED, NULL, DAT_DTO_ERR_FLUSHED,
-	                        DAT_DTO_ERR_FLUSHED});
+	end(ep, (struct ending){CAUSE_DISCONNECTED, DAT_CONNECTION_EVENT_DISCONNECTED, NULL,
+	                        DAT_DTO_ERR_FLUSHED, DAT_DTO_ERR_FLUSHED});
 }
 
 void conn_failed(struct conn *conn, DAT_DTO_COMPLETION_STATUS request_status,
                  DAT_DTO_COMPLETION_STATUS receive_status)
 {
-	end(conn->ep, (struct ending){CAUSE_BROKEN, DAT_CONNECTION_EVENT_BROKEN, NULL, request_status,
-	                              receive_status});
+	end(conn->ep,
+	    (struct ending){CAUSE_BROKEN, DAT_CONNECTION_EVENT_BROKEN, NULL, request_status, receive_status});
 }
 
 void conn_ended(struct conn *conn, enum cause cause, const struct private_data *reply)
@@ -323,7 +323,8 @@ DAT_RETURN dp_ep_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR address, DAT_C
 	return status;
 }
 
-DAT_RETURN dp_ep_dup_connect(DAT_EP_HANDLE handle, DAT_EP_HANDLE model_handle, DAT_TIMEOUT timeout, DAT_COUNT size, DAT_PVOID bytes, DAT_QOS qos)
+DAT_RETURN dp_ep_dup_connect(DAT_EP_HANDLE handle, DAT_EP_HANDLE model_handle, DAT_TIMEOUT timeout,
+                             DAT_COUNT size, DAT_PVOID bytes, DAT_QOS qos)
 {
 	struct ep *model = object_lock(model_handle, KIND_EP);
 	if (!model)
@@ -336,7 +337,8 @@ DAT_RETURN dp_ep_dup_connect(DAT_EP_HANDLE handle, DAT_EP_HANDLE model_handle, D
 	object_unlock(model);
 	if (!usable)
 		return object_is(handle, KIND_EP) ? refusal : BAD_HANDLE(_EP);
-	return dp_ep_connect(handle, &address.any, qualifier, timeout, size, bytes, qos, DAT_CONNECT_DEFAULT_FLAG);
+	return dp_ep_connect(handle, &address.any, qualifier, timeout, size, bytes, qos,
+	                     DAT_CONNECT_DEFAULT_FLAG);
 }
 
 void connection_accept(struct ep *ep, struct conn *conn, const struct conn_request *request,

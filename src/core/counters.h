@@ -1,4 +1,5 @@
-/* The counters extension, for IAs, endpoints and EVDs. `which` is one counter, or the number that stands for all. */
+/* The counters extension, for IAs, endpoints and EVDs. `which` is one counter, or the number that stands for
+ * all. */
 #pragma once
 
 #include "core/object.h"

@@ -9,7 +9,7 @@
 #include <string.h>
 
 enum {
-	PATH_BACKLOG = 1 << 16,      /* Datagrams for one peer. Further ones are dropped, as a fabric would. */
+	PATH_BACKLOG = 1 << 16, /* Datagrams for one peer. Further ones are dropped, as a fabric would. */
 	ORPHAN_GRACE_NS = 200000000, /* Ample for a peer that is running. */
 };
 
@@ -132,7 +132,8 @@ bool path_is_spent(const struct ep *path)
 
 bool path_translate(struct ep *path, DAT_EVENT *event)
 {
-	if (path->state != DAT_EP_STATE_ACTIVE_CONNECTION_PENDING && path->state != DAT_EP_STATE_COMPLETION_PENDING)
+	if (path->state != DAT_EP_STATE_ACTIVE_CONNECTION_PENDING &&
+	    path->state != DAT_EP_STATE_COMPLETION_PENDING)
 		return false;
 	DAT_CONNECTION_EVENT_DATA *data = &event->event_data.connect_event_data;
 	DAT_IB_EXTENSION_EVENT_DATA extension = {.status = DAT_IB_OP_ERR, .context.as_ptr = path};

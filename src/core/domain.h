@@ -19,13 +19,13 @@ struct domain {
 	/* Guarded by `lock`. */
 	struct list hot; /* Sources that polling visits. The others are watched. */
 	uint32_t hot_count;
-	bool leased;              /* The hot sources rely on the program's polling. */
-	atomic_bool renewed;      /* It has polled since the lease was last looked at. */
-	uint32_t finds;           /* Polls that found work since the lease began or ended. */
-	uint32_t probation;       /* How many of them the next lease takes. */
-	uint32_t empty_polls;     /* In a row. */
+	bool leased;               /* The hot sources rely on the program's polling. */
+	atomic_bool renewed;       /* It has polled since the lease was last looked at. */
+	uint32_t finds;            /* Polls that found work since the lease began or ended. */
+	uint32_t probation;        /* How many of them the next lease takes. */
+	uint32_t empty_polls;      /* In a row. */
 	_Atomic uint32_t *sleeper; /* To wake once the lock is free. */
-	struct list exposed;      /* Connections: see conn_expose(). */
+	struct list exposed;       /* Connections: see conn_expose(). */
 	struct timer lease_check;
 
 	/* Guarded by the IA's lock. */

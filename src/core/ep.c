@@ -108,7 +108,8 @@ static bool valid_attributes(const struct adapter *adapter, const struct recipe 
 	       a->max_message_size <= adapter->max_message && a->max_rdma_size <= adapter->max_message &&
 	       !(a->recv_completion_flags & DAT_COMPLETION_SUPPRESS_FLAG) &&
 	       !((a->recv_completion_flags | a->request_completion_flags) & ~(unsigned)COMPLETION_FLAGS) &&
-	       within(a->max_recv_dtos, adapter->max_dtos) && within(a->max_request_dtos, adapter->max_dtos) &&
+	       within(a->max_recv_dtos, adapter->max_dtos) &&
+	       within(a->max_request_dtos, adapter->max_dtos) &&
 	       within(a->max_recv_iov, adapter->max_segments) &&
 	       within(a->max_request_iov, adapter->max_segments) &&
 	       within(a->max_rdma_read_in, adapter->max_reads) &&
@@ -236,8 +237,8 @@ static DAT_RETURN follow_recipe(struct ep *ep, const struct recipe *recipe)
 }
 
 /* With an SRQ, the last two arguments come one place later. */
-static DAT_RETURN create(struct ia *ia, const DAT_EP_PARAM *handles, struct srq *srq, const DAT_EP_ATTR *attributes,
-                         DAT_EP_HANDLE *handle)
+static DAT_RETURN create(struct ia *ia, const DAT_EP_PARAM *handles, struct srq *srq,
+                         const DAT_EP_ATTR *attributes, DAT_EP_HANDLE *handle)
 {
 	struct recipe recipe = {.srq = srq};
 	DAT_RETURN status = find_parts(ia, handles, &recipe);
@@ -279,8 +280,9 @@ static DAT_EP_PARAM name_parts(DAT_PZ_HANDLE pz, DAT_EVD_HANDLE receive_evd, DAT
 	};
 }
 
-DAT_RETURN dp_ep_create(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz, DAT_EVD_HANDLE receive_evd, DAT_EVD_HANDLE request_evd,
-                        DAT_EVD_HANDLE connect_evd, const DAT_EP_ATTR *attributes, DAT_EP_HANDLE *handle)
+DAT_RETURN dp_ep_create(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz, DAT_EVD_HANDLE receive_evd,
+                        DAT_EVD_HANDLE request_evd, DAT_EVD_HANDLE connect_evd, const DAT_EP_ATTR *attributes,
+                        DAT_EP_HANDLE *handle)
 {
 	CALL(call);
 	if (!call_enter(&call, ia, KIND_IA))
@@ -334,7 +336,10 @@ DAT_RETURN dp_ep_query(DAT_EP_HANDLE handle, DAT_EP_PARAM_MASK mask, DAT_EP_PARA
 
 static void overlay(DAT_EP_PARAM *param, DAT_EP_PARAM_MASK mask, const DAT_EP_PARAM *changes)
 {
-#define FIELD(bit, member) {DAT_EP_FIELD_##bit, offsetof(DAT_EP_PARAM, member), sizeof param->member}
+#define FIELD(bit, member)                                                                                   \
+	{                                                                                                    \
+		DAT_EP_FIELD_##bit, offsetof(DAT_EP_PARAM, member), sizeof param->member                     \
+	}
 	static const struct {
 		DAT_EP_PARAM_MASK bit;
 		size_t offset, size;

@@ -8,7 +8,8 @@ static DAT_RETURN post_extended(DAT_EP_HANDLE handle, const struct post *post)
 	const struct ep *ep = object_lock(handle, KIND_EP);
 	if (!ep)
 		return BAD_HANDLE(_EP);
-	bool supported = post->op == OP_WRITE_IMMEDIATE ? ep->ia->adapter.immediate_data : ep->ia->adapter.atomics;
+	bool supported =
+		post->op == OP_WRITE_IMMEDIATE ? ep->ia->adapter.immediate_data : ep->ia->adapter.atomics;
 	object_unlock(handle);
 	return supported ? post_request(handle, post) : NOT_SUPPORTED;
 }

@@ -56,7 +56,8 @@ static void initialise(struct ia *ia)
 	list_init(&ia->active_domains);
 	loop_init(&ia->loop, &ia->lock);
 	ia->adapter = core_limits;
-	ia->adapter.address.v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+	ia->adapter.address.v4 =
+		(struct sockaddr_in){.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
 	ia->spin_ns = setting_number(SETTING_SPIN_US) * NS_PER_US;
 	ia->connect_retry_ns = setting_number(SETTING_CONNECT_RETRY_MS) * NS_PER_MS;
 	ia->disconnect_timeout_ns = setting_number(SETTING_DISCONNECT_TIMEOUT_MS) * NS_PER_MS;
@@ -147,7 +148,8 @@ static DAT_RETURN assemble(struct ia *ia, const char *name, DAT_COUNT async_leng
 	return DAT_SUCCESS;
 }
 
-DAT_RETURN dp_ia_open(DAT_NAME_PTR name, DAT_COUNT async_length, DAT_EVD_HANDLE *async_evd, DAT_IA_HANDLE *handle)
+DAT_RETURN dp_ia_open(DAT_NAME_PTR name, DAT_COUNT async_length, DAT_EVD_HANDLE *async_evd,
+                      DAT_IA_HANDLE *handle)
 {
 	if (!name)
 		return BAD_ARGUMENT(1);

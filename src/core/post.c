@@ -63,7 +63,8 @@ HOT DAT_RETURN describe(const struct ep *ep, const struct post *post, struct wor
 	work->op = (uint8_t)post->op;
 	work->flags = (uint8_t)post->flags;
 
-	/* Programs rely on both the copy and the lack of a key. But a fence may be there to wait for this data. */
+	/* Programs rely on both the copy and the lack of a key. But a fence may be there to wait for this
+	 * data. */
 	if (!op_fills_local_memory(post->op) && length <= INLINE_BYTES &&
 	    !(unlikely(post->flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) && ep->reads)) {
 		uint8_t *to = work->bytes;
@@ -71,7 +72,8 @@ HOT DAT_RETURN describe(const struct ep *ep, const struct post *post, struct wor
 			const DAT_LMR_TRIPLET *segment = &post->segments[i];
 			if (unlikely(!segment->virtual_address && segment->segment_length))
 				return BAD_ARGUMENT(3);
-			copy_bytes(to, (const void *)(uintptr_t)segment->virtual_address, segment->segment_length);
+			copy_bytes(to, (const void *)(uintptr_t)segment->virtual_address,
+			           segment->segment_length);
 		}
 		work->storage = STORED_INLINE;
 	}
@@ -100,9 +102,12 @@ __attribute__((noinline)) static struct work *make_room(struct ep *ep)
 HOT void count_post(struct ep *ep, enum op op, uint32_t length)
 {
 	static const DAT_EP_COUNTERS counters[] = {
-		[OP_SEND] = DCNT_EP_POST_SEND,           [OP_WRITE] = DCNT_EP_POST_WRITE,
-		[OP_WRITE_IMMEDIATE] = DCNT_EP_POST_WRITE_IMM, [OP_READ] = DCNT_EP_POST_READ,
-		[OP_FETCH_ADD] = DCNT_EP_POST_FETCH_ADD, [OP_COMPARE_SWAP] = DCNT_EP_POST_CMP_SWAP,
+		[OP_SEND] = DCNT_EP_POST_SEND,
+		[OP_WRITE] = DCNT_EP_POST_WRITE,
+		[OP_WRITE_IMMEDIATE] = DCNT_EP_POST_WRITE_IMM,
+		[OP_READ] = DCNT_EP_POST_READ,
+		[OP_FETCH_ADD] = DCNT_EP_POST_FETCH_ADD,
+		[OP_COMPARE_SWAP] = DCNT_EP_POST_CMP_SWAP,
 		[OP_RECEIVE] = DCNT_EP_POST_RECV,
 	};
 	ep->counters[counters[op]]++;

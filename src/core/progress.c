@@ -9,11 +9,11 @@
 #include <sys/param.h>
 
 enum {
-	LEASE_CHECK_NS = 600000,  /* A lease lapses between one and two of these after the last poll. */
-	WORTHWHILE_FINDS = 32,    /* A lease with fewer has not paid for the delay of its lapse. */
-	LONGEST_PROBATION = 512,  /* As many wake-ups take a few times as long as one lapse. */
-	COOL_AFTER = 1 << 18,     /* Cost of empty polls, about a millisecond. */
-	SERVE_NS = 200000,        /* For one source, before others get their turn. */
+	LEASE_CHECK_NS = 600000, /* A lease lapses between one and two of these after the last poll. */
+	WORTHWHILE_FINDS = 32,   /* A lease with fewer has not paid for the delay of its lapse. */
+	LONGEST_PROBATION = 512, /* As many wake-ups take a few times as long as one lapse. */
+	COOL_AFTER = 1 << 18,    /* Cost of empty polls, about a millisecond. */
+	SERVE_NS = 200000,       /* For one source, before others get their turn. */
 };
 
 static struct loop *loop_of(const struct source *source)

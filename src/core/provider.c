@@ -26,8 +26,8 @@ __attribute__((constructor)) static void watch_forks(void)
 	pthread_atfork(lock, unlock, unlock);
 }
 
-void provider_register(const DAT_PROVIDER_INFO *info, const struct transport_ops *const transports[MAX_TRANSPORTS],
-                       const char *parameters)
+void provider_register(const DAT_PROVIDER_INFO *info,
+                       const struct transport_ops *const transports[MAX_TRANSPORTS], const char *parameters)
 {
 	size_t parameters_size = strlen(parameters) + 1;
 	struct registration *registration = malloc(sizeof *registration + parameters_size);

@@ -9,8 +9,12 @@
  * Makes the adapter known to libdat2, for dat_provider_init(). Connections try the transports in order.
  * Unused entries are NULL, and each transport's open() gets `parameters`.
  */
-void provider_register(const DAT_PROVIDER_INFO *info, const struct transport_ops *const transports[MAX_TRANSPORTS],
-                       const char *parameters);
+void provider_register(const DAT_PROVIDER_INFO *info,
+                       const struct transport_ops *const transports[MAX_TRANSPORTS], const char *parameters);
 
 /* For dat_provider_fini(). */
 void provider_unregister(const DAT_PROVIDER_INFO *info);
+
+/* Each provider defines these two, and exports nothing else. */
+void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *parameters);
+void dat_provider_fini(const DAT_PROVIDER_INFO *info);

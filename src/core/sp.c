@@ -48,8 +48,8 @@ static int listen_on_any(struct ia *ia, struct sp *sp)
 }
 
 /* `qualifier` is NULL for any. */
-static DAT_RETURN create(struct ia *ia, enum kind kind, const DAT_CONN_QUAL *qualifier, DAT_EVD_HANDLE evd_handle,
-                         struct sp **made)
+static DAT_RETURN create(struct ia *ia, enum kind kind, const DAT_CONN_QUAL *qualifier,
+                         DAT_EVD_HANDLE evd_handle, struct sp **made)
 {
 	struct evd_ref evd = evd_find(object_of(ia, evd_handle, KIND_EVD), DAT_EVD_CR_FLAG);
 	if (!evd.evd)
@@ -68,7 +68,9 @@ static DAT_RETURN create(struct ia *ia, enum kind kind, const DAT_CONN_QUAL *qua
 	evd_hold(evd);
 	object_publish(&sp->object, kind, ia);
 	ia_count(ia, DCNT_IA_CM_LISTEN);
-	ia_count(ia, kind == KIND_RSP ? DCNT_IA_RSP_CREATE : qualifier ? DCNT_IA_PSP_CREATE : DCNT_IA_PSP_CREATE_ANY);
+	ia_count(ia, kind == KIND_RSP ? DCNT_IA_RSP_CREATE
+	             : qualifier      ? DCNT_IA_PSP_CREATE
+	                              : DCNT_IA_PSP_CREATE_ANY);
 	*made = sp;
 	return DAT_SUCCESS;
 }
@@ -100,14 +102,14 @@ DAT_RETURN dp_psp_create(DAT_IA_HANDLE ia, DAT_CONN_QUAL qualifier, DAT_EVD_HAND
 	return create_public(ia, false, &qualifier, evd, flags, handle);
 }
 
-DAT_RETURN dp_psp_create_any(DAT_IA_HANDLE ia, DAT_CONN_QUAL *qualifier, DAT_EVD_HANDLE evd, DAT_PSP_FLAGS flags,
-                             DAT_PSP_HANDLE *handle)
+DAT_RETURN dp_psp_create_any(DAT_IA_HANDLE ia, DAT_CONN_QUAL *qualifier, DAT_EVD_HANDLE evd,
+                             DAT_PSP_FLAGS flags, DAT_PSP_HANDLE *handle)
 {
 	return create_public(ia, true, qualifier, evd, flags, handle);
 }
 
-DAT_RETURN dp_rsp_create(DAT_IA_HANDLE ia, DAT_CONN_QUAL qualifier, DAT_EP_HANDLE ep_handle, DAT_EVD_HANDLE evd,
-                         DAT_RSP_HANDLE *handle)
+DAT_RETURN dp_rsp_create(DAT_IA_HANDLE ia, DAT_CONN_QUAL qualifier, DAT_EP_HANDLE ep_handle,
+                         DAT_EVD_HANDLE evd, DAT_RSP_HANDLE *handle)
 {
 	CALL(call);
 	if (!call_enter(&call, ia, KIND_IA))

@@ -17,8 +17,9 @@ DAT_RETURN dp_srq_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE pz_handle, DAT_S
 	struct pz *pz = object_of(ia, pz_handle, KIND_PZ);
 	if (!pz)
 		return BAD_HANDLE(_PZ);
-	if (!attributes || attributes->max_recv_dtos <= 0 || attributes->max_recv_dtos > ia->adapter.max_dtos ||
-	    attributes->max_recv_iov < 0 || attributes->max_recv_iov > ia->adapter.max_segments)
+	if (!attributes || attributes->max_recv_dtos <= 0 ||
+	    attributes->max_recv_dtos > ia->adapter.max_dtos || attributes->max_recv_iov < 0 ||
+	    attributes->max_recv_iov > ia->adapter.max_segments)
 		return BAD_ARGUMENT(3);
 	if (!handle)
 		return BAD_ARGUMENT(4);

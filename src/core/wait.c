@@ -54,4 +54,3 @@ int wait_sleep(struct wait *wait, _Atomic uint32_t *word, uint32_t expected)
 	wait->habits.slow = error == ETIMEDOUT || now_ns() - wait->active_ns > 4 * wait->spin_ns;
 	return error;
 }
-

@@ -1,0 +1,19 @@
+# A loadable provider, from one source file and its transports.
+function(add_provider target name source)
+	add_library(${target}_objects OBJECT ${source})
+	target_link_libraries(${target}_objects PUBLIC ${ARGN})
+	add_library(${target} SHARED)
+	target_link_libraries(${target} PRIVATE ${target}_objects)
+	# nodelete: a thread may still be returning from a wait that the last close ended, and freed
+	# handles must stay readable to be refused.
+	target_link_options(${target} PRIVATE
+		LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/provider.map LINKER:-z,nodelete)
+	set_target_properties(${target} PROPERTIES
+		OUTPUT_NAME ${name}
+		SOVERSION 2
+		LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/provider.map
+		BUILD_WITH_INSTALL_RPATH ON
+		INSTALL_RPATH $ORIGIN)
+endfunction()
+
+add_provider(dapple_provider dapple dapple.c shm)

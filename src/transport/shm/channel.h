@@ -1,0 +1,91 @@
+/*
+ * A channel is one connection: two rings of requests, one each way. The requester provides the room for
+ * both data and answer, so a responder never waits for anything but a receive, and the two directions
+ * never wait for each other.
+ */
+#pragma once
+
+#include "core/transfer.h"
+#include "transport/shm/link.h"
+
+/* The requester's own record of a fragment, since the peer could change the one in the ring. */
+struct sent {
+	uint32_t offset, length;
+	uint32_t lane_end;
+	uint8_t slots;
+	uint8_t flags; /* enum fragment_flag */
+	bool last, brings_data;
+};
+
+struct requester {
+	uint32_t tail, reaped; /* Positions in the own ring. */
+	uint32_t offset;       /* Into the next request. */
+	uint32_t overrun;      /* Slots to go until none that held data comes round again. */
+	int lane;              /* Borrowed while it holds fragments; else -1. */
+	uint32_t lane_head, lane_tail;
+	uint32_t answers_due; /* Fragments whose answer has to be copied out. */
+	uint32_t directs;
+	bool discarding;   /* What is in the ring, as a direct copy was refused. */
+	bool restarting;   /* The next fragment is the first after that. */
+	bool avoid_direct; /* For the rest of this request. */
+	struct sent log[RING_SLOTS];
+};
+
+struct responder {
+	uint32_t head, published; /* Positions in the peer's ring. */
+	uint32_t offset;          /* Into the present request. */
+	struct header previous;   /* If `offset` is not 0. */
+	bool skipping;            /* Until FRAGMENT_RESTART. */
+	struct direct *helped;    /* Whose second half the peer is copying. */
+	int first_half_error;
+};
+
+enum stage { STAGE_REQUESTED, STAGE_ACCEPTED, STAGE_OPEN, STAGE_RELEASED };
+
+/*
+ * Owned by its transport and freed only by channel_free(), once both sides have closed it or its link is
+ * lost. Until then a stopped peer could still write to its slots and its lane. Guarded like its conn.
+ */
+struct channel {
+	struct conn conn;
+	struct half *own, *peer;
+	struct responder responder;
+	struct requester requester;
+	bool bell_on;
+	struct timer second_look;
+
+	enum stage stage;
+	struct port port;
+
+	/* Guarded by the IA's lock. */
+	bool answered; /* The dialer has had an ACCEPT. */
+	bool peer_closed;
+	uint64_t last_link; /* The serial of the last link that the dialer asked. */
+	bool guessed; /* That link was there already, and may lead to another of the process's adapters. */
+	struct timer redial;
+	struct list node;
+};
+
+static inline struct channel *channel_of(struct conn *conn)
+{
+	return container_of(conn, struct channel, conn);
+}
+
+extern const struct source_ops channel_source;
+
+void channel_look_again(struct timer *timer);
+
+/* After storing something that the peer should see. */
+void channel_ring(struct channel *channel);
+
+/* Ends the connection, telling the peer what to report for its request. 0 stands for a flush. */
+void channel_fail(struct channel *channel, DAT_DTO_COMPLETION_STATUS own_request,
+                  DAT_DTO_COMPLETION_STATUS own_receive, DAT_DTO_COMPLETION_STATUS peer_request);
+
+/* For nonsense in shared memory. */
+void channel_violated(struct channel *channel);
+
+/* requester.c and responder.c. Each returns whether it did anything, and can end the connection. */
+bool requester_issue(struct channel *channel);
+bool requester_reap(struct channel *channel);
+bool responder_serve(struct channel *channel);

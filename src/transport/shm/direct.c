@@ -1,0 +1,158 @@
+#include "transport/shm/direct.h"
+
+#include "base/fd.h"
+#include "base/log.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+	COPY_NS = 1000000,           /* A running peer has finished its half long before. */
+	LONGEST_COPY_NS = 2000000000 /* For one that can be neither waited out nor seen to be stopped. */
+};
+
+/* Returns an errno. `remote` must lie in shared memory, where the peer can take it back. */
+static int copy(struct channel *channel, bool to_peer, const struct iovec *local, int count,
+                const struct iovec *remote)
+{
+	struct link *link = channel->port.link;
+	if (!link->may_copy)
+		return EPERM;
+	size_t length = 0;
+	for (int i = 0; i < count; i++)
+		length += local[i].iov_len;
+
+	struct half *own = channel->own;
+	own->copier = gettid();
+	own->copies++;
+	/* Not through libc, where a sanitizer would read the iovec first. */
+	long copied = syscall(to_peer ? SYS_process_vm_writev : SYS_process_vm_readv, link->peer, local,
+	                      count, remote, 1, 0);
+	int error = copied < 0 ? errno : (size_t)copied == length ? 0 : EFAULT;
+	own->copies++;
+	if (channel->peer->revoking)
+		syscall(SYS_futex, &own->copies, FUTEX_WAKE, 1);
+
+	if (error && error != EFAULT && error != ENOMEM) {
+		log_debug("no direct copies with process %d: %s", link->peer, strerror(error));
+		link->may_copy = false;
+	}
+	return error;
+}
+
+void direct_update_exposure(struct channel *channel)
+{
+	conn_expose(&channel->conn, channel->requester.directs || channel->responder.helped);
+}
+
+static void set_helped(struct channel *channel, struct direct *direct)
+{
+	channel->responder.helped = direct;
+	direct_update_exposure(channel);
+}
+
+enum direct_step direct_respond(struct channel *channel, struct direct *direct, bool is_read,
+                                struct iovec halves[2][MAX_SEGMENTS], const int counts[2])
+{
+	struct responder *responder = &channel->responder;
+	if (!responder->helped) {
+		bool offering = counts[1] == 1 && channel->port.link->may_copy;
+		if (offering) {
+			direct->offer = halves[1][0];
+			direct->help = HELP_OFFERED;
+			channel_ring(channel);
+		}
+		responder->first_half_error =
+			copy(channel, is_read, halves[0], counts[0], &direct->halves[0]);
+		uint32_t offered = HELP_OFFERED;
+		if (offering && !atomic_compare_exchange_strong(&direct->help, &offered, HELP_UNASKED))
+			set_helped(channel, direct);
+	}
+	uint32_t help = responder->helped ? direct->help : HELP_UNASKED;
+	if (help == HELP_TAKEN)
+		return DIRECT_PENDING;
+	set_helped(channel, NULL);
+
+	int error = responder->first_half_error;
+	if (!error && help != HELP_DONE)
+		error = copy(channel, is_read, halves[1], counts[1], &direct->halves[1]);
+	if (!error)
+		return DIRECT_COPIED;
+	direct->verdict = channel->port.link->may_copy ? VERDICT_RESEND : VERDICT_RESEND_ALWAYS;
+	return DIRECT_REFUSED;
+}
+
+bool direct_help(struct channel *channel, struct direct *direct, const struct sent *sent)
+{
+	uint32_t offered = HELP_OFFERED;
+	if (atomic_load_explicit(&direct->help, memory_order_relaxed) != offered ||
+	    !channel->port.link->may_copy ||
+	    !atomic_compare_exchange_strong(&direct->help, &offered, HELP_TAKEN))
+		return false;
+	const struct work *work = conn_request(&channel->conn, 0);
+	uint32_t first = first_half(sent->length);
+	struct iovec local[MAX_SEGMENTS];
+	int count = conn_map(&channel->conn, work, sent->offset + first, sent->length - first, local);
+	bool copied = count > 0 && copy(channel, work->op != OP_READ, local, count, &direct->offer) == 0;
+	direct->help = copied ? HELP_DONE : HELP_FAILED;
+	channel_ring(channel);
+	return true;
+}
+
+/* A thread stops only outside system calls. Whatever it calls afterwards finds the iovec emptied. */
+static bool may_be_copying(pid_t process, pid_t thread)
+{
+	if (syscall(SYS_tgkill, process, thread, 0) != 0 && errno != EPERM)
+		return false;
+	char text[128];
+	(void)snprintf(text, sizeof text, "/proc/%d/task/%d/stat", process, thread);
+	int file = (int)syscall(SYS_openat, AT_FDCWD, text, O_RDONLY | O_CLOEXEC);
+	long size = file < 0 ? -1 : syscall(SYS_read, file, text, sizeof text - 1);
+	fd_close(file);
+	text[size > 0 ? size : 0] = '\0';
+	const char *name_end = strrchr(text, ')');
+	return !name_end || !name_end[1] || !name_end[2] || !strchr("TtZX", name_end[2]);
+}
+
+static void await_copy(struct channel *channel)
+{
+	struct half *peer = channel->peer;
+	channel->own->revoking = 1;
+	uint32_t copies = peer->copies;
+	uint64_t deadline = now_ns() + LONGEST_COPY_NS;
+	while (copies % 2 && peer->copies == copies && now_ns() < deadline) {
+		syscall(SYS_futex, &peer->copies, FUTEX_WAIT, copies, &(struct timespec){.tv_nsec = COPY_NS});
+		if (peer->copies == copies && !may_be_copying(channel->port.link->peer, peer->copier))
+			break;
+	}
+	channel->own->revoking = 0;
+}
+
+static bool take_back(struct iovec *piece, uintptr_t start, size_t length)
+{
+	uintptr_t base = (uintptr_t)piece->iov_base;
+	bool overlaps = base >= start ? base - start < length : start - base < piece->iov_len;
+	if (overlaps)
+		atomic_store((_Atomic size_t *)&piece->iov_len, 0);
+	return overlaps;
+}
+
+void direct_revoke(struct conn *conn, uintptr_t start, size_t length)
+{
+	struct channel *channel = channel_of(conn);
+	const struct requester *requester = &channel->requester;
+	bool any = channel->responder.helped && take_back(&channel->responder.helped->offer, start, length);
+	for (uint32_t position = requester->reaped; requester->directs && position != requester->tail;) {
+		const struct sent *sent = &requester->log[position % RING_SLOTS];
+		for (int half = 0; half < 2 && sent->flags & FRAGMENT_DIRECT; half++)
+			any |= take_back(&direct_of(&channel->own->ring[position % RING_SLOTS])->halves[half],
+			                 start, length);
+		position += sent->slots;
+	}
+	if (any)
+		await_copy(channel);
+}

@@ -1,0 +1,138 @@
+/*
+ * All that two processes share: messages on a Unix socket, and one sealed memfd. docs/shared-memory.md
+ * explains the protocol. Integers are in host order, and whatever is not named here is zero.
+ */
+#pragma once
+
+#include "core/transport.h"
+
+#include <stdalign.h>
+#include <sys/uio.h>
+
+enum {
+	SHM_VERSION = 1,
+	CHANNELS = 4096, /* In one link. */
+	SLOT_BYTES = 64,
+	RING_SLOTS = 128,
+	LANES = 32, /* For each side of a link. */
+	LANE_BYTES = 512 * 1024,
+	MAX_IN_RING = 1024 - 32, /* Of one fragment's data. */
+	MAX_IN_LANE = 16 * 1024,
+	MAX_DIRECT = 1024 * 1024,
+};
+
+/* Close to the wrap, so that every busy connection passes it, and not one in a million. */
+#define FIRST_POSITION (UINT32_MAX - 8 * RING_SLOTS + 1)
+
+enum side { DIALER, ACCEPTOR };
+
+enum message_type {
+	MESSAGE_HELLO,    /* First from the dialer, with the memfd. */
+	MESSAGE_REQUEST,  /* From the dialer. The rest are sent in this order, if several are due. */
+	MESSAGE_ACCEPT,   /* From the acceptor. */
+	MESSAGE_READY,    /* From the dialer. */
+	MESSAGE_BELL,     /* Look at the channel. */
+	MESSAGE_CLOSE,    /* Once from each side, and its last for the channel. `ending` says why. */
+	MESSAGE_NOT_HERE, /* The acceptor's only answer if the qualifier is not its adapter's. */
+	MESSAGE_TYPES
+};
+
+/* One packet, which ends with the private data. */
+struct message {
+	uint16_t version;
+	uint8_t type;
+	uint8_t datagrams;
+	uint32_t channel;
+	uint64_t qualifier;
+	uint8_t private_data[MAX_PRIVATE_DATA];
+};
+
+enum fragment_flag {
+	FRAGMENT_IN_LANE = 1, /* With neither of these two, the data follows in the ring. */
+	FRAGMENT_DIRECT = 2,
+	FRAGMENT_SOLICITED = 4,
+	FRAGMENT_RESTART = 8, /* The first after a refused direct copy. Those between are skipped. */
+};
+
+/* A piece of a request. Its answer, if it brings data back, replaces its data. */
+struct header {
+	uint8_t op;
+	uint8_t flags;
+	uint16_t reserved;
+	uint32_t length;
+	uint32_t remaining; /* Of the request, with this piece. */
+	uint32_t key;
+	uint32_t immediate;
+};
+
+enum help { HELP_UNASKED, HELP_OFFERED, HELP_TAKEN, HELP_DONE, HELP_FAILED };
+enum verdict { VERDICT_COPIED, VERDICT_RESEND, VERDICT_RESEND_ALWAYS };
+
+/* The kernel reads these iovecs from here, so their owner can take one back by zeroing its length. */
+struct direct {
+	struct iovec halves[2]; /* The requester's memory. */
+	struct iovec offer;     /* The responder's memory for the second half. */
+	_Atomic uint32_t help;
+	uint32_t verdict;
+};
+
+struct slot {
+	_Atomic uint32_t mark; /* The position + 1, stored last. */
+	struct header header;
+	uint64_t address;
+	union {
+		uint8_t data[32];     /* Runs on through the following slots, but never wraps. */
+		uint32_t lane_offset; /* Into the requester's lanes. */
+		struct {
+			uint64_t operand, compare;
+		} atomic;
+	};
+};
+
+enum bell { BELL_OFF, BELL_ARMED, BELL_RUNG };
+enum ending {
+	ENDING_UNSEEN,
+	ENDING_OPEN,
+	ENDING_DISCONNECTED,
+	ENDING_BROKEN,
+	ENDING_REJECTED,
+	ENDING_REFUSED
+};
+
+/* One side's part of a channel. Groups lie two cache lines apart, as those are fetched in pairs. */
+struct half {
+	alignas(128) _Atomic uint32_t done; /* Position in the other ring up to which all is carried out. */
+
+	alignas(128) _Atomic uint32_t bell; /* The other side changes ARMED to RUNG. */
+	_Atomic uint32_t ending;
+	_Atomic uint32_t fault; /* With ENDING_BROKEN: the DAT status for the request at `done`, or 0. */
+
+	alignas(128) _Atomic uint32_t copies; /* Odd during a direct copy. */
+	_Atomic int32_t copier;               /* The thread that makes it. */
+	_Atomic uint32_t revoking;            /* Wants a futex wake-up when the other's copy ends. */
+
+	alignas(128) struct slot ring[RING_SLOTS];
+};
+
+struct shared {
+	uint8_t lanes[2][LANES * LANE_BYTES];
+	struct half halves[CHANNELS][2];
+};
+
+_Static_assert(sizeof(struct slot) == SLOT_BYTES, "a small message is one cache line");
+
+static inline uint32_t slots_for(uint32_t data_bytes)
+{
+	return ((uint32_t)offsetof(struct slot, data) + data_bytes + SLOT_BYTES - 1) / SLOT_BYTES;
+}
+
+/* Not `slot->data`, which the compiler takes to end with the slot. */
+static inline void *slot_data(struct slot *slot)
+{
+	return (char *)slot + offsetof(struct slot, data);
+}
+
+static inline uint32_t first_half(uint32_t direct_length)
+{
+	return direct_length / 2 / SLOT_BYTES * SLOT_BYTES;
+}

@@ -1,0 +1,410 @@
+#include "transport/shm/link.h"
+
+#include "base/fd.h"
+#include "base/log.h"
+#include "base/settings.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+	LINGER_NS = 100000000, /* So that connecting in a loop does not make a link each time. */
+	MESSAGES_PER_TURN = 64,
+	HEADER_BYTES = offsetof(struct message, private_data),
+};
+
+static struct loop *loop_of(const struct link *link)
+{
+	return link->links->transport->loop;
+}
+
+pid_t socket_peer(int socket)
+{
+	struct ucred peer;
+	socklen_t size = sizeof peer;
+	bool known = getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0;
+	return known && peer.uid == geteuid() ? peer.pid : -1;
+}
+
+/* Returns false if the socket is full. Any other failure ends the link, by way of the service thread. */
+static bool transmit(const struct link *link, const struct port *port, enum message_type type)
+{
+	struct message bare;
+	const struct message *message = &port->content;
+	size_t size = HEADER_BYTES + port->content_size;
+	if (message->type != type) {
+		memset(&bare, 0, HEADER_BYTES);
+		bare.version = SHM_VERSION;
+		bare.type = (uint8_t)type;
+		bare.channel = port->number;
+		message = &bare;
+		size = HEADER_BYTES;
+	}
+	if (syscall(SYS_sendto, link->socket.fd, message, size, MSG_DONTWAIT | MSG_NOSIGNAL, NULL, 0) >= 0)
+		return true;
+	if (errno == EAGAIN)
+		return false;
+	shutdown(link->socket.fd, SHUT_RDWR);
+	return true;
+}
+
+void link_send(struct port *port, enum message_type type)
+{
+	struct link *link = port->link;
+	pthread_mutex_lock(&link->mutex);
+	bool first = list_empty(&link->outbox);
+	if (!first || !transmit(link, port, type)) {
+		if (!port->unsent)
+			list_append(&link->outbox, &port->node);
+		port->unsent |= 1U << type;
+		if (first)
+			watch_change(loop_of(link), &link->socket, EPOLLIN | EPOLLOUT);
+	}
+	pthread_mutex_unlock(&link->mutex);
+}
+
+bool link_has_unsent(struct port *port)
+{
+	pthread_mutex_lock(&port->link->mutex);
+	bool unsent = port->unsent;
+	pthread_mutex_unlock(&port->link->mutex);
+	return unsent;
+}
+
+static void flush_outbox(struct link *link)
+{
+	pthread_mutex_lock(&link->mutex);
+	while (!list_empty(&link->outbox)) {
+		struct port *port = container_of(link->outbox.next, struct port, node);
+		if (!transmit(link, port, (enum message_type)__builtin_ctz(port->unsent)))
+			break;
+		port->unsent &= port->unsent - 1;
+		if (port->unsent)
+			continue;
+		list_remove(&port->node);
+		pthread_mutex_unlock(&link->mutex);
+		link->links->events->flushed(port);
+		pthread_mutex_lock(&link->mutex);
+	}
+	if (list_empty(&link->outbox))
+		watch_change(loop_of(link), &link->socket, EPOLLIN);
+	pthread_mutex_unlock(&link->mutex);
+}
+
+static int map_shared(struct link *link, int memory)
+{
+	link->ports = calloc(CHANNELS, sizeof(struct port *));
+	if (!link->ports)
+		return ENOMEM;
+	void *shared = mmap(NULL, sizeof(struct shared), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+	if (shared == MAP_FAILED)
+		return errno;
+	/* A forked child would keep it alive, and a core dump would fill in every hole. */
+	madvise(shared, sizeof(struct shared), MADV_DONTFORK);
+	madvise(shared, sizeof(struct shared), MADV_DONTDUMP);
+	link->shared = shared;
+	return 0;
+}
+
+/* Memory that its maker could shrink would let it fault this process. */
+static bool safe_to_map(int memory)
+{
+	struct stat status;
+	int seals = fcntl(memory, F_GET_SEALS);
+	return seals >= 0 && seals & F_SEAL_SHRINK && fstat(memory, &status) == 0 &&
+	       status.st_size == sizeof(struct shared);
+}
+
+union descriptor_message {
+	struct cmsghdr header;
+	char bytes[CMSG_SPACE(sizeof(int))];
+};
+
+/* Returns the first descriptor that came, or -1, and closes the others. */
+static int take_descriptor(struct msghdr *packet)
+{
+	const struct cmsghdr *control = CMSG_FIRSTHDR(packet);
+	if (!control || control->cmsg_level != SOL_SOCKET || control->cmsg_type != SCM_RIGHTS)
+		return -1;
+	int first = -1;
+	for (size_t at = 0; CMSG_LEN(at + sizeof(int)) <= control->cmsg_len; at += sizeof(int)) {
+		int descriptor;
+		memcpy(&descriptor, CMSG_DATA(control) + at, sizeof descriptor);
+		if (first < 0)
+			first = descriptor;
+		else
+			close(descriptor);
+	}
+	return first;
+}
+
+static void peer_exited(struct watch *watch, uint32_t events);
+
+/* The socket says the same, unless a child that was not made by fork() holds it open. So this may fail. */
+static void watch_peer(struct link *link)
+{
+	link->peer_exit = (struct watch){fd_own((int)syscall(SYS_pidfd_open, link->peer, 0)), peer_exited, 0};
+	if (link->peer_exit.fd >= 0 && watch_add(loop_of(link), &link->peer_exit, EPOLLIN) != 0)
+		watch_close(loop_of(link), &link->peer_exit);
+}
+
+static bool take_hello(struct link *link, struct msghdr *packet, const struct message *message, size_t size)
+{
+	int memory = take_descriptor(packet);
+	bool valid = size == HEADER_BYTES && message->type == MESSAGE_HELLO;
+	int error = EPROTO;
+	if (valid && memory < 0 && packet->msg_flags & MSG_CTRUNC)
+		error = EMFILE;
+	else if (valid && message->version == SHM_VERSION && memory >= 0 && safe_to_map(memory))
+		error = map_shared(link, memory);
+	if (memory >= 0)
+		close(memory);
+	if (valid && message->version != SHM_VERSION)
+		log_error("process %d speaks shared-memory format %u and this one %u: run the same Dapple in "
+		          "both",
+		          link->peer, message->version, SHM_VERSION);
+	else if (error && error != EPROTO)
+		log_error("cannot share memory with process %d: %s", link->peer, strerror(error));
+	if (!error)
+		watch_peer(link);
+	return !error;
+}
+
+enum reading { READ_ONE, READ_NOTHING, READ_END };
+
+static enum reading read_message(struct link *link)
+{
+	struct message message;
+	union descriptor_message control;
+	struct msghdr packet = {.msg_iov = &(struct iovec){&message, sizeof message}, .msg_iovlen = 1};
+	if (!link->shared) {
+		packet.msg_control = &control;
+		packet.msg_controllen = sizeof control;
+	}
+	ssize_t size = recvmsg(link->socket.fd, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+	if (size < 0 && errno == ECONNRESET) /* Comes once, ahead of what the peer sent last. */
+		size = recvmsg(link->socket.fd, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+	if (size < 0)
+		return errno == EAGAIN ? READ_NOTHING : READ_END;
+	if (!link->shared)
+		return take_hello(link, &packet, &message, (size_t)size) ? READ_ONE : READ_END;
+	bool valid = size >= HEADER_BYTES && !(packet.msg_flags & MSG_TRUNC) &&
+	             message.version == SHM_VERSION && message.channel < CHANNELS &&
+	             link->links->events->received(link, link->ports[message.channel], &message,
+	                                           (size_t)size - HEADER_BYTES);
+	return valid ? READ_ONE : READ_END;
+}
+
+static void read_messages(struct link *link)
+{
+	enum reading reading = READ_ONE;
+	for (int i = 0; i < MESSAGES_PER_TURN && reading == READ_ONE; i++)
+		reading = read_message(link);
+	if (reading == READ_END)
+		link_close(link);
+}
+
+static void socket_ready(struct watch *watch, uint32_t events)
+{
+	struct link *link = container_of(watch, struct link, socket);
+	if (events & EPOLLOUT)
+		flush_outbox(link);
+	read_messages(link);
+}
+
+static void peer_exited(struct watch *watch, uint32_t events)
+{
+	(void)events;
+	struct link *link = container_of(watch, struct link, peer_exit);
+	watch_close(loop_of(link), watch);
+	shutdown(link->socket.fd, SHUT_RDWR); /* What it sent is still read, and then the end. */
+}
+
+static void close_idle(struct timer *timer)
+{
+	link_close(container_of(timer, struct link, idle));
+}
+
+static void start_idling(struct link *link)
+{
+	uint64_t patience = link->side == DIALER ? LINGER_NS : link->links->transport->peer_timeout_ns;
+	timer_start(loop_of(link), &link->idle, now_ns() + patience);
+}
+
+static int create(struct links *links, int socket, pid_t peer, enum side side, struct link **made)
+{
+	struct link *link = malloc(sizeof *link);
+	if (!link) {
+		fd_close(socket);
+		return ENOMEM;
+	}
+	/* Two widths of process would not agree on a struct iovec. */
+	bool direct = peer > 0 && sizeof(void *) == sizeof(uint64_t) && setting_number(SETTING_SHM_DIRECT);
+	*link = (struct link){
+		.links = links,
+		.serial = ++links->made,
+		.side = side,
+		.peer = peer,
+		.free_lanes = UINT32_MAX >> (32 - LANES),
+		.may_send_direct = direct,
+		.may_copy = direct,
+		.mutex = PTHREAD_MUTEX_INITIALIZER,
+		.socket = {.fd = socket, .ready = socket_ready},
+		.peer_exit.fd = -1,
+		.idle.due = close_idle,
+	};
+	list_init(&link->outbox);
+	list_append(&links->all, &link->node);
+	int error = watch_add(loop_of(link), &link->socket, EPOLLIN);
+	if (error) {
+		link_close(link);
+		return error;
+	}
+	start_idling(link);
+	*made = link;
+	return 0;
+}
+
+void link_accept(struct links *links, int socket, pid_t peer)
+{
+	struct link *link = NULL;
+	int error = create(links, socket, peer, ACCEPTOR, &link);
+	if (error)
+		log_error("cannot accept from process %d: %s", peer, strerror(error));
+	else
+		read_messages(link);
+}
+
+static int send_hello(const struct link *link, int memory)
+{
+	struct message hello = {.version = SHM_VERSION, .type = MESSAGE_HELLO};
+	union descriptor_message control = {
+		.header = {.cmsg_len = CMSG_LEN(sizeof memory),
+	                   .cmsg_level = SOL_SOCKET,
+	                   .cmsg_type = SCM_RIGHTS},
+	};
+	memcpy(CMSG_DATA(&control.header), &memory, sizeof memory);
+	struct msghdr packet = {
+		.msg_iov = &(struct iovec){&hello, HEADER_BYTES},
+		.msg_iovlen = 1,
+		.msg_control = &control,
+		.msg_controllen = CMSG_LEN(sizeof memory),
+	};
+	if (sendmsg(link->socket.fd, &packet, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0)
+		return 0;
+	return errno == EPIPE || errno == ECONNRESET ? ECONNREFUSED : errno;
+}
+
+static int share_memory(struct link *link)
+{
+	/* Going past this limit would raise SIGXFSZ. */
+	struct rlimit file_size;
+	if (getrlimit(RLIMIT_FSIZE, &file_size) == 0 && file_size.rlim_cur < sizeof(struct shared)) {
+		log_error("shared memory needs a file size limit (ulimit -f) of at least %zu KiB",
+		          sizeof(struct shared) / 1024);
+		return EFBIG;
+	}
+	int memory = fd_own(memfd_create("dapple", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+	if (memory < 0)
+		return errno;
+	bool sealed = ftruncate(memory, sizeof(struct shared)) == 0 &&
+	              fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0;
+	int error = sealed ? map_shared(link, memory) : errno;
+	if (!error)
+		error = send_hello(link, memory);
+	fd_close(memory);
+	return error;
+}
+
+int link_dial(struct links *links, int socket, pid_t peer, struct link **link)
+{
+	int error = create(links, socket, peer, DIALER, link);
+	if (error)
+		return error;
+	error = share_memory(*link);
+	if (error)
+		link_close(*link);
+	else
+		watch_peer(*link);
+	return error;
+}
+
+void link_close(struct link *link)
+{
+	for (uint32_t number = 0; link->port_count; number++)
+		if (link->ports[number])
+			link->links->events->lost(link->ports[number]);
+	timer_stop(loop_of(link), &link->idle);
+	watch_close(loop_of(link), &link->socket);
+	watch_close(loop_of(link), &link->peer_exit);
+	if (link->shared)
+		munmap(link->shared, sizeof *link->shared);
+	list_remove(&link->node);
+	free(link->ports);
+	free(link);
+}
+
+uint32_t link_prepare_channel(struct link *link)
+{
+	while (link->ports[link->first_free])
+		link->first_free++;
+	uint32_t number = link->first_free;
+	struct half *halves = link->shared->halves[number];
+	if (number < link->ever_used)
+		memset(halves, 0, 2 * sizeof *halves);
+	else
+		link->ever_used = number + 1;
+	atomic_init(&halves[DIALER].done, FIRST_POSITION);
+	atomic_init(&halves[ACCEPTOR].done, FIRST_POSITION);
+	return number;
+}
+
+void link_add_port(struct link *link, struct port *port, uint32_t number)
+{
+	port->link = link;
+	port->number = number;
+	port->content.version = SHM_VERSION;
+	port->content.channel = number;
+	port->unsent = 0;
+	list_init(&port->node);
+	link->ports[number] = port;
+	if (link->port_count++ == 0)
+		timer_stop(loop_of(link), &link->idle);
+}
+
+void link_remove_port(struct port *port)
+{
+	struct link *link = port->link;
+	pthread_mutex_lock(&link->mutex);
+	list_remove(&port->node);
+	pthread_mutex_unlock(&link->mutex);
+	link->ports[port->number] = NULL;
+	if (port->number < link->first_free)
+		link->first_free = port->number;
+	if (--link->port_count == 0)
+		start_idling(link);
+	port->link = NULL;
+}
+
+int link_borrow_lane(struct link *link)
+{
+	/* The lowest, so that few are ever touched. */
+	uint32_t free_lanes = link->free_lanes;
+	while (free_lanes &&
+	       !atomic_compare_exchange_weak(&link->free_lanes, &free_lanes, free_lanes & (free_lanes - 1)))
+		;
+	return free_lanes ? __builtin_ctz(free_lanes) : -1;
+}
+
+void link_return_lane(struct link *link, int lane)
+{
+	link->free_lanes |= 1U << lane;
+}

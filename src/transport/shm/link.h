@@ -1,0 +1,85 @@
+/* A link is the socket and the memory that all connections from one adapter to another share. */
+#pragma once
+
+#include "transport/shm/format.h"
+
+#include <sys/types.h>
+
+struct link;
+
+/* One channel's place on a link. It has room for every message, so sending cannot fail or block. */
+struct port {
+	struct link *link; /* NULL when it has no place. */
+	uint32_t number;
+	struct message content; /* Of its REQUEST, ACCEPT or CLOSE, whichever is sent first. */
+	size_t content_size;
+
+	/* Guarded by the link's mutex. */
+	unsigned unsent; /* A bit for each message type. */
+	struct list node;
+};
+
+/* Called on the service thread. Any of them may remove the port that it is given, but no other. */
+struct link_events {
+	/* Returns false if the message breaks the protocol. `port` is NULL for a channel not in use. */
+	bool (*received)(struct link *link, struct port *port, const struct message *message,
+	                 size_t data_size);
+	void (*flushed)(struct port *port);
+	void (*lost)(struct port *port); /* Must remove it. */
+};
+
+/* An adapter's links. Guarded by the IA's lock. */
+struct links {
+	struct transport *transport;
+	const struct link_events *events;
+	struct list all; /* Oldest first. */
+	uint64_t made;
+};
+
+/* Ends when its peer does, or a while after its last port is removed. */
+struct link {
+	/* Fixed once it has ports. */
+	struct links *links;
+	uint64_t serial;
+	enum side side;
+	pid_t peer; /* 0 if it is in another PID namespace. */
+	struct shared *shared;
+
+	_Atomic uint32_t free_lanes;
+	atomic_bool may_send_direct, may_copy;
+
+	pthread_mutex_t mutex;
+	struct list outbox; /* Ports with unsent messages. */
+
+	/* Guarded by the IA's lock. */
+	struct watch socket, peer_exit;
+	struct timer idle;
+	struct port **ports;
+	uint32_t port_count, first_free, ever_used;
+	struct list node;
+};
+
+/* Functions returning int give an errno. All but link_send() and the lanes need the IA's lock. */
+
+/* The process at the other end, if it is this user's. Otherwise -1. */
+pid_t socket_peer(int socket);
+
+/* Each takes over a connected socket, even if it fails. */
+int link_dial(struct links *links, int socket, pid_t peer, struct link **link);
+void link_accept(struct links *links, int socket, pid_t peer);
+
+/* Loses its ports. */
+void link_close(struct link *link);
+
+/* The dialer's: a number that is free, with its memory cleared. The link must not be full. */
+uint32_t link_prepare_channel(struct link *link);
+
+void link_add_port(struct link *link, struct port *port, uint32_t number);
+void link_remove_port(struct port *port);
+
+void link_send(struct port *port, enum message_type type);
+bool link_has_unsent(struct port *port);
+
+/* Returns -1 if none is free. */
+int link_borrow_lane(struct link *link);
+void link_return_lane(struct link *link, int lane);

@@ -1,0 +1,286 @@
+/* Cuts requests into fragments, and completes them as the peer carries those out. */
+#include "base/copy.h"
+#include "transport/shm/direct.h"
+
+#include <sys/param.h>
+
+enum {
+	LEAST_DIRECT = 32 * 1024, /* Below this, two system calls cost more than a second copy. */
+	DATA_OFFSET = offsetof(struct slot, data),
+};
+
+enum progress { BLOCKED, BAD_KEY, READY };
+
+static uint8_t *lane_of(const struct channel *channel)
+{
+	const struct link *link = channel->port.link;
+	return link->shared->lanes[link->side] + (size_t)channel->requester.lane * LANE_BYTES;
+}
+
+static uint32_t lane_space_for(uint32_t length)
+{
+	return (length + SLOT_BYTES - 1) / SLOT_BYTES * SLOT_BYTES;
+}
+
+static uint32_t lane_offset_of(const struct sent *sent)
+{
+	return (sent->lane_end - lane_space_for(sent->length)) % LANE_BYTES;
+}
+
+/* One always stays free, for publish() to clear. */
+static uint32_t free_slots(const struct requester *requester)
+{
+	return RING_SLOTS - 1 - (requester->tail - requester->reaped);
+}
+
+static uint32_t slots_to_wrap(const struct requester *requester)
+{
+	return RING_SLOTS - requester->tail % RING_SLOTS;
+}
+
+/* As much as fits, but the last fragment must hold the whole tail. */
+static uint32_t cut(uint32_t remaining, uint32_t room)
+{
+	return remaining <= room ? remaining : MIN(room, remaining - TAIL_BYTES);
+}
+
+static inline enum progress plan_in_ring(const struct requester *requester, uint32_t remaining,
+                                         struct sent *sent)
+{
+	uint32_t room = MIN(slots_to_wrap(requester) * SLOT_BYTES - DATA_OFFSET, (uint32_t)MAX_IN_RING);
+	sent->length = cut(remaining, room);
+	sent->slots = (uint8_t)slots_for(sent->length);
+	return sent->slots <= free_slots(requester) ? READY : BLOCKED;
+}
+
+static enum progress plan_in_lane(struct channel *channel, uint32_t remaining, struct sent *sent)
+{
+	struct requester *requester = &channel->requester;
+	if (requester->lane < 0)
+		requester->lane = link_borrow_lane(channel->port.link);
+	/* The others' fragments may be waiting for receives, so waiting for a lane could be for ever. */
+	if (requester->lane < 0)
+		return plan_in_ring(requester, remaining, sent);
+	sent->length =
+		cut(remaining, MIN(LANE_BYTES - requester->lane_tail % LANE_BYTES, (uint32_t)MAX_IN_LANE));
+	sent->lane_end = requester->lane_tail + lane_space_for(sent->length);
+	sent->flags = FRAGMENT_IN_LANE;
+	sent->slots = 1;
+	return sent->lane_end - requester->lane_head <= LANE_BYTES ? READY : BLOCKED;
+}
+
+/* A direct copy leaves out the tail, which only an ordinary store can place whole. */
+__attribute__((noinline)) static enum progress plan_large(struct channel *channel, const struct work *work,
+                                                          struct slot *slot, struct sent *sent)
+{
+	const struct requester *requester = &channel->requester;
+	uint32_t remaining = work->length - sent->offset;
+	uint32_t slots = slots_for(sizeof(struct direct));
+	if (free_slots(requester) < slots)
+		return BLOCKED;
+	if (remaining < LEAST_DIRECT || requester->avoid_direct || !channel->port.link->may_send_direct)
+		return plan_in_lane(channel, remaining, sent);
+	if (slots_to_wrap(requester) < slots)
+		return plan_in_ring(requester, remaining, sent);
+
+	struct iovec pieces[MAX_SEGMENTS];
+	uint32_t length = MIN(remaining - TAIL_BYTES, (uint32_t)MAX_DIRECT);
+	if (conn_map(&channel->conn, work, sent->offset, length, pieces) <= 0)
+		return BAD_KEY;
+	if (pieces[0].iov_len < LEAST_DIRECT - TAIL_BYTES)
+		return plan_in_lane(channel, remaining, sent);
+	if (sent->brings_data && requester->answers_due)
+		return BLOCKED; /* Or its data could land before theirs. */
+
+	sent->length = (uint32_t)pieces[0].iov_len;
+	sent->flags = FRAGMENT_DIRECT;
+	sent->slots = (uint8_t)slots;
+	uint32_t first = first_half(sent->length);
+	struct direct direct = {
+		.halves = {{pieces[0].iov_base, first},
+	                   {(char *)pieces[0].iov_base + first, sent->length - first}},
+	};
+	memcpy(slot_data(slot), &direct, sizeof direct);
+	return READY;
+}
+
+static inline enum progress fill(struct channel *channel, const struct work *work, struct slot *slot,
+                                 const struct sent *sent)
+{
+	void *data = slot_data(slot);
+	if (unlikely(sent->flags & FRAGMENT_DIRECT)) {
+		channel->requester.directs++;
+		direct_update_exposure(channel);
+		return READY;
+	}
+	if (unlikely(sent->flags & FRAGMENT_IN_LANE)) {
+		slot->lane_offset = (uint32_t)channel->requester.lane * LANE_BYTES + lane_offset_of(sent);
+		data = lane_of(channel) + lane_offset_of(sent);
+	}
+	if (likely(!sent->brings_data))
+		return conn_gather(&channel->conn, work, sent->offset, data, sent->length) ? READY : BAD_KEY;
+	if (work->op != OP_READ) {
+		slot->atomic.operand = work->atomic.operand;
+		slot->atomic.compare = work->atomic.compare;
+	}
+	channel->requester.answers_due++;
+	return READY;
+}
+
+static inline void publish(struct channel *channel, const struct work *work, struct slot *slot,
+                           const struct sent *sent)
+{
+	struct requester *requester = &channel->requester;
+	uint32_t position = requester->tail, next = position + sent->slots;
+	/* Old data in the next slot must not pass for its mark. */
+	if (unlikely(requester->overrun)) {
+		_Atomic uint32_t *mark = &channel->own->ring[next % RING_SLOTS].mark;
+		if (atomic_load_explicit(mark, memory_order_relaxed) == next + 1)
+			atomic_store_explicit(mark, next, memory_order_relaxed);
+		requester->overrun -= MIN(requester->overrun, sent->slots);
+	}
+	if (unlikely(sent->slots > 1))
+		requester->overrun = RING_SLOTS;
+	if (sent->flags & FRAGMENT_IN_LANE)
+		requester->lane_tail = sent->lane_end;
+
+	slot->header = (struct header){
+		.op = work->op,
+		.flags = (uint8_t)(sent->flags | (requester->restarting ? FRAGMENT_RESTART : 0) |
+	                           (work->flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG ? FRAGMENT_SOLICITED
+	                                                                             : 0)),
+		.length = sent->length,
+		.remaining = work->length - sent->offset,
+		.key = work->remote_key,
+		.immediate = work->immediate,
+	};
+	slot->address = work->remote_address + sent->offset;
+	atomic_store_explicit(&slot->mark, position + 1, memory_order_release);
+	requester->tail = next;
+	requester->restarting = false;
+}
+
+static inline enum progress issue_fragment(struct channel *channel, const struct work *work)
+{
+	struct requester *requester = &channel->requester;
+	struct slot *slot = &channel->own->ring[requester->tail % RING_SLOTS];
+	struct sent *sent = &requester->log[requester->tail % RING_SLOTS];
+	uint32_t remaining = work->length - requester->offset;
+	sent->offset = requester->offset;
+	sent->flags = 0;
+	sent->brings_data = op_fills_local_memory(work->op);
+	enum progress progress = likely(remaining <= MAX_IN_RING) ? plan_in_ring(requester, remaining, sent)
+	                                                          : plan_large(channel, work, slot, sent);
+	if (likely(progress == READY))
+		progress = fill(channel, work, slot, sent);
+	if (unlikely(progress != READY))
+		return progress;
+	publish(channel, work, slot, sent);
+	sent->last = sent->length == remaining;
+	requester->offset = sent->last ? 0 : requester->offset + sent->length;
+	if (likely(sent->last)) {
+		requester->avoid_direct = false;
+		conn_mark_issued(&channel->conn);
+	}
+	return READY;
+}
+
+bool requester_issue(struct channel *channel)
+{
+	const struct requester *requester = &channel->requester;
+	if (unlikely(requester->discarding))
+		return false;
+	uint32_t before = requester->tail;
+	enum progress progress = READY;
+	for (const struct work *work; progress == READY && (work = conn_next_request(&channel->conn));) {
+		progress = issue_fragment(channel, work);
+		/* At once, so that the peer wakes while the next is being copied. */
+		if (likely(progress == READY))
+			channel_ring(channel);
+	}
+	/* Those before it get to succeed first. */
+	if (unlikely(progress == BAD_KEY) && requester->reaped == requester->tail)
+		channel_fail(channel, DAT_DTO_ERR_LOCAL_PROTECTION, 0, 0);
+	return requester->tail != before;
+}
+
+static void reap_direct(struct channel *channel, struct direct *direct, const struct sent *sent)
+{
+	struct requester *requester = &channel->requester;
+	requester->directs--;
+	direct_update_exposure(channel);
+	uint32_t verdict = direct->verdict;
+	if (requester->discarding || verdict == VERDICT_COPIED)
+		return;
+	if (verdict == VERDICT_RESEND_ALWAYS)
+		channel->port.link->may_send_direct = false;
+	conn_rewind(&channel->conn);
+	requester->offset = sent->offset;
+	requester->discarding = requester->restarting = requester->avoid_direct = true;
+}
+
+/* All but completing it. Returns false if the answer has nowhere to go. */
+__attribute__((noinline)) static bool reap_special(struct channel *channel, const struct sent *sent)
+{
+	struct requester *requester = &channel->requester;
+	struct slot *slot = &channel->own->ring[requester->reaped % RING_SLOTS];
+	if (sent->flags & FRAGMENT_DIRECT) {
+		reap_direct(channel, direct_of(slot), sent);
+		return true;
+	}
+	bool in_lane = sent->flags & FRAGMENT_IN_LANE, placed = true;
+	if (sent->brings_data) {
+		requester->answers_due--;
+		const void *data = in_lane ? lane_of(channel) + lane_offset_of(sent) : slot_data(slot);
+		placed =
+			requester->discarding || conn_scatter(&channel->conn, conn_request(&channel->conn, 0),
+		                                              sent->offset, data, sent->length, sent->last);
+	}
+	if (in_lane)
+		requester->lane_head = sent->lane_end;
+	if (in_lane && requester->lane_head == requester->lane_tail) {
+		link_return_lane(channel->port.link, requester->lane);
+		requester->lane = -1;
+		requester->lane_head = requester->lane_tail = 0;
+	}
+	return placed;
+}
+
+static bool help_oldest(struct channel *channel)
+{
+	const struct requester *requester = &channel->requester;
+	const struct sent *sent = &requester->log[requester->reaped % RING_SLOTS];
+	return sent->flags & FRAGMENT_DIRECT && !requester->discarding &&
+	       direct_help(channel, direct_of(&channel->own->ring[requester->reaped % RING_SLOTS]), sent);
+}
+
+bool requester_reap(struct channel *channel)
+{
+	struct requester *requester = &channel->requester;
+	uint32_t ready = atomic_load_explicit(&channel->peer->done, memory_order_acquire) - requester->reaped;
+	if (!ready)
+		return unlikely(requester->directs) && help_oldest(channel);
+	if (unlikely(ready > requester->tail - requester->reaped)) {
+		channel_violated(channel);
+		return true;
+	}
+	while (ready) {
+		const struct sent *sent = &requester->log[requester->reaped % RING_SLOTS];
+		if (unlikely(sent->slots > ready)) {
+			channel_violated(channel);
+			return true;
+		}
+		bool placed = likely(!sent->flags && !sent->brings_data) || reap_special(channel, sent);
+		ready -= sent->slots;
+		requester->reaped += sent->slots;
+		if (unlikely(!placed)) {
+			channel_fail(channel, DAT_DTO_ERR_LOCAL_PROTECTION, 0, 0);
+			return true;
+		}
+		if (likely(sent->last && !requester->discarding))
+			conn_complete_request(&channel->conn);
+	}
+	if (requester->reaped == requester->tail)
+		requester->discarding = false;
+	return true;
+}

@@ -1,0 +1,346 @@
+/* Opening and closing channels. */
+#include "transport/shm/shm.h"
+
+#include "transport/shm/direct.h"
+#include "transport/shm/rendezvous.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { REDIAL_NS = 5000000 }; /* Nothing announces room in a listener's backlog. */
+
+/* Guarded by the IA's lock. */
+struct shm {
+	struct transport transport;
+	struct rendezvous rendezvous;
+	struct list channels;
+	union address known_local; /* Spares most connects a walk through the interfaces. */
+};
+
+static struct shm *shm_of(struct transport *transport)
+{
+	return container_of(transport, struct shm, transport);
+}
+
+static void redial(struct timer *timer);
+
+static struct channel *channel_create(struct shm *shm)
+{
+	struct channel *channel = calloc(1, sizeof *channel);
+	if (!channel)
+		return NULL;
+	conn_init(&channel->conn, &shm->transport, &channel_source);
+	channel->requester.tail = channel->requester.reaped = FIRST_POSITION;
+	channel->responder.head = channel->responder.published = FIRST_POSITION;
+	channel->requester.lane = -1;
+	channel->second_look.due = channel_look_again;
+	channel->redial.due = redial;
+	list_append(&shm->channels, &channel->node);
+	return channel;
+}
+
+static void channel_free(struct channel *channel)
+{
+	struct loop *loop = channel->conn.transport->loop;
+	conn_destroy(&channel->conn);
+	timer_stop(loop, &channel->second_look);
+	timer_stop(loop, &channel->redial);
+	if (channel->requester.lane >= 0)
+		link_return_lane(channel->port.link, channel->requester.lane);
+	if (channel->port.link)
+		link_remove_port(&channel->port);
+	list_remove(&channel->node);
+	free(channel);
+}
+
+static void place(struct channel *channel, struct link *link, uint32_t number)
+{
+	link_add_port(link, &channel->port, number);
+	channel->own = &link->shared->halves[number][link->side];
+	channel->peer = &link->shared->halves[number][!link->side];
+	channel->own->ending = ENDING_OPEN;
+	/* Before the peer can send anything, so that this first arming needs no second look. */
+	channel->own->bell = BELL_ARMED;
+	channel->bell_on = true;
+}
+
+static void set_content(struct port *port, enum message_type type, const struct private_data *data)
+{
+	port->content.type = (uint8_t)type;
+	port->content_size = data->size;
+	memcpy(port->content.private_data, data->bytes, data->size);
+}
+
+static struct private_data content_of(const struct message *message, size_t size)
+{
+	struct private_data data = {.size = (uint16_t)size};
+	memcpy(data.bytes, message->private_data, size);
+	return data;
+}
+
+static int dial(struct channel *channel)
+{
+	struct rendezvous *rendezvous = &shm_of(channel->conn.transport)->rendezvous;
+	uint64_t newest = rendezvous->links.made;
+	struct link *link = NULL;
+	int error = rendezvous_dial(rendezvous, channel->port.content.qualifier, channel->last_link, &link);
+	if (error == EAGAIN) {
+		timer_start(channel->conn.transport->loop, &channel->redial, now_ns() + REDIAL_NS);
+		return 0;
+	}
+	if (error)
+		return error;
+	channel->last_link = link->serial;
+	channel->guessed = link->serial <= newest;
+	place(channel, link, link_prepare_channel(link));
+	link_send(&channel->port, MESSAGE_REQUEST);
+	return 0;
+}
+
+/* For a channel with no place. Also frees one that was released in that state. */
+static void redial(struct timer *timer)
+{
+	struct channel *channel = container_of(timer, struct channel, redial);
+	conn_lock(&channel->conn);
+	int error = channel->stage == STAGE_RELEASED ? 0 : dial(channel);
+	if (error)
+		conn_ended(&channel->conn, error == ECONNREFUSED ? CAUSE_NO_LISTENER : CAUSE_BROKEN, NULL);
+	bool released = channel->stage == STAGE_RELEASED;
+	conn_unlock(&channel->conn);
+	if (released)
+		channel_free(channel);
+}
+
+/* The adapter at the other end never took up the request. */
+static void look_elsewhere(struct channel *channel)
+{
+	link_remove_port(&channel->port);
+	conn_lock(&channel->conn);
+	if (!channel->guessed)
+		conn_ended(&channel->conn, CAUSE_NO_LISTENER, NULL);
+	conn_unlock(&channel->conn);
+	timer_start(channel->conn.transport->loop, &channel->redial, 0);
+}
+
+static int shm_connect(struct transport *transport, const struct conn_request *request,
+                       const DAT_EP_ATTR *attributes, struct conn **conn)
+{
+	(void)attributes;
+	struct shm *shm = shm_of(transport);
+	if (!address_equal(&request->address, &shm->known_local) && !address_is_local(&request->address))
+		return EHOSTUNREACH;
+	shm->known_local = request->address;
+	struct channel *channel = channel_create(shm);
+	if (!channel)
+		return ENOMEM;
+	set_content(&channel->port, MESSAGE_REQUEST, &request->private_data);
+	channel->port.content.qualifier = request->qualifier;
+	channel->port.content.datagrams = request->datagrams;
+	int error = dial(channel);
+	if (error)
+		channel_free(channel);
+	else
+		*conn = &channel->conn;
+	return error;
+}
+
+static void shm_accept(struct conn *conn, const struct private_data *reply, const DAT_EP_ATTR *attributes)
+{
+	(void)attributes;
+	struct channel *channel = channel_of(conn);
+	channel->stage = STAGE_ACCEPTED;
+	set_content(&channel->port, MESSAGE_ACCEPT, reply);
+	link_send(&channel->port, MESSAGE_ACCEPT);
+}
+
+static void shm_reject(struct conn *conn, const struct private_data *reply)
+{
+	set_content(&channel_of(conn)->port, MESSAGE_CLOSE, reply);
+}
+
+static void shm_release(struct conn *conn, enum cause cause)
+{
+	struct channel *channel = channel_of(conn);
+	channel->stage = STAGE_RELEASED;
+	if (!channel->port.link) {
+		timer_start(conn->transport->loop, &channel->redial, 0);
+		return;
+	}
+	direct_revoke(conn, 0, SIZE_MAX);
+	/* In memory, where the peer finds it even if this process ends before the message can go. */
+	channel->own->ending = cause == CAUSE_DISCONNECTED ? ENDING_DISCONNECTED
+	                       : cause == CAUSE_REJECTED   ? ENDING_REJECTED
+	                       : cause == CAUSE_REFUSED    ? ENDING_REFUSED
+	                                                   : ENDING_BROKEN;
+	link_send(&channel->port, MESSAGE_CLOSE);
+}
+
+static void shm_send(struct conn *conn)
+{
+	requester_issue(channel_of(conn));
+}
+
+/* With the domain's lock. Delivers what the peer left in the ring, as a card delivers what is on the wire. */
+static void end_as_peer_did(struct channel *channel, const struct private_data *reply)
+{
+	struct conn *conn = &channel->conn;
+	for (int i = 0; i < RING_SLOTS && conn->source.started && responder_serve(channel); i++)
+		;
+	if (conn->source.started && channel->requester.reaped != channel->requester.tail)
+		requester_reap(channel);
+
+	uint32_t ending = channel->peer->ending, fault = channel->peer->fault;
+	if (ending == ENDING_BROKEN && conn->source.started &&
+	    (fault == DAT_DTO_ERR_REMOTE_ACCESS || fault == DAT_DTO_ERR_REMOTE_RESPONDER))
+		channel_fail(channel, fault, 0, 0);
+	else if (ending == ENDING_REJECTED && channel->stage == STAGE_REQUESTED)
+		conn_ended(conn, CAUSE_REJECTED, reply);
+	else
+		conn_ended(conn, ending == ENDING_DISCONNECTED ? CAUSE_DISCONNECTED : CAUSE_BROKEN, NULL);
+}
+
+static void take_close(struct channel *channel, const struct private_data *reply)
+{
+	conn_lock(&channel->conn);
+	end_as_peer_did(channel, reply);
+	conn_unlock(&channel->conn);
+	channel->peer_closed = true;
+}
+
+static void free_if_closed(struct port *port)
+{
+	struct channel *channel = container_of(port, struct channel, port);
+	if (channel->peer_closed && !link_has_unsent(port))
+		channel_free(channel);
+}
+
+static void lose(struct port *port)
+{
+	struct channel *channel = container_of(port, struct channel, port);
+	if (port->link->side == DIALER && !channel->answered && channel->peer->ending == ENDING_UNSEEN) {
+		look_elsewhere(channel);
+		return;
+	}
+	if (!channel->peer_closed)
+		take_close(channel, NULL);
+	channel_free(channel);
+}
+
+static bool take_request(struct link *link, const struct message *message, size_t size)
+{
+	struct shm *shm = shm_of(link->links->transport);
+	struct channel *channel = channel_create(shm);
+	if (!channel)
+		return false;
+	struct listener *listener = rendezvous_find(&shm->rendezvous, message->qualifier);
+	if (!listener) {
+		link_add_port(link, &channel->port, message->channel);
+		channel->stage = STAGE_RELEASED;
+		channel->peer_closed = true;
+		link_send(&channel->port, MESSAGE_NOT_HERE);
+		free_if_closed(&channel->port);
+		return true;
+	}
+	place(channel, link, message->channel);
+	struct conn_request request = {
+		.address = shm->transport.adapter->address,
+		.qualifier = message->qualifier,
+		.datagrams = message->datagrams,
+		.private_data = content_of(message, size),
+	};
+	conn_requested(&channel->conn, listener, &request);
+	return true;
+}
+
+/* ACCEPT, READY and BELL. A message may have crossed this side's CLOSE. */
+static bool take_step(struct channel *channel, const struct message *message, size_t size)
+{
+	bool dialer = channel->port.link->side == DIALER;
+	if (channel->stage == STAGE_RELEASED)
+		return true;
+	if (message->type == MESSAGE_BELL) {
+		source_serve(&channel->conn.source);
+	} else if (message->type == MESSAGE_ACCEPT && dialer && channel->stage == STAGE_REQUESTED) {
+		struct private_data reply = content_of(message, size);
+		channel->stage = STAGE_OPEN;
+		link_send(&channel->port, MESSAGE_READY);
+		conn_established(&channel->conn, &reply);
+	} else if (message->type == MESSAGE_READY && channel->stage == STAGE_ACCEPTED) {
+		channel->stage = STAGE_OPEN;
+		conn_established(&channel->conn, NULL);
+	} else {
+		return false;
+	}
+	return true;
+}
+
+static bool receive(struct link *link, struct port *port, const struct message *message, size_t size)
+{
+	if (message->type == MESSAGE_REQUEST)
+		return link->side == ACCEPTOR && !port && take_request(link, message, size);
+	struct channel *channel = port ? container_of(port, struct channel, port) : NULL;
+	if (!channel || channel->peer_closed)
+		return message->type == MESSAGE_CLOSE; /* It crossed a NOT_HERE. */
+
+	if (message->type == MESSAGE_CLOSE) {
+		struct private_data reply = content_of(message, size);
+		take_close(channel, &reply);
+		free_if_closed(port);
+		return true;
+	}
+	conn_lock(&channel->conn);
+	bool not_here = message->type == MESSAGE_NOT_HERE && link->side == DIALER && !channel->answered;
+	bool valid = not_here || take_step(channel, message, size);
+	conn_unlock(&channel->conn);
+	channel->answered |= message->type == MESSAGE_ACCEPT;
+	if (not_here)
+		look_elsewhere(channel);
+	return valid;
+}
+
+static int shm_open_transport(struct transport *transport, const char *parameters, struct adapter *adapter)
+{
+	static const struct link_events events = {
+		.received = receive, .flushed = free_if_closed, .lost = lose};
+	(void)parameters;
+	struct shm *shm = shm_of(transport);
+	shm->rendezvous.links = (struct links){.transport = transport, .events = &events};
+	list_init(&shm->rendezvous.links.all);
+	list_init(&shm->channels);
+	(void)snprintf(adapter->device_name, sizeof adapter->device_name, "shm");
+	return 0;
+}
+
+static void shm_close(struct transport *transport)
+{
+	struct shm *shm = shm_of(transport);
+	list_for_each (node, &shm->channels)
+		channel_free(container_of(node, struct channel, node));
+	list_for_each (node, &shm->rendezvous.links.all)
+		link_close(container_of(node, struct link, node));
+}
+
+static int shm_listen(struct transport *transport, uint64_t qualifier, struct listener **listener)
+{
+	return rendezvous_listen(&shm_of(transport)->rendezvous, qualifier, listener);
+}
+
+static void shm_unlisten(struct listener *listener)
+{
+	rendezvous_unlisten(&shm_of(listener->transport)->rendezvous, listener);
+}
+
+const struct transport_ops shm_transport = {
+	.size = sizeof(struct shm),
+	.open = shm_open_transport,
+	.close = shm_close,
+	.listen = shm_listen,
+	.unlisten = shm_unlisten,
+	.connect = shm_connect,
+	.accept = shm_accept,
+	.reject = shm_reject,
+	.release = shm_release,
+	.send = shm_send,
+	.revoke = direct_revoke,
+};
