@@ -4,6 +4,9 @@ if(NOT DAPPLE_SANITIZE)
 	set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)
 endif()
 add_compile_options(-fno-tree-slp-vectorize -fno-plt)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+	add_compile_options(-mprfchw) # Or a prefetch for writing becomes one for reading.
+endif()
 
 # From the bottom layer up: each depends only on those before it.
 add_subdirectory(base)

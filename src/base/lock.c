@@ -24,7 +24,7 @@ void fair_lock(struct fair_lock *lock)
 	pthread_mutex_unlock(&lock->turnstile);
 }
 
-void fair_unlock(struct fair_lock *lock)
+OUT_OF_LINE void fair_unlock(struct fair_lock *lock)
 {
 	pthread_mutex_unlock(&lock->mutex);
 }
@@ -41,7 +41,7 @@ void biased_resign(struct biased_lock *lock)
 		atomic_compare_exchange_strong(&lock->favourite, &seat, NULL);
 }
 
-__attribute__((cold)) void biased_wake_evictor(struct seat *seat)
+OUT_OF_LINE void biased_wake_evictor(struct seat *seat)
 {
 	futex_wake(&seat->inside);
 }
@@ -74,7 +74,7 @@ static void favour(struct biased_lock *lock, void *thread)
 	}
 }
 
-__attribute__((noinline)) void biased_lock_slowly(struct biased_lock *lock)
+OUT_OF_LINE void biased_lock_slowly(struct biased_lock *lock)
 {
 	fair_lock(&lock->fair);
 	struct seat *seat = atomic_load_explicit(&lock->favourite, memory_order_acquire);

@@ -1,13 +1,12 @@
 /* Two locks. Zeroed memory is an unlocked one of either kind, and neither needs destroying. */
 #pragma once
 
+#include "base/compiler.h"
+
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
-
-#define likely(condition) __builtin_expect(!!(condition), 1)
-#define unlikely(condition) __builtin_expect(!!(condition), 0)
 
 /* A mutex that a thread which polls in a loop cannot keep from the others. */
 struct fair_lock {

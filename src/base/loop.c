@@ -33,7 +33,7 @@ static void set_alarm(struct loop *loop, uint64_t deadline_ns)
 	loop->alarm_ns = deadline_ns;
 }
 
-void timer_start(struct loop *loop, struct timer *timer, uint64_t deadline_ns)
+OUT_OF_LINE void timer_start(struct loop *loop, struct timer *timer, uint64_t deadline_ns)
 {
 	pthread_mutex_lock(&loop->timer_mutex);
 	heap_remove(&loop->timers, &timer->node);

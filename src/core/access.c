@@ -66,7 +66,7 @@ int conn_map(const struct conn *conn, const struct work *work, uint32_t offset, 
 	return map(conn->ep, work, offset, length, pieces);
 }
 
-__attribute__((noinline)) static bool gather_pieces(const struct ep *ep, const struct work *work,
+OUT_OF_LINE static bool gather_pieces(const struct ep *ep, const struct work *work,
                                                     uint32_t offset, char *to, uint32_t length)
 {
 	struct iovec pieces[MAX_SEGMENTS];
@@ -90,7 +90,7 @@ bool conn_gather(const struct conn *conn, const struct work *work, uint32_t offs
 	return ep_gather(conn->ep, work, offset, to, length);
 }
 
-__attribute__((noinline)) static bool scatter_pieces(const struct ep *ep, const struct work *work,
+OUT_OF_LINE static bool scatter_pieces(const struct ep *ep, const struct work *work,
                                                      uint32_t offset, const char *from, uint32_t length,
                                                      bool last)
 {

@@ -52,7 +52,7 @@ static uint32_t unlock_to_sleep(struct cno *cno)
 	return seen;
 }
 
-__attribute__((noinline)) void cno_trigger(struct cno *cno, struct evd *evd)
+OUT_OF_LINE void cno_trigger(struct cno *cno, struct evd *evd)
 {
 	pthread_mutex_lock(&cno->mutex);
 	if (list_empty(&evd->triggered))

@@ -24,7 +24,7 @@ static inline DAT_EVENT *append_completion(struct evd *evd, struct ep *ep, const
 	return event;
 }
 
-__attribute__((noinline)) static void extend(DAT_EVENT *event, DAT_IB_DTOS operation, DAT_IB_EXT_TYPE type,
+OUT_OF_LINE static void extend(DAT_EVENT *event, DAT_IB_DTOS operation, DAT_IB_EXT_TYPE type,
                                              uint32_t immediate)
 {
 	DAT_DTO_COMPLETION_EVENT_DATA *data = &event->event_data.dto_completion_event_data;
@@ -116,7 +116,7 @@ void leave_supply(struct ep *ep)
 	}
 }
 
-void flush_queues(struct ep *ep, DAT_DTO_COMPLETION_STATUS request_status,
+OUT_OF_LINE void flush_queues(struct ep *ep, DAT_DTO_COMPLETION_STATUS request_status,
                   DAT_DTO_COMPLETION_STATUS receive_status)
 {
 	for (ep->issued = 0; ep->requests.count; request_status = DAT_DTO_ERR_FLUSHED)
@@ -178,7 +178,7 @@ void conn_complete_request(struct conn *conn)
 		timer_start(&ep->ia->loop, &ep->timer, 0);
 }
 
-__attribute__((noinline)) static const struct work *borrow_receive(struct ep *ep)
+OUT_OF_LINE static const struct work *borrow_receive(struct ep *ep)
 {
 	if (!ep->supply->queue.count) {
 		if (list_empty(&ep->starving))

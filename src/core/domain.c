@@ -93,7 +93,7 @@ void domain_wake(struct domain *domain, _Atomic uint32_t *word)
 	domain->sleeper = word;
 }
 
-__attribute__((noinline)) void domain_unlock_and_wake(struct domain *domain)
+OUT_OF_LINE void domain_unlock_and_wake(struct domain *domain)
 {
 	_Atomic uint32_t *word = domain->sleeper;
 	domain->sleeper = NULL;

@@ -29,7 +29,7 @@ static bool reallocate(struct evd *evd, uint32_t at_least)
 	return true;
 }
 
-__attribute__((cold, noinline)) bool evd_grow(struct evd *evd)
+OUT_OF_LINE bool evd_grow(struct evd *evd)
 {
 	struct ia *ia = evd->object.ia;
 	if (evd->count < (uint32_t)ia->adapter.max_events && reallocate(evd, evd->count + 1))
@@ -354,7 +354,7 @@ DAT_RETURN dp_evd_post_se(DAT_EVD_HANDLE handle, const DAT_EVENT *event)
 	return status;
 }
 
-DAT_RETURN dp_evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
+FAST_PATH DAT_RETURN dp_evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
 {
 	struct evd *evd = object_lock(handle, KIND_EVD);
 	if (unlikely(!evd))

@@ -9,9 +9,7 @@
 
 #include <sys/param.h>
 
-#define HOT static inline __attribute__((always_inline)) /* So that each call is built for its operation. */
-
-HOT DAT_RETURN check_segments(const struct queue *queue, DAT_COUNT count, const DAT_LMR_TRIPLET *segments)
+static DAT_RETURN check_segments(const struct queue *queue, DAT_COUNT count, const DAT_LMR_TRIPLET *segments)
 {
 	if (unlikely((uint32_t)count > queue->max_segments))
 		return BAD_ARGUMENT(2);
@@ -19,7 +17,7 @@ HOT DAT_RETURN check_segments(const struct queue *queue, DAT_COUNT count, const 
 }
 
 /* Returns their total length. */
-HOT uint64_t copy_segments(struct work *work, DAT_COUNT count, const DAT_LMR_TRIPLET *segments)
+static uint64_t copy_segments(struct work *work, DAT_COUNT count, const DAT_LMR_TRIPLET *segments)
 {
 	uint64_t length = 0;
 	for (DAT_COUNT i = 0; i < count; i++) {
@@ -34,7 +32,7 @@ HOT uint64_t copy_segments(struct work *work, DAT_COUNT count, const DAT_LMR_TRI
 	return length;
 }
 
-HOT DAT_RETURN describe(const struct ep *ep, const struct post *post, struct work *work)
+static DAT_RETURN describe(const struct ep *ep, const struct post *post, struct work *work)
 {
 	DAT_RETURN status = check_segments(&ep->requests, post->segment_count, post->segments);
 	if (unlikely(status != DAT_SUCCESS))
@@ -93,13 +91,13 @@ void post_send_off(struct ep *ep)
 }
 
 /* A program that suppresses completions need never poll, so its queue may hold finished work. */
-__attribute__((noinline)) static struct work *make_room(struct ep *ep)
+OUT_OF_LINE static struct work *make_room(struct ep *ep)
 {
 	connection_catch_up(ep);
 	return queue_vacancy(&ep->requests);
 }
 
-HOT void count_post(struct ep *ep, enum op op, uint32_t length)
+static void count_post(struct ep *ep, enum op op, uint32_t length)
 {
 	static const DAT_EP_COUNTERS counters[] = {
 		[OP_SEND] = DCNT_EP_POST_SEND,
@@ -115,7 +113,7 @@ HOT void count_post(struct ep *ep, enum op op, uint32_t length)
 		ep->counters[counters[op] + 1] += length;
 }
 
-HOT DAT_RETURN queue_request(struct ep *ep, const struct post *post)
+static DAT_RETURN queue_request(struct ep *ep, const struct post *post)
 {
 	if (unlikely(ep_is_datagram(ep)))
 		return BAD_HANDLE(_EP);
@@ -139,7 +137,7 @@ HOT DAT_RETURN queue_request(struct ep *ep, const struct post *post)
 	return DAT_SUCCESS;
 }
 
-HOT DAT_RETURN request(DAT_EP_HANDLE handle, const struct post *post)
+static DAT_RETURN request(DAT_EP_HANDLE handle, const struct post *post)
 {
 	struct ep *ep = object_lock(handle, KIND_EP);
 	if (unlikely(!ep))
@@ -154,20 +152,20 @@ DAT_RETURN post_request(DAT_EP_HANDLE handle, const struct post *post)
 	return request(handle, post);
 }
 
-DAT_RETURN dp_ep_post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
+FAST_PATH DAT_RETURN dp_ep_post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
                            DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
 {
 	return request(handle, &(struct post){OP_SEND, count, segments, cookie, .flags = flags});
 }
 
-DAT_RETURN dp_ep_post_rdma_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
+FAST_PATH DAT_RETURN dp_ep_post_rdma_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
                                  DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
                                  DAT_COMPLETION_FLAGS flags)
 {
 	return request(handle, &(struct post){OP_WRITE, count, segments, cookie, remote, .flags = flags});
 }
 
-DAT_RETURN dp_ep_post_rdma_read(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
+FAST_PATH DAT_RETURN dp_ep_post_rdma_read(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
                                 DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
                                 DAT_COMPLETION_FLAGS flags)
 {
@@ -175,7 +173,7 @@ DAT_RETURN dp_ep_post_rdma_read(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_T
 }
 
 /* In the order in which they began to wait, for as long as the receives last. */
-__attribute__((noinline)) static void feed_starving(struct inbox *inbox)
+OUT_OF_LINE static void feed_starving(struct inbox *inbox)
 {
 	while (inbox->queue.count && !list_empty(&inbox->starving)) {
 		struct ep *ep = container_of(inbox->starving.next, struct ep, starving);
@@ -184,7 +182,7 @@ __attribute__((noinline)) static void feed_starving(struct inbox *inbox)
 	}
 }
 
-HOT DAT_RETURN queue_receive(struct inbox *inbox, DAT_COUNT count, const DAT_LMR_TRIPLET *segments,
+static DAT_RETURN queue_receive(struct inbox *inbox, DAT_COUNT count, const DAT_LMR_TRIPLET *segments,
                              DAT_DTO_COOKIE cookie, uint32_t *room)
 {
 	DAT_RETURN status = check_segments(&inbox->queue, count, segments);
@@ -204,7 +202,7 @@ HOT DAT_RETURN queue_receive(struct inbox *inbox, DAT_COUNT count, const DAT_LMR
 	return DAT_SUCCESS;
 }
 
-DAT_RETURN dp_ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
+FAST_PATH DAT_RETURN dp_ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
                            DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
 {
 	struct ep *ep = object_lock(handle, KIND_EP);
@@ -223,7 +221,7 @@ DAT_RETURN dp_ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLE
 	return status;
 }
 
-DAT_RETURN dp_srq_post_recv(DAT_SRQ_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
+FAST_PATH DAT_RETURN dp_srq_post_recv(DAT_SRQ_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
                             DAT_DTO_COOKIE cookie)
 {
 	struct srq *srq = object_lock(handle, KIND_SRQ);

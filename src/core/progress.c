@@ -21,14 +21,14 @@ static struct loop *loop_of(const struct source *source)
 	return &member_domain(&source->member)->ia->loop;
 }
 
-static void set_watch(struct source *source, bool on)
+OUT_OF_LINE static void set_watch(struct source *source, bool on)
 {
 	source->watched = on;
 	source->ops->watch(source, on);
 }
 
 /* Returns whether work had come before the watch could see it. */
-static bool watch_and_look(struct source *source)
+OUT_OF_LINE static bool watch_and_look(struct source *source)
 {
 	set_watch(source, true);
 	bool found = source->ops->poll(source);
@@ -94,7 +94,7 @@ static void check_lease(struct timer *timer)
 	domain_unlock(domain);
 }
 
-__attribute__((noinline)) static void begin_lease(struct domain *domain)
+OUT_OF_LINE static void begin_lease(struct domain *domain)
 {
 	domain->leased = true;
 	domain->finds = 0;

@@ -38,7 +38,7 @@ void queue_destroy(struct queue *queue)
 	free(queue->slots);
 }
 
-__attribute__((cold, noinline)) bool queue_grow(struct queue *queue)
+OUT_OF_LINE bool queue_grow(struct queue *queue)
 {
 	return reallocate(queue, queue->capacity ? 2 * queue->capacity : 4, queue->stride);
 }

@@ -5,7 +5,7 @@
 
 enum { SECOND_LOOK_NS = 1000000 };
 
-__attribute__((noinline)) static void ring_if_armed(struct channel *channel)
+OUT_OF_LINE static void ring_if_armed(struct channel *channel)
 {
 	atomic_thread_fence(memory_order_seq_cst);
 	uint32_t armed = BELL_ARMED;
@@ -57,7 +57,7 @@ static bool poll(struct source *source)
 
 const struct source_ops channel_source = {.poll = poll, .watch = watch, .poll_cost = 1};
 
-__attribute__((cold)) void channel_fail(struct channel *channel, DAT_DTO_COMPLETION_STATUS own_request,
+OUT_OF_LINE void channel_fail(struct channel *channel, DAT_DTO_COMPLETION_STATUS own_request,
                                         DAT_DTO_COMPLETION_STATUS own_receive,
                                         DAT_DTO_COMPLETION_STATUS peer_request)
 {
@@ -67,7 +67,7 @@ __attribute__((cold)) void channel_fail(struct channel *channel, DAT_DTO_COMPLET
 	            own_receive ? own_receive : DAT_DTO_ERR_FLUSHED);
 }
 
-__attribute__((cold)) void channel_violated(struct channel *channel)
+OUT_OF_LINE void channel_violated(struct channel *channel)
 {
 	log_error("process %d broke the shared-memory protocol; ending that connection",
 	          channel->port.link->peer);

@@ -44,7 +44,7 @@ static int copy(struct channel *channel, bool to_peer, const struct iovec *local
 	return error;
 }
 
-void direct_update_exposure(struct channel *channel)
+OUT_OF_LINE void direct_update_exposure(struct channel *channel)
 {
 	conn_expose(&channel->conn, channel->requester.directs || channel->responder.helped);
 }
@@ -86,7 +86,7 @@ enum direct_step direct_respond(struct channel *channel, struct direct *direct, 
 	return DIRECT_REFUSED;
 }
 
-bool direct_help(struct channel *channel, struct direct *direct, const struct sent *sent)
+OUT_OF_LINE bool direct_help(struct channel *channel, struct direct *direct, const struct sent *sent)
 {
 	uint32_t offered = HELP_OFFERED;
 	if (atomic_load_explicit(&direct->help, memory_order_relaxed) != offered ||

@@ -6,6 +6,7 @@
 
 enum {
 	LEAST_DIRECT = 32 * 1024, /* Below this, two system calls cost more than a second copy. */
+	AHEAD = 8, /* Slots: taking a line back from the peer's cache lasts several messages. */
 	DATA_OFFSET = offsetof(struct slot, data),
 };
 
@@ -70,7 +71,7 @@ static enum progress plan_in_lane(struct channel *channel, uint32_t remaining, s
 }
 
 /* A direct copy leaves out the tail, which only an ordinary store can place whole. */
-__attribute__((noinline)) static enum progress plan_large(struct channel *channel, const struct work *work,
+OUT_OF_LINE static enum progress plan_large(struct channel *channel, const struct work *work,
                                                           struct slot *slot, struct sent *sent)
 {
 	const struct requester *requester = &channel->requester;
@@ -156,6 +157,7 @@ static inline void publish(struct channel *channel, const struct work *work, str
 	};
 	slot->address = work->remote_address + sent->offset;
 	atomic_store_explicit(&slot->mark, position + 1, memory_order_release);
+	__builtin_prefetch(&channel->own->ring[(next + AHEAD) % RING_SLOTS], 1);
 	requester->tail = next;
 	requester->restarting = false;
 }
@@ -220,7 +222,7 @@ static void reap_direct(struct channel *channel, struct direct *direct, const st
 }
 
 /* All but completing it. Returns false if the answer has nowhere to go. */
-__attribute__((noinline)) static bool reap_special(struct channel *channel, const struct sent *sent)
+OUT_OF_LINE static bool reap_special(struct channel *channel, const struct sent *sent)
 {
 	struct requester *requester = &channel->requester;
 	struct slot *slot = &channel->own->ring[requester->reaped % RING_SLOTS];
@@ -254,7 +256,7 @@ static bool help_oldest(struct channel *channel)
 	       direct_help(channel, direct_of(&channel->own->ring[requester->reaped % RING_SLOTS]), sent);
 }
 
-bool requester_reap(struct channel *channel)
+FAST_PATH OUT_OF_LINE bool requester_reap(struct channel *channel)
 {
 	struct requester *requester = &channel->requester;
 	uint32_t ready = atomic_load_explicit(&channel->peer->done, memory_order_acquire) - requester->reaped;

@@ -72,7 +72,7 @@ static enum step fail(struct channel *channel, DAT_DTO_COMPLETION_STATUS own_rec
 }
 
 /* Into `receive` if there is one, else to or from `memory`. */
-__attribute__((noinline)) static enum step copy_directly(struct channel *channel, struct direct *direct,
+OUT_OF_LINE static enum step copy_directly(struct channel *channel, struct direct *direct,
                                                          uint32_t length, bool is_read,
                                                          const struct work *receive, char *memory)
 {
@@ -172,7 +172,7 @@ static inline struct slot *arrived(const struct channel *channel)
 	return atomic_load_explicit(&slot->mark, memory_order_acquire) == head + 1 ? slot : NULL;
 }
 
-__attribute__((noinline)) static bool serve(struct channel *channel, struct slot *slot)
+FAST_PATH OUT_OF_LINE static bool serve(struct channel *channel, struct slot *slot)
 {
 	struct responder *responder = &channel->responder;
 	uint32_t before = responder->head;

@@ -176,7 +176,7 @@ static void shm_release(struct conn *conn, enum cause cause)
 	link_send(&channel->port, MESSAGE_CLOSE);
 }
 
-static void shm_send(struct conn *conn)
+FAST_PATH static void shm_send(struct conn *conn)
 {
 	requester_issue(channel_of(conn));
 }
