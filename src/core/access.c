@@ -2,6 +2,7 @@
 #include "core/access.h"
 
 #include "base/copy.h"
+#include "core/datagram.h"
 #include "core/transfer.h"
 
 #include <sys/param.h>
@@ -66,8 +67,8 @@ int conn_map(const struct conn *conn, const struct work *work, uint32_t offset, 
 	return map(conn->ep, work, offset, length, pieces);
 }
 
-OUT_OF_LINE static bool gather_pieces(const struct ep *ep, const struct work *work,
-                                                    uint32_t offset, char *to, uint32_t length)
+OUT_OF_LINE static bool gather_pieces(const struct ep *ep, const struct work *work, uint32_t offset, char *to,
+                                      uint32_t length)
 {
 	struct iovec pieces[MAX_SEGMENTS];
 	int count = map(ep, work, offset, length, pieces);
@@ -90,9 +91,8 @@ bool conn_gather(const struct conn *conn, const struct work *work, uint32_t offs
 	return ep_gather(conn->ep, work, offset, to, length);
 }
 
-OUT_OF_LINE static bool scatter_pieces(const struct ep *ep, const struct work *work,
-                                                     uint32_t offset, const char *from, uint32_t length,
-                                                     bool last)
+OUT_OF_LINE static bool scatter_pieces(const struct ep *ep, const struct work *work, uint32_t offset,
+                                       const char *from, uint32_t length, bool last)
 {
 	struct iovec pieces[MAX_SEGMENTS];
 	int count = map(ep, work, offset, length, pieces);
@@ -131,10 +131,14 @@ enum access conn_access(const struct conn *conn, enum op op, uint32_t key, uint6
 	*memory = (void *)(uintptr_t)address;
 	if (!length)
 		return ACCESS_GRANTED;
+	if (unlikely(ep_is_path(conn->ep))) {
+		*memory = key ? NULL : path_take_notice(conn->ep, op, length);
+		return *memory ? ACCESS_GRANTED : ACCESS_BAD_KEY;
+	}
 	const struct lmr *lmr = lmr_find(conn->ep->ia, key);
 	if (!lmr)
 		return ACCESS_BAD_KEY;
-	if (lmr->pz != conn->ep->pz) /* A path has none. */
+	if (lmr->pz != conn->ep->pz)
 		return ACCESS_OTHER_ZONE;
 	if (!lmr_covers(lmr, address, length))
 		return ACCESS_OUT_OF_RANGE;

@@ -256,6 +256,8 @@ void connection_timer_due(struct timer *timer)
 		end_for(ep, CAUSE_TIMED_OUT, NULL);
 	} else if (ep->state == DAT_EP_STATE_DISCONNECT_PENDING) {
 		hang_up(ep);
+	} else if (ep_is_path(ep) && path_is_unwanted(ep)) {
+		connection_drain(ep);
 	}
 	bool spent = ep_is_path(ep) && path_is_spent(ep);
 	domain_unlock(domain);

@@ -13,8 +13,8 @@ enum {
 	ORPHAN_GRACE_NS = 200000000, /* Ample for a peer that is running. */
 };
 
-/* What the program holds of a path, and may free. The connection stays, as the peer may use it. */
-enum path_handle { HELD_ADDRESS = 1, HELD_CONTEXT = 2 };
+/* What keeps a path. Its connection ends when neither program has an address handle for it. */
+enum path_handle { HELD_ADDRESS = 1, HELD_CONTEXT = 2, HELD_BY_PEER = 4 };
 
 /* An address handle serves every UD endpoint of the IA. */
 void paths_share_domain(struct ep *ep)
@@ -127,7 +127,42 @@ void paths_await_orphans(struct ia *ia)
 
 bool path_is_spent(const struct ep *path)
 {
-	return path->state == DAT_EP_STATE_DISCONNECTED && !path->handles_held;
+	return path->state == DAT_EP_STATE_DISCONNECTED &&
+	       !(path->handles_held & (HELD_ADDRESS | HELD_CONTEXT));
+}
+
+bool path_is_unwanted(const struct ep *path)
+{
+	return path->state == DAT_EP_STATE_CONNECTED && !(path->handles_held & (HELD_ADDRESS | HELD_BY_PEER));
+}
+
+static void let_go(struct ep *path, enum path_handle handle)
+{
+	path->handles_held &= ~(unsigned)handle;
+	if (path_is_spent(path) || path_is_unwanted(path))
+		timer_start(&path->ia->loop, &path->timer, 0);
+}
+
+/* The notice is a write of one byte with key 0, which any transport can carry and which needs no receive. */
+static void send_notice(struct ep *path)
+{
+	struct work *work = path->state == DAT_EP_STATE_CONNECTED ? queue_vacancy(&path->requests) : NULL;
+	if (!work)
+		return; /* The path then lasts as long as its endpoint. */
+	memset(work, 0, offsetof(struct work, bytes) + 1);
+	work->op = OP_WRITE;
+	work->storage = STORED_INLINE;
+	work->length = 1;
+	queue_push(&path->requests);
+	post_send_off(path);
+}
+
+OUT_OF_LINE void *path_take_notice(struct ep *path, enum op op, uint32_t length)
+{
+	if (op != OP_WRITE || length != sizeof path->notice)
+		return NULL;
+	let_go(path, HELD_BY_PEER);
+	return &path->notice;
 }
 
 bool path_translate(struct ep *path, DAT_EVENT *event)
@@ -152,7 +187,7 @@ bool path_translate(struct ep *path, DAT_EVENT *event)
 			data->private_data_size = path->request.private_data.size;
 			data->private_data = path->request.private_data.bytes;
 		}
-		path->handles_held |= HELD_ADDRESS;
+		path->handles_held |= HELD_ADDRESS | HELD_BY_PEER;
 		path->owner->state = DAT_EP_STATE_CONNECTED;
 		ia_count(path->ia, DCNT_IA_CM_AH_RESOLVED);
 		break;
@@ -239,25 +274,28 @@ DAT_RETURN datagram_send(DAT_EP_HANDLE handle, const struct post *post, const DA
 	return status;
 }
 
-static DAT_RETURN let_go(struct ep *ep, struct ep *path, enum path_handle handle)
+DAT_RETURN datagram_free_address(DAT_EP_HANDLE handle, const DAT_IB_ADDR_HANDLE *address)
 {
+	struct ep *ep = object_lock(handle, KIND_EP);
+	if (!ep)
+		return BAD_HANDLE(_EP);
+	struct ep *path = find_address(ep, address);
 	if (path) {
-		path->handles_held &= ~(unsigned)handle;
-		if (path_is_spent(path))
-			timer_start(&path->ia->loop, &path->timer, 0);
+		send_notice(path);
+		let_go(path, HELD_ADDRESS);
 	}
 	object_unlock(ep);
 	return path ? DAT_SUCCESS : BAD_ARGUMENT(2);
 }
 
-DAT_RETURN datagram_free_address(DAT_EP_HANDLE handle, const DAT_IB_ADDR_HANDLE *address)
-{
-	struct ep *ep = object_lock(handle, KIND_EP);
-	return ep ? let_go(ep, find_address(ep, address), HELD_ADDRESS) : BAD_HANDLE(_EP);
-}
-
 DAT_RETURN datagram_free_context(DAT_EP_HANDLE handle, DAT_CONTEXT context)
 {
 	struct ep *ep = object_lock(handle, KIND_EP);
-	return ep ? let_go(ep, find_path(ep, context.as_ptr, HELD_CONTEXT), HELD_CONTEXT) : BAD_HANDLE(_EP);
+	if (!ep)
+		return BAD_HANDLE(_EP);
+	struct ep *path = find_path(ep, context.as_ptr, HELD_CONTEXT);
+	if (path)
+		let_go(path, HELD_CONTEXT);
+	object_unlock(ep);
+	return path ? DAT_SUCCESS : BAD_ARGUMENT(2);
 }

@@ -18,7 +18,10 @@ void paths_await_orphans(struct ia *ia);
 void paths_orphan(struct ep *owner);
 
 /* With the domain's lock. */
-bool path_is_spent(const struct ep *path);
+bool path_is_spent(const struct ep *path);    /* It can be destroyed. */
+bool path_is_unwanted(const struct ep *path); /* Its connection can end. */
+void *path_take_notice(struct ep *path, enum op op,
+                       uint32_t length);                /* Where it may land; NULL if it is none. */
 bool path_translate(struct ep *path, DAT_EVENT *event); /* False if UD has no such event. */
 
 DAT_RETURN datagram_send(DAT_EP_HANDLE handle, const struct post *post, const DAT_IB_ADDR_HANDLE *address);

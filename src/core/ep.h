@@ -54,6 +54,7 @@ struct ep {
 
 	struct list paths;     /* Of a UD endpoint; a path's node on it. */
 	unsigned handles_held; /* Of a path: enum path_handle. */
+	uint8_t notice;
 };
 
 static inline bool ep_is_datagram(const struct ep *ep)

@@ -13,9 +13,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-/* libdat2 exports it for providers, but no public header declares it. */
-DAT_RETURN dats_get_ia_handle(DAT_IA_HANDLE handle, DAT_IA_HANDLE *other_form);
-
 static struct pool ias = {.size = sizeof(struct ia), .kept = offsetof(struct ia, registration)};
 
 static const struct adapter core_limits = {

@@ -58,7 +58,7 @@ void call_lock(struct call *call, struct ia *ia)
 void *call_enter(struct call *call, DAT_HANDLE handle, enum kind kind)
 {
 	struct object *object = handle;
-	if (kind == KIND_COUNT && object) {
+	if (kind == KIND_COUNT && handle_is_address(object)) {
 		kind = object_kind(object);
 		if (kind >= KIND_PATH)
 			return NULL;

@@ -3,6 +3,7 @@
 
 #include "base/status.h"
 #include "core/domain.h"
+#include "registry/handles.h"
 
 #include <dat2/udat.h>
 
@@ -40,7 +41,8 @@ extern uint32_t object_epoch;
 static inline bool object_is(DAT_HANDLE handle, enum kind kind)
 {
 	const struct object *object = handle;
-	return object && atomic_load_explicit(&object->tag, memory_order_acquire) == object_epoch + kind;
+	return handle_is_address(handle) &&
+	       atomic_load_explicit(&object->tag, memory_order_acquire) == object_epoch + kind;
 }
 
 /* Makes the handle valid, or invalid. With the IA's lock; retiring also needs a member's domain lock. */
