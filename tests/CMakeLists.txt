@@ -1,3 +1,4 @@
 # One folder for each kind of test.
 add_subdirectory(abi)
 add_subdirectory(registry)
+add_subdirectory(cli)
