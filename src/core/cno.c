@@ -257,7 +257,7 @@ static DAT_RETURN await_trigger(struct cno *cno, struct wait *wait, DAT_EVD_HAND
 	}
 }
 
-DAT_RETURN dp_cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HANDLE *evd)
+static DAT_RETURN wait_for_trigger(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HANDLE *evd)
 {
 	CALL(call);
 	struct cno *cno = call_enter(&call, handle, KIND_CNO);
@@ -267,12 +267,17 @@ DAT_RETURN dp_cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HANDL
 		return BAD_ARGUMENT(3);
 	*evd = DAT_HANDLE_NULL;
 	pthread_mutex_lock(&cno->mutex);
-	struct wait wait = wait_begin(timeout, call.ia->spin_ns, cno->habits, call.cancel_state);
-	fair_unlock(&call.ia->lock); /* Cancellation stays off. */
-	call.ia = NULL;
-
+	struct wait wait = wait_begin(timeout, call.ia->spin_ns, cno->habits);
+	call_leave(&call);
 	DAT_RETURN status = await_trigger(cno, &wait, evd);
 	pthread_mutex_unlock(&cno->mutex);
-	pthread_setcancelstate(wait.cancel_state, NULL);
+	return status;
+}
+
+DAT_RETURN dp_cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HANDLE *evd)
+{
+	int cancel_type = wait_defer_cancellation();
+	DAT_RETURN status = wait_for_trigger(handle, timeout, evd);
+	pthread_setcanceltype(cancel_type, NULL);
 	return status;
 }

@@ -182,8 +182,13 @@ void conn_unlock(struct conn *conn)
 
 void connection_catch_up(struct ep *ep)
 {
-	if (ep->conn && ep->conn->source.started)
-		ep->conn->source.ops->poll(&ep->conn->source);
+	if (!ep->conn || !ep->conn->source.started)
+		return;
+	struct source *source = &ep->conn->source;
+	bool watched = source->watched;
+	source->watched = true; /* So that it leaves nothing for a next poll. */
+	source->ops->poll(source);
+	source->watched = watched;
 }
 
 void connection_abandon(struct ep *ep)

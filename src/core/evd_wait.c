@@ -67,8 +67,8 @@ static int await(struct evd_wait *self, bool interruptible)
 }
 
 /* Comes with the EVD's lock, and lets go of it. */
-static DAT_RETURN wait_for_events(struct evd *evd, DAT_TIMEOUT timeout, uint32_t threshold, int cancel_state,
-                                  DAT_EVENT *event, DAT_COUNT *remaining)
+static DAT_RETURN wait_for_events(struct evd *evd, DAT_TIMEOUT timeout, uint32_t threshold, DAT_EVENT *event,
+                                  DAT_COUNT *remaining)
 {
 	/* The old library slept differently on these, and programs know it by the codes. */
 	bool device_like = evd->flags & DAT_EVD_DTO_FLAG && !evd->cno;
@@ -80,7 +80,7 @@ static DAT_RETURN wait_for_events(struct evd *evd, DAT_TIMEOUT timeout, uint32_t
 		evd->waiter = &self.waiter;
 		domain_poll(self.domain);
 		if (evd->count < threshold && timeout) {
-			self.wait = wait_begin(timeout, evd->object.ia->spin_ns, evd->habits, cancel_state);
+			self.wait = wait_begin(timeout, evd->object.ia->spin_ns, evd->habits);
 			error = await(&self, device_like);
 			status = self.waiter.outcome;
 			if (aborted(&self.waiter)) {
@@ -119,17 +119,15 @@ static DAT_RETURN check_wait(const struct evd *evd, DAT_COUNT threshold, const D
 DAT_RETURN dp_evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT threshold, DAT_EVENT *event,
                        DAT_COUNT *remaining)
 {
-	/* Programs cancel waiting threads asynchronously, which must not find a lock held. */
-	int cancel_state;
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	int cancel_type = wait_defer_cancellation();
 	struct evd *evd = object_lock(handle, KIND_EVD);
 	DAT_RETURN status = evd ? check_wait(evd, threshold, event, remaining) : BAD_HANDLE(1);
 	if (status == DAT_SUCCESS) {
 		evd->counters[DCNT_EVD_WAIT]++;
-		status = wait_for_events(evd, timeout, (uint32_t)threshold, cancel_state, event, remaining);
+		status = wait_for_events(evd, timeout, (uint32_t)threshold, event, remaining);
 	} else if (evd) {
 		object_unlock(evd);
 	}
-	pthread_setcancelstate(cancel_state, NULL);
+	pthread_setcanceltype(cancel_type, NULL);
 	return status;
 }

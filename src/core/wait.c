@@ -10,7 +10,7 @@ enum {
 	SWITCHED_NS = 1500,    /* A yield that took longer let another thread run. */
 };
 
-struct wait wait_begin(DAT_TIMEOUT timeout, uint64_t spin_ns, struct wait_habits habits, int cancel_state)
+struct wait wait_begin(DAT_TIMEOUT timeout, uint64_t spin_ns, struct wait_habits habits)
 {
 	uint64_t now = now_ns();
 	return (struct wait){
@@ -18,7 +18,6 @@ struct wait wait_begin(DAT_TIMEOUT timeout, uint64_t spin_ns, struct wait_habits
 		.spin_ns = spin_ns,
 		.active_ns = now,
 		.habits = habits,
-		.cancel_state = cancel_state,
 	};
 }
 
@@ -44,13 +43,10 @@ bool wait_spin(struct wait *wait, bool progressed)
 
 int wait_sleep(struct wait *wait, _Atomic uint32_t *word, uint32_t expected)
 {
-	int type;
 	/* Only around the system call, as libc does for its own. */
-	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);
-	pthread_setcancelstate(wait->cancel_state, NULL);
+	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL);
 	int error = futex_wait(word, expected, wait->deadline_ns);
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
-	pthread_setcanceltype(type, NULL);
+	pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, NULL);
 	wait->habits.slow = error == ETIMEDOUT || now_ns() - wait->active_ns > 4 * wait->spin_ns;
 	return error;
 }

@@ -43,14 +43,13 @@ static void watch(struct source *source, bool on)
 	channel->bell_on = on;
 }
 
-static bool poll(struct source *source)
+FAST_PATH static bool poll(struct source *source)
 {
 	struct channel *channel = container_of(source, struct channel, conn.source);
 	bool served = responder_serve(channel);
-	if (channel->requester.reaped == channel->requester.tail || unlikely(!source->started) ||
-	    !requester_reap(channel))
+	if (unlikely(!source->started) || !requester_reap(channel, source->watched))
 		return served;
-	if (likely(source->started))
+	if (likely(source->started) && conn_next_request(&channel->conn))
 		requester_issue(channel);
 	return true;
 }
@@ -58,8 +57,7 @@ static bool poll(struct source *source)
 const struct source_ops channel_source = {.poll = poll, .watch = watch, .poll_cost = 1};
 
 OUT_OF_LINE void channel_fail(struct channel *channel, DAT_DTO_COMPLETION_STATUS own_request,
-                                        DAT_DTO_COMPLETION_STATUS own_receive,
-                                        DAT_DTO_COMPLETION_STATUS peer_request)
+                              DAT_DTO_COMPLETION_STATUS own_receive, DAT_DTO_COMPLETION_STATUS peer_request)
 {
 	channel->own->done = channel->responder.head;
 	channel->own->fault = peer_request;

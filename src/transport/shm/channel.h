@@ -25,6 +25,11 @@ struct requester {
 	uint32_t lane_head, lane_tail;
 	uint32_t answers_due; /* Fragments whose answer has to be copied out. */
 	uint32_t directs;
+	uint32_t heard;      /* The latest news of the peer's `done`. */
+	uint32_t last_heard; /* The latest that came with a message. */
+	bool peer_replies;   /* That message answered all that was sent. */
+	uint32_t patient_polls;
+	uint64_t patient_until_ns;
 	bool discarding;   /* What is in the ring, as a direct copy was refused. */
 	bool restarting;   /* The next fragment is the first after that. */
 	bool avoid_direct; /* For the rest of this request. */
@@ -85,7 +90,10 @@ void channel_fail(struct channel *channel, DAT_DTO_COMPLETION_STATUS own_request
 /* For nonsense in shared memory. */
 void channel_violated(struct channel *channel);
 
+/* A message from the peer has brought its `done`. */
+void requester_hear(struct channel *channel, uint32_t done);
+
 /* requester.c and responder.c. Each returns whether it did anything, and can end the connection. */
 bool requester_issue(struct channel *channel);
-bool requester_reap(struct channel *channel);
+bool requester_reap(struct channel *channel, bool all); /* Or it may leave some for the next poll. */
 bool responder_serve(struct channel *channel);

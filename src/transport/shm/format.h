@@ -62,7 +62,10 @@ struct header {
 	uint32_t length;
 	uint32_t remaining; /* Of the request, with this piece. */
 	uint32_t key;
-	uint32_t immediate;
+	union {
+		uint32_t immediate;
+		uint32_t done; /* Of any other operation: the sender's, which spares the peer a cache line. */
+	};
 };
 
 enum help { HELP_UNASKED, HELP_OFFERED, HELP_TAKEN, HELP_DONE, HELP_FAILED };

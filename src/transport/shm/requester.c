@@ -6,7 +6,8 @@
 
 enum {
 	LEAST_DIRECT = 32 * 1024, /* Below this, two system calls cost more than a second copy. */
-	AHEAD = 8, /* Slots: taking a line back from the peer's cache lasts several messages. */
+	AHEAD = 8,       /* Slots: taking a line back from the peer's cache lasts several messages. */
+	REPLY_NS = 1500, /* A round trip between distant cores, with time to spare. */
 	DATA_OFFSET = offsetof(struct slot, data),
 };
 
@@ -72,7 +73,7 @@ static enum progress plan_in_lane(struct channel *channel, uint32_t remaining, s
 
 /* A direct copy leaves out the tail, which only an ordinary store can place whole. */
 OUT_OF_LINE static enum progress plan_large(struct channel *channel, const struct work *work,
-                                                          struct slot *slot, struct sent *sent)
+                                            struct slot *slot, struct sent *sent)
 {
 	const struct requester *requester = &channel->requester;
 	uint32_t remaining = work->length - sent->offset;
@@ -153,7 +154,7 @@ static inline void publish(struct channel *channel, const struct work *work, str
 		.length = sent->length,
 		.remaining = work->length - sent->offset,
 		.key = work->remote_key,
-		.immediate = work->immediate,
+		.immediate = work->op == OP_WRITE_IMMEDIATE ? work->immediate : channel->responder.published,
 	};
 	slot->address = work->remote_address + sent->offset;
 	atomic_store_explicit(&slot->mark, position + 1, memory_order_release);
@@ -187,7 +188,7 @@ static inline enum progress issue_fragment(struct channel *channel, const struct
 	return READY;
 }
 
-bool requester_issue(struct channel *channel)
+FAST_PATH OUT_OF_LINE bool requester_issue(struct channel *channel)
 {
 	const struct requester *requester = &channel->requester;
 	if (unlikely(requester->discarding))
@@ -256,12 +257,9 @@ static bool help_oldest(struct channel *channel)
 	       direct_help(channel, direct_of(&channel->own->ring[requester->reaped % RING_SLOTS]), sent);
 }
 
-FAST_PATH OUT_OF_LINE bool requester_reap(struct channel *channel)
+FAST_PATH OUT_OF_LINE static bool reap(struct channel *channel, uint32_t ready)
 {
 	struct requester *requester = &channel->requester;
-	uint32_t ready = atomic_load_explicit(&channel->peer->done, memory_order_acquire) - requester->reaped;
-	if (!ready)
-		return unlikely(requester->directs) && help_oldest(channel);
 	if (unlikely(ready > requester->tail - requester->reaped)) {
 		channel_violated(channel);
 		return true;
@@ -285,4 +283,46 @@ FAST_PATH OUT_OF_LINE bool requester_reap(struct channel *channel)
 	if (requester->reaped == requester->tail)
 		requester->discarding = false;
 	return true;
+}
+
+/*
+ * Reading the peer's `done` takes its cache line away, and the peer's next message then waits behind the
+ * store that fetches it back. So while the peer keeps replying, its reply gets a moment to bring the news.
+ */
+static bool awaiting_reply(struct requester *requester)
+{
+	uint32_t polls = ++requester->patient_polls;
+	if (polls & (polls - 1))
+		return true;
+	uint64_t now = now_ns();
+	if (polls == 1)
+		requester->patient_until_ns = now + REPLY_NS;
+	requester->peer_replies = now < requester->patient_until_ns;
+	return requester->peer_replies;
+}
+
+void requester_hear(struct channel *channel, uint32_t done)
+{
+	struct requester *requester = &channel->requester;
+	requester->heard = done;
+	requester->peer_replies = done == requester->tail && done != requester->last_heard;
+	requester->last_heard = done;
+	requester->patient_polls = 0;
+}
+
+bool requester_reap(struct channel *channel, bool all)
+{
+	struct requester *requester = &channel->requester;
+	if (requester->reaped == requester->tail)
+		return false;
+	uint32_t ready = requester->heard - requester->reaped;
+	if ((int32_t)ready <= 0 || all) {
+		bool lone_message = requester->tail - requester->reaped <= slots_for(MAX_IN_RING) &&
+		                    !(requester->answers_due | requester->directs);
+		if (requester->peer_replies && lone_message && !all && awaiting_reply(requester))
+			return false;
+		requester->heard = atomic_load_explicit(&channel->peer->done, memory_order_acquire);
+		ready = requester->heard - requester->reaped;
+	}
+	return ready ? reap(channel, ready) : unlikely(requester->directs) && help_oldest(channel);
 }

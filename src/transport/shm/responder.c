@@ -72,9 +72,8 @@ static enum step fail(struct channel *channel, DAT_DTO_COMPLETION_STATUS own_rec
 }
 
 /* Into `receive` if there is one, else to or from `memory`. */
-OUT_OF_LINE static enum step copy_directly(struct channel *channel, struct direct *direct,
-                                                         uint32_t length, bool is_read,
-                                                         const struct work *receive, char *memory)
+OUT_OF_LINE static enum step copy_directly(struct channel *channel, struct direct *direct, uint32_t length,
+                                           bool is_read, const struct work *receive, char *memory)
 {
 	struct iovec halves[2][MAX_SEGMENTS];
 	int counts[2] = {1, 1};
@@ -194,6 +193,8 @@ FAST_PATH OUT_OF_LINE static bool serve(struct channel *channel, struct slot *sl
 			return responder->head != before || (responder->helped && !was_helped);
 		}
 		responder->head += fragment.slots;
+		if (fragment.header.op != OP_WRITE_IMMEDIATE)
+			requester_hear(channel, fragment.header.done);
 		if (unlikely(fragment.header.flags & FRAGMENT_IN_LANE))
 			publish(channel); /* The peer is waiting to fill it again. */
 		else if (unlikely(fragment.header.flags & FRAGMENT_DIRECT))

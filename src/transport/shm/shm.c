@@ -31,7 +31,7 @@ static struct channel *channel_create(struct shm *shm)
 	if (!channel)
 		return NULL;
 	conn_init(&channel->conn, &shm->transport, &channel_source);
-	channel->requester.tail = channel->requester.reaped = FIRST_POSITION;
+	channel->requester.tail = channel->requester.reaped = channel->requester.heard = FIRST_POSITION;
 	channel->responder.head = channel->responder.published = FIRST_POSITION;
 	channel->requester.lane = -1;
 	channel->second_look.due = channel_look_again;
@@ -176,7 +176,7 @@ static void shm_release(struct conn *conn, enum cause cause)
 	link_send(&channel->port, MESSAGE_CLOSE);
 }
 
-FAST_PATH static void shm_send(struct conn *conn)
+static void shm_send(struct conn *conn)
 {
 	requester_issue(channel_of(conn));
 }
@@ -187,8 +187,8 @@ static void end_as_peer_did(struct channel *channel, const struct private_data *
 	struct conn *conn = &channel->conn;
 	for (int i = 0; i < RING_SLOTS && conn->source.started && responder_serve(channel); i++)
 		;
-	if (conn->source.started && channel->requester.reaped != channel->requester.tail)
-		requester_reap(channel);
+	if (conn->source.started)
+		requester_reap(channel, true);
 
 	uint32_t ending = channel->peer->ending, fault = channel->peer->fault;
 	if (ending == ENDING_BROKEN && conn->source.started &&
