@@ -21,6 +21,7 @@ static const struct definition {
 	[SETTING_DISCONNECT_TIMEOUT_MS] = {"DAPPLE_DISCONNECT_TIMEOUT_MS", 5000, 1, DAY_MS},
 	[SETTING_PEER_TIMEOUT_MS] = {"DAPPLE_PEER_TIMEOUT_MS", 30000, 1, DAY_MS},
 	[SETTING_SHM_DIRECT] = {"DAPPLE_SHM_DIRECT", 1, 0, 1},
+	[SETTING_TCP_CRC] = {"DAPPLE_TCP_CRC", 1, 0, 1},
 };
 
 const char *setting_text(enum setting setting)

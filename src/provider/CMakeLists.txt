@@ -16,4 +16,4 @@ function(add_provider target name source)
 		INSTALL_RPATH $ORIGIN)
 endfunction()
 
-add_provider(dapple_provider dapple dapple.c shm)
+add_provider(dapple_provider dapple dapple.c shm iwarp)

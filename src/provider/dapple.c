@@ -1,18 +1,36 @@
 /* libdapple.so.2: the adapters that need no device. */
 #include "base/log.h"
 #include "core/provider.h"
+#include "transport/iwarp/iwarp.h"
 #include "transport/shm/shm.h"
 
+#include <stdio.h>
 #include <strings.h>
+
+static const struct choice {
+	const char *word;
+	bool takes_interface;
+	const struct transport_ops *transports[MAX_TRANSPORTS];
+} choices[] = {
+	{"auto", true, {&shm_transport, &iwarp_transport}},
+	{"shm", false, {&shm_transport}},
+	{"tcp", true, {&iwarp_transport}},
+};
 
 void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *parameters)
 {
-	static const struct transport_ops *const shared_memory[MAX_TRANSPORTS] = {&shm_transport};
-	if (strcasecmp(parameters, "auto") == 0 || strcasecmp(parameters, "shm") == 0)
-		provider_register(info, shared_memory, "");
-	else
-		log_error("%s: \"%s\" names no transport; give \"auto\" or \"shm\" in dat.conf",
-		          info->ia_name, parameters);
+	char word[8] = "", interface[64] = "", surplus;
+	int fields = sscanf(parameters, "%7s %63s %c", word, interface, &surplus);
+	for (const struct choice *choice = choices; choice < choices + sizeof choices / sizeof *choices;
+	     choice++) {
+		if (strcasecmp(word, choice->word) == 0 && fields <= 1 + choice->takes_interface) {
+			provider_register(info, choice->transports, interface);
+			return;
+		}
+	}
+	log_error("%s: \"%s\" names no transport; give \"auto\", \"shm\", \"tcp\" or \"tcp INTERFACE\" in "
+	          "dat.conf",
+	          info->ia_name, parameters);
 }
 
 void dat_provider_fini(const DAT_PROVIDER_INFO *info)

@@ -1,5 +1,7 @@
 #include "registry/builtin.h"
 
+#include <errno.h>
+#include <ifaddrs.h>
 #include <string.h>
 
 /* `library` is a file beside libdat2. The strings are copied. */
@@ -20,7 +22,41 @@ static bool append(struct list *entries, const char *name, const char *library, 
 static bool append_software(struct list *entries)
 {
 	return append(entries, "dapple", "libdapple.so.2", "auto") &&
-	       append(entries, "dapple-shm", "libdapple.so.2", "shm");
+	       append(entries, "dapple-shm", "libdapple.so.2", "shm") &&
+	       append(entries, "dapple-tcp", "libdapple.so.2", "tcp");
+}
+
+static bool has_ip_address(const struct ifaddrs *entry)
+{
+	return entry->ifa_addr &&
+	       (entry->ifa_addr->sa_family == AF_INET || entry->ifa_addr->sa_family == AF_INET6);
+}
+
+/* An alias such as eth0:1 names an address, and no interface. */
+static bool introduces_interface(const struct ifaddrs *all, const struct ifaddrs *entry)
+{
+	if (!has_ip_address(entry) || strchr(entry->ifa_name, ':'))
+		return false;
+	while (!has_ip_address(all) || strcmp(all->ifa_name, entry->ifa_name) != 0)
+		all = all->ifa_next;
+	return all == entry;
+}
+
+static bool append_interfaces(struct list *entries)
+{
+	struct ifaddrs *all;
+	if (getifaddrs(&all) != 0)
+		return errno != ENOMEM;
+	bool appended = true;
+	for (const struct ifaddrs *entry = all; entry && appended; entry = entry->ifa_next) {
+		char name[32], parameters[32];
+		(void)snprintf(name, sizeof name, "dapple-tcp-%s", entry->ifa_name);
+		(void)snprintf(parameters, sizeof parameters, "tcp %s", entry->ifa_name);
+		appended = !introduces_interface(all, entry) ||
+		           append(entries, name, "libdapple.so.2", parameters);
+	}
+	freeifaddrs(all);
+	return appended;
 }
 
 /* In the order of listing. The prefix spares an open the search for devices that it does not name. */
@@ -29,6 +65,7 @@ static const struct family {
 	bool (*append)(struct list *entries);
 } families[] = {
 	{"dapple", append_software},
+	{"dapple-tcp-", append_interfaces},
 };
 
 bool builtin_append(struct list *entries, const char *name)

@@ -1,0 +1,11 @@
+find_library(ISAL isal REQUIRED)
+
+# The protocol alone. It makes no system call, and needs only the functions of core/transfer.h.
+add_library(iwarp_protocol STATIC fault.c inbound.c outbound.c outbox.c segment.c startup.c stream.c)
+target_link_libraries(iwarp_protocol PUBLIC ${ISAL})
+
+add_library(iwarp STATIC buffers.c closing.c conn.c handshake.c interface.c iwarp.c listener.c liveness.c
+	pump.c socket.c wire.c)
+target_link_libraries(iwarp PUBLIC iwarp_protocol core)
+
+set_target_properties(iwarp_protocol iwarp PROPERTIES C_VISIBILITY_PRESET hidden)

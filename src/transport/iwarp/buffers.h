@@ -1,0 +1,23 @@
+/* Large buffers that connections hold only while they are busy, so that an idle one costs little. */
+#pragma once
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { BUFFER_BYTES = 336 * 1024 };
+
+/* Ready for use when zeroed, and under any lock. */
+struct buffers {
+	pthread_mutex_t mutex;
+	unsigned count;
+	uint8_t *spare[8];
+};
+
+/* Fills an empty slot. False if memory is short. */
+bool buffer_take(struct buffers *buffers, uint8_t **slot);
+
+/* Empties the slot. */
+void buffer_give(struct buffers *buffers, uint8_t **slot);
+
+void buffers_destroy(struct buffers *buffers);

@@ -1,0 +1,90 @@
+/*
+ * What a released connection still owes its peer. A socket that is closed answers further input with a
+ * reset, and drops what it has not sent. So it stays open, and its input is drained, until the peer closes.
+ */
+#include "transport/iwarp/tcp.h"
+
+#include <errno.h>
+#include <poll.h>
+
+enum { FINAL_WAIT_MS = 500 }; /* For all connections together, when the adapter closes. */
+
+static void send_rest(struct tcp_conn *tcp)
+{
+	wire_write(tcp);
+	if (!tcp->blocked)
+		shutdown(tcp->watch.fd, SHUT_WR);
+}
+
+static bool has_last_words(struct tcp_conn *tcp)
+{
+	return (tcp->phase == PHASE_OPENING || tcp->phase == PHASE_OPEN) && !tcp->stream.ending.by_peer &&
+	       !tcp->send_error && wire_prepare(tcp);
+}
+
+void tcp_release(struct conn *conn, enum cause cause)
+{
+	struct tcp_conn *tcp = tcp_conn_of(conn);
+	if (tcp->phase == PHASE_REQUESTED)
+		tcp_reject(conn, NULL);
+	if (has_last_words(tcp)) {
+		stream_close(&tcp->stream, cause);
+		send_rest(tcp);
+		tcp->phase = PHASE_CLOSING;
+		tcp->deadline_ns = now_ns() + tcp->transport->timeout_ms * NS_PER_MS;
+	} else {
+		shutdown(tcp->watch.fd, SHUT_RDWR);
+		tcp->phase = PHASE_FINISHED;
+	}
+	tcp_wake_at(tcp, 0);
+}
+
+/* Returns whether the peer has closed. */
+static bool drain(const struct tcp_conn *tcp)
+{
+	static char nowhere[BUFFER_BYTES]; /* MSG_TRUNC drops the bytes without storing them. */
+	ssize_t dropped = recv(tcp->watch.fd, nowhere, sizeof nowhere, MSG_TRUNC);
+	return dropped == 0 || (dropped < 0 && errno != EAGAIN);
+}
+
+void closing_step(struct tcp_conn *tcp)
+{
+	if (tcp->phase == PHASE_FINISHED)
+		return;
+	if (tcp->blocked)
+		send_rest(tcp);
+	if (drain(tcp) || now_ns() >= tcp->deadline_ns) {
+		tcp->phase = PHASE_FINISHED;
+		return;
+	}
+	buffer_give(&tcp->transport->buffers, &tcp->inbox.bytes);
+	if (!tcp->blocked)
+		buffer_give(&tcp->transport->buffers, &tcp->stream.outbox.bytes);
+	tcp_watch(tcp, EPOLLIN | (tcp->blocked ? EPOLLOUT : 0));
+	tcp_wake_at(tcp, tcp->deadline_ns);
+}
+
+/* Once the peer's kernel has all but the FIN, a reset can destroy nothing. */
+static bool is_delivered(const struct tcp_conn *tcp)
+{
+	return tcp->phase == PHASE_FINISHED || (!tcp->blocked && unconfirmed_bytes(tcp->watch.fd) <= 1);
+}
+
+void closing_finish_all(struct tcp_transport *transport)
+{
+	uint64_t deadline_ns = now_ns() + FINAL_WAIT_MS * NS_PER_MS;
+	list_for_each (node, &transport->conns) {
+		struct tcp_conn *tcp = container_of(node, struct tcp_conn, node);
+		for (;;) {
+			closing_step(tcp);
+			uint64_t now = now_ns();
+			if (is_delivered(tcp) || now >= deadline_ns)
+				break;
+			struct pollfd ready = {tcp->watch.fd, (short)(POLLIN | (tcp->blocked ? POLLOUT : 0)),
+			                       0};
+			struct timespec left = timespec_of(deadline_ns - now);
+			ppoll(&ready, 1, &left, NULL);
+		}
+		tcp_conn_free(tcp);
+	}
+}

@@ -1,0 +1,102 @@
+/* A connection's lifetime, its watch and its timer. */
+#include "base/log.h"
+#include "transport/iwarp/tcp.h"
+
+#include <arpa/inet.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* `events` is 0 for the timer. */
+static void dispatch(struct tcp_conn *tcp, uint32_t events)
+{
+	conn_lock(&tcp->conn);
+	tcp->hung_up |= (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
+	bool released = tcp->phase >= PHASE_CLOSING;
+	if (released)
+		closing_step(tcp);
+	else if (tcp->phase != PHASE_OPEN)
+		handshake_step(tcp);
+	else if (events)
+		source_serve(&tcp->conn.source);
+	else
+		pump_timer(tcp);
+	bool finished = tcp->phase == PHASE_FINISHED;
+	conn_unlock(&tcp->conn);
+	if (finished)
+		tcp_conn_free(tcp);
+}
+
+static void on_ready(struct watch *watch, uint32_t events)
+{
+	dispatch(container_of(watch, struct tcp_conn, watch), events);
+}
+
+static void on_due(struct timer *timer)
+{
+	dispatch(container_of(timer, struct tcp_conn, timer), 0);
+}
+
+struct tcp_conn *tcp_conn_new(struct tcp_transport *transport, const union address *peer)
+{
+	struct tcp_conn *tcp = calloc(1, sizeof *tcp);
+	if (!tcp)
+		return NULL;
+	conn_init(&tcp->conn, &transport->transport, &pump_ops);
+	tcp->transport = transport;
+	tcp->watch = (struct watch){.fd = -1, .ready = on_ready};
+	tcp->timer.due = on_due;
+	tcp->check.due = pump_check_peer;
+	tcp->peer = *peer;
+	tcp->local = address_is_local(peer);
+	list_append(&transport->conns, &tcp->node);
+	return tcp;
+}
+
+void tcp_conn_free(struct tcp_conn *tcp)
+{
+	struct loop *loop = tcp->transport->transport.loop;
+	watch_close(loop, &tcp->watch);
+	timer_stop(loop, &tcp->timer);
+	timer_stop(loop, &tcp->check);
+	buffer_give(&tcp->transport->buffers, &tcp->inbox.bytes);
+	buffer_give(&tcp->transport->buffers, &tcp->stream.outbox.bytes);
+	stream_destroy(&tcp->stream);
+	list_remove(&tcp->node);
+	conn_destroy(&tcp->conn);
+	free(tcp);
+}
+
+int tcp_attach(struct tcp_conn *tcp, int fd, uint32_t interest)
+{
+	watch_close(tcp->transport->transport.loop, &tcp->watch);
+	tcp->watch.fd = fd;
+	tcp->interest = interest;
+	tcp->hung_up = false;
+	return watch_add(tcp->transport->transport.loop, &tcp->watch, interest);
+}
+
+void tcp_watch(struct tcp_conn *tcp, uint32_t interest)
+{
+	if (interest != tcp->interest)
+		watch_change(tcp->transport->transport.loop, &tcp->watch, interest);
+	tcp->interest = interest;
+}
+
+void tcp_wake_at(struct tcp_conn *tcp, uint64_t deadline_ns)
+{
+	timer_start(tcp->transport->transport.loop, &tcp->timer, deadline_ns);
+}
+
+void tcp_complain(const struct tcp_conn *tcp, const char *format, ...)
+{
+	const union address *peer = &tcp->peer;
+	const void *bytes =
+		peer->any.sa_family == AF_INET ? (const void *)&peer->v4.sin_addr : &peer->v6.sin6_addr;
+	char address[INET6_ADDRSTRLEN], text[160];
+	va_list arguments;
+	va_start(arguments, format);
+	(void)vsnprintf(text, sizeof text, format, arguments);
+	va_end(arguments);
+	log_error("TCP peer %s %s", inet_ntop(peer->any.sa_family, bytes, address, sizeof address), text);
+}

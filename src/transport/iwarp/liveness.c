@@ -1,0 +1,69 @@
+#include "transport/iwarp/liveness.h"
+
+#include "base/clock.h"
+
+#include <linux/sockios.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+
+static bool set_tcp_option(int fd, int name, uint32_t value)
+{
+	return setsockopt(fd, IPPROTO_TCP, name, &value, sizeof value) == 0;
+}
+
+/* Gives up one interval early where it can, as the kernel's long timers run late by up to an eighth. */
+static bool set_keepalive(int fd, uint32_t timeout_ms)
+{
+	uint32_t seconds = MAX(timeout_ms, MIN_TIMEOUT_MS) / 1000, interval = MAX(seconds / 6, 1);
+	uint32_t probes = MAX(seconds / interval, 3) - 2;
+	return set_tcp_option(fd, TCP_KEEPIDLE, interval) && set_tcp_option(fd, TCP_KEEPINTVL, interval) &&
+	       set_tcp_option(fd, TCP_KEEPCNT, probes);
+}
+
+bool liveness_prepare(int fd, uint32_t timeout_ms)
+{
+	return set_keepalive(fd, timeout_ms) && set_tcp_option(fd, TCP_USER_TIMEOUT, timeout_ms) &&
+	       setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int)) == 0;
+}
+
+void liveness_open(int fd, uint32_t prepared_ms, uint32_t timeout_ms)
+{
+	set_tcp_option(fd, TCP_USER_TIMEOUT, 0);
+	if (timeout_ms != prepared_ms)
+		set_keepalive(fd, timeout_ms);
+}
+
+uint64_t liveness_period_ns(uint32_t timeout_ms)
+{
+	return MAX(timeout_ms, MIN_TIMEOUT_MS) * NS_PER_MS / 16;
+}
+
+int unconfirmed_bytes(int fd)
+{
+	int bytes = 0;
+	ioctl(fd, SIOCOUTQ, &bytes);
+	return bytes;
+}
+
+enum verdict liveness_check(struct liveness *liveness, int fd, uint32_t timeout_ms, bool peer_probes)
+{
+	struct tcp_info info = {0};
+	if (!unconfirmed_bytes(fd) ||
+	    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) != 0)
+		return PEER_IDLE;
+
+	uint64_t now = now_ns(), period = liveness_period_ns(timeout_ms);
+	uint64_t quiet_ns = MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) * NS_PER_MS;
+	liveness->heard_ns = MAX(liveness->heard_ns, now - MIN(quiet_ns, now));
+
+	/* Probes of a full window grow minutes apart. Between them, only the peer's own probes show life. */
+	bool probed_by_peer = liveness->checked_ns && info.tcpi_segs_in != liveness->segments;
+	bool nothing_asked = !peer_probes && !info.tcpi_unacked && !info.tcpi_probes;
+	if (probed_by_peer || nothing_asked)
+		liveness->heard_ns = MAX(liveness->heard_ns, now - period);
+	liveness->segments = info.tcpi_segs_in;
+	liveness->checked_ns = now;
+	return now - liveness->heard_ns >= 15 * period ? PEER_SILENT : PEER_BUSY;
+}

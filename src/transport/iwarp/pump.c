@@ -1,0 +1,217 @@
+/* Drives an open connection: when to read and to write, how long to wait, and what to watch. */
+#include "transport/iwarp/tcp.h"
+
+enum {
+	/* While the program polls, small things wait a little to share a system call. */
+	GATHER_BYTES = 2048,
+	ACK_DELAY_POLLS = 3,
+	ACK_DELAY_REQUESTS = 8,
+
+	/* How long a send that finds no receive holds up what is behind it. */
+	PATIENCE_US = 10000,
+	PATIENCE_WHILE_AWAITING_US = 200,
+
+	/* A standard initiator that sent no RTR may be waiting for us. By then it has surely read the Reply.
+	 */
+	HOLD_MS = 500,
+
+	/* siw overlooks an RTR that comes too soon after its Reply, until more bytes follow. */
+	NUDGES = 4,
+	LAST_NUDGE_MS = 512,
+};
+
+static void start_checking(struct tcp_conn *tcp)
+{
+	tcp->checking = true;
+	timer_start(tcp->transport->transport.loop, &tcp->check,
+	            now_ns() + liveness_period_ns(tcp->stream.timeout_ms));
+}
+
+static bool flush(struct tcp_conn *tcp)
+{
+	bool moved = wire_write(tcp);
+	tcp->ack_delay = 0;
+	if (!tcp->blocked && !tcp->send_error && !tcp->stream.extended)
+		stream_flushed(&tcp->stream);
+	if (!tcp->checking) {
+		tcp->liveness = (struct liveness){0};
+		start_checking(tcp);
+	}
+	return moved;
+}
+
+static bool fill(struct tcp_conn *tcp)
+{
+	if (tcp->blocked || tcp->send_error || !wire_prepare(tcp))
+		return false;
+	stream_fill(&tcp->stream);
+	return true;
+}
+
+static bool transmit(struct tcp_conn *tcp)
+{
+	bool moved = tcp->blocked && flush(tcp);
+	return (fill(tcp) && flush(tcp)) || moved;
+}
+
+/* Only while the program polls: a burst of posts waits for its end, and an acknowledgement for a reply. */
+static bool output_is_due(struct tcp_conn *tcp)
+{
+	struct stream *stream = &tcp->stream;
+	bool watched = tcp->conn.source.watched, bursting = tcp->posted;
+	tcp->posted = false;
+	if (tcp->blocked || stream_has_output(stream))
+		return true;
+	if (outbox_size(&stream->outbox))
+		return watched || !bursting;
+	uint32_t owed = stream_unacknowledged(stream);
+	return owed && (watched || owed >= ACK_DELAY_REQUESTS || ++tcp->ack_delay > ACK_DELAY_POLLS);
+}
+
+/*
+ * Waiting spares Dapple a resend, but our own completions and the peer's goodbye wait too. A standard
+ * peer cannot resend, so it gets as long as there is.
+ */
+static uint64_t starvation_deadline(const struct tcp_conn *tcp)
+{
+	const struct stream *stream = &tcp->stream;
+	if (!stream->extended && !tcp->hung_up)
+		return tcp->starved_ns + stream->timeout_ms * NS_PER_MS;
+	bool awaiting = conn_issued(&tcp->conn) || stream->out.stopped;
+	return tcp->starved_ns + (awaiting ? PATIENCE_WHILE_AWAITING_US : PATIENCE_US) * NS_PER_US;
+}
+
+static bool receive(struct tcp_conn *tcp)
+{
+	struct stream *stream = &tcp->stream;
+	bool worked = (stream->in.starved || tcp->inbox.unseen) && wire_take(tcp);
+	if (!worked && stream->in.starved && tcp->starved_ns && now_ns() >= starvation_deadline(tcp)) {
+		stream_refuse(stream, tcp->inbox.bytes + tcp->inbox.start);
+		worked = stream->state != STREAM_OPEN || wire_take(tcp);
+	}
+	if (!stream->in.starved && stream->state == STREAM_OPEN)
+		worked |= wire_read(tcp);
+	if (!stream->in.starved)
+		tcp->starved_ns = 0;
+	else if (worked || !tcp->starved_ns)
+		tcp->starved_ns = now_ns();
+	return worked;
+}
+
+/* Has the service thread woken for all that could come next. */
+static void keep_watch(struct tcp_conn *tcp)
+{
+	struct stream *stream = &tcp->stream;
+	uint32_t input = !stream->in.starved ? EPOLLIN : tcp->hung_up ? 0 : EPOLLRDHUP;
+	bool output = !tcp->send_error && (tcp->blocked || stream_has_output(stream));
+	tcp_watch(tcp, input | (output ? EPOLLOUT : 0));
+	if (stream->in.starved && tcp->deadline_ns != starvation_deadline(tcp)) {
+		tcp->deadline_ns = starvation_deadline(tcp);
+		tcp_wake_at(tcp, tcp->deadline_ns);
+	}
+	if (!tcp->inbox.end)
+		buffer_give(&tcp->transport->buffers, &tcp->inbox.bytes);
+	if (!outbox_size(&stream->outbox))
+		buffer_give(&tcp->transport->buffers, &stream->outbox.bytes);
+}
+
+/* Returns whether the connection has ended. */
+static bool settle(struct tcp_conn *tcp)
+{
+	const struct ending *ending = &tcp->stream.ending;
+	if (likely(tcp->stream.state == STREAM_OPEN)) {
+		if (tcp->conn.source.watched)
+			keep_watch(tcp);
+		return false;
+	}
+	wire_explain(tcp);
+	if (ending->cause == CAUSE_BROKEN)
+		conn_failed(&tcp->conn, ending->request_status, ending->receive_status);
+	else
+		conn_ended(&tcp->conn, ending->cause, NULL);
+	return true;
+}
+
+static bool poll_source(struct source *source)
+{
+	struct tcp_conn *tcp = container_of(source, struct tcp_conn, conn.source);
+	bool worked = receive(tcp);
+	if (tcp->stream.state == STREAM_OPEN && output_is_due(tcp))
+		worked |= transmit(tcp);
+	return settle(tcp) || worked;
+}
+
+/* The poll that follows a start sets the watch. */
+static void watch_source(struct source *source, bool on)
+{
+	if (!on)
+		tcp_watch(container_of(source, struct tcp_conn, conn.source), 0);
+}
+
+const struct source_ops pump_ops = {.poll = poll_source, .watch = watch_source, .poll_cost = 128};
+
+void pump_send(struct conn *conn)
+{
+	struct tcp_conn *tcp = tcp_conn_of(conn);
+	const struct outbox *outbox = &tcp->stream.outbox;
+	bool quiet = !conn_issued(conn);
+	if (fill(tcp)) {
+		tcp->posted = true;
+		if (quiet || conn->source.watched || outbox->loan_count ||
+		    outbox_size(outbox) >= GATHER_BYTES)
+			flush(tcp);
+	}
+	settle(tcp);
+}
+
+static void nudge_later(struct tcp_conn *tcp)
+{
+	if (tcp->nudges)
+		tcp_wake_at(tcp, now_ns() + (LAST_NUDGE_MS * NS_PER_MS >> 2 * --tcp->nudges));
+}
+
+void pump_start(struct tcp_conn *tcp, const struct private_data *reply)
+{
+	const struct stream *stream = &tcp->stream;
+	tcp->phase = PHASE_OPEN;
+	liveness_open(tcp->watch.fd, tcp->transport->timeout_ms, stream->timeout_ms);
+	if (stream->out.held) {
+		tcp_wake_at(tcp, now_ns() + HOLD_MS * NS_PER_MS);
+	} else if (!stream->in.heard) {
+		tcp->nudges = NUDGES;
+		nudge_later(tcp);
+	}
+	start_checking(tcp);
+	conn_established(&tcp->conn, reply);
+}
+
+void pump_timer(struct tcp_conn *tcp)
+{
+	struct stream *stream = &tcp->stream;
+	if (stream->out.held) {
+		stream->out.held = false;
+	} else if (!stream->in.heard && wire_prepare(tcp)) {
+		stream_nudge(stream);
+		nudge_later(tcp);
+	}
+	source_serve(&tcp->conn.source);
+}
+
+void pump_check_peer(struct timer *timer)
+{
+	struct tcp_conn *tcp = container_of(timer, struct tcp_conn, check);
+	struct stream *stream = &tcp->stream;
+	conn_lock(&tcp->conn);
+	enum verdict verdict = tcp->phase == PHASE_OPEN ? liveness_check(&tcp->liveness, tcp->watch.fd,
+	                                                                 stream->timeout_ms, stream->extended)
+	                                                : PEER_IDLE;
+	tcp->checking = false;
+	if (verdict == PEER_BUSY) {
+		start_checking(tcp);
+	} else if (verdict == PEER_SILENT) {
+		tcp_complain(tcp, "is lost: no answer within DAPPLE_PEER_TIMEOUT_MS");
+		stream_take_end(stream, false);
+		settle(tcp);
+	}
+	conn_unlock(&tcp->conn);
+}

@@ -1,0 +1,129 @@
+#include "transport/iwarp/socket.h"
+
+#include "base/fd.h"
+#include "transport/iwarp/liveness.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* As the old cma provider has it, except that ports which only root may use are avoided too. */
+uint16_t port_of_qualifier(uint64_t qualifier)
+{
+	bool is_port = qualifier >= IPPORT_RESERVED && qualifier <= UINT16_MAX;
+	return (uint16_t)(is_port ? qualifier : 33534 + qualifier % 32001);
+}
+
+static bool set_option(int fd, int level, int name, int value)
+{
+	return setsockopt(fd, level, name, &value, sizeof value) == 0;
+}
+
+static int give_up(int fd)
+{
+	fd_close(fd);
+	return -1;
+}
+
+/*
+ * Accepted sockets inherit all this. Outgoing ones need SO_REUSEADDR too, or the port that the kernel gave
+ * them could not be a listener's until long after.
+ */
+static int open_socket(int family, const char *interface, uint32_t timeout_ms)
+{
+	int fd = fd_own(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, IPPROTO_TCP));
+	bool ready = fd >= 0 && set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) &&
+	             set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) &&
+	             (family != AF_INET6 || set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) &&
+	             (!*interface || setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, interface,
+	                                        (socklen_t)strlen(interface)) == 0) &&
+	             liveness_prepare(fd, timeout_ms);
+	return ready ? fd : give_up(fd);
+}
+
+int socket_listen(const char *interface, uint16_t port, uint32_t timeout_ms)
+{
+	union address any = {.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(port)}};
+	int fd = open_socket(AF_INET6, interface, timeout_ms);
+	if (fd < 0 && errno == EAFNOSUPPORT) {
+		any.any.sa_family = AF_INET;
+		fd = open_socket(AF_INET, interface, timeout_ms);
+	}
+	/* For a second, a connection that has said nothing stays the kernel's business. */
+	bool ready = fd >= 0 && set_option(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, 1) &&
+	             bind(fd, &any.any, sizeof any) == 0 && listen(fd, INT32_MAX) == 0;
+	return ready ? fd : give_up(fd);
+}
+
+int socket_connect(const char *interface, const union address *address, uint16_t port, uint32_t timeout_ms)
+{
+	union address target = *address;
+	target.v4.sin_port = htons(port); /* Both families have it there. */
+	int fd = open_socket(target.any.sa_family, interface, timeout_ms);
+	bool started = fd >= 0 && (connect(fd, &target.any, sizeof target) == 0 || errno == EINPROGRESS);
+	return started ? fd : give_up(fd);
+}
+
+int socket_accept(int listener, union address *peer)
+{
+	*peer = (union address){.v6 = {0}};
+	socklen_t size = sizeof *peer;
+	int fd = fd_own(accept4(listener, &peer->any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC));
+	if (peer->any.sa_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&peer->v6.sin6_addr)) {
+		struct sockaddr_in v4 = {.sin_family = AF_INET,
+		                         .sin_addr = {peer->v6.sin6_addr.s6_addr32[3]}};
+		address_copy(peer, (struct sockaddr *)&v4);
+	}
+	peer->v4.sin_port = 0;
+	return fd;
+}
+
+uint32_t socket_segment_size(int fd)
+{
+	int size = TCP_MSS_DEFAULT;
+	getsockopt(fd, IPPROTO_TCP, TCP_MAXSEG, &size, &(socklen_t){sizeof size});
+	return (uint32_t)size;
+}
+
+ssize_t socket_send(int fd, struct iovec *pieces, size_t count)
+{
+	struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
+	long sent =
+		count == 1 ? syscall(SYS_sendto, fd, pieces->iov_base, pieces->iov_len, MSG_NOSIGNAL, NULL, 0)
+			   : syscall(SYS_sendmsg, fd, &message, MSG_NOSIGNAL);
+	return sent < 0 ? -errno : sent;
+}
+
+ssize_t socket_receive(int fd, struct iovec *pieces, size_t count)
+{
+	struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
+	long received = count == 1
+	                        ? syscall(SYS_recvfrom, fd, pieces->iov_base, pieces->iov_len, 0, NULL, NULL)
+	                        : syscall(SYS_recvmsg, fd, &message, 0);
+	return received < 0 ? -errno : received;
+}
+
+int socket_send_startup(int fd, const struct startup *startup)
+{
+	uint8_t frame[STARTUP_MAX_BYTES];
+	struct iovec piece = {frame, startup_encode(startup, frame)};
+	ssize_t sent = socket_send(fd, &piece, 1);
+	return sent < 0 ? (int)-sent : (size_t)sent < piece.iov_len ? ENOBUFS : 0;
+}
+
+int socket_receive_startup(int fd, struct startup_reader *reader, struct startup *startup)
+{
+	for (size_t size; (size = startup_size(reader->frame, reader->length)) != reader->length || !size;) {
+		if (!size)
+			return EPROTO;
+		struct iovec rest = {reader->frame + reader->length, size - reader->length};
+		ssize_t received = socket_receive(fd, &rest, 1);
+		if (received <= 0)
+			return received ? (int)-received : EPIPE;
+		reader->length += (size_t)received;
+	}
+	startup_decode(reader->frame, startup);
+	return 0;
+}

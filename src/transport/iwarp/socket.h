@@ -1,0 +1,30 @@
+/* The transport's sockets. None blocks, and what the data path calls is no cancellation point. */
+#pragma once
+
+#include "transport/iwarp/startup.h"
+
+#include <sys/uio.h>
+
+struct startup_reader {
+	size_t length;
+	uint8_t frame[STARTUP_MAX_BYTES];
+};
+
+uint16_t port_of_qualifier(uint64_t qualifier);
+
+/* These three give a descriptor, or -1 and errno. `interface` is empty for any. */
+int socket_listen(const char *interface, uint16_t port, uint32_t timeout_ms);
+int socket_connect(const char *interface, const union address *address, uint16_t port, uint32_t timeout_ms);
+int socket_accept(int listener, union address *peer);
+
+uint32_t socket_segment_size(int fd);
+
+/* These two give a count, or a negated errno. */
+ssize_t socket_send(int fd, struct iovec *pieces, size_t count);
+ssize_t socket_receive(int fd, struct iovec *pieces, size_t count);
+
+/* All or nothing, as a new socket has room for it. Gives an errno: EAGAIN while TCP is connecting. */
+int socket_send_startup(int fd, const struct startup *startup);
+
+/* Reads no further than the frame. Gives an errno: EAGAIN for more, EPROTO for nonsense, EPIPE at the end. */
+int socket_receive_startup(int fd, struct startup_reader *reader, struct startup *startup);

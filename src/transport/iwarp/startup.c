@@ -1,0 +1,190 @@
+#include "transport/iwarp/startup.h"
+
+#include "transport/iwarp/bytes.h"
+
+#include <sys/param.h>
+
+enum { KEY_BYTES = 16, AT_FLAGS = 16, AT_REVISION = 17, AT_LENGTH = 18, ENHANCED_BYTES = 4 };
+enum { FLAG_MARKERS = 0x80, FLAG_CRC = 0x40, FLAG_REJECTED = 0x20, FLAG_ENHANCED = 0x10 };
+enum { WORD_FIRST_FLAG = 0x8000, WORD_SECOND_FLAG = 0x4000, READS_MASK = 0x3FFF, READS_OPEN = READS_MASK };
+
+static const char keys[][KEY_BYTES + 1] = {
+	[STARTUP_REQUEST] = "MPA ID Req Frame",
+	[STARTUP_DATAGRAM_REQUEST] = "MPA UD Req Frame",
+	[STARTUP_REPLY] = "MPA ID Rep Frame",
+};
+
+/* What the old cma provider puts before the private data of a program's rejection. */
+static const uint8_t rejection_mark[] = {2, 0, 2, 0};
+
+static uint16_t enhanced_word(bool first, bool second, uint16_t reads)
+{
+	return (uint16_t)((first ? WORD_FIRST_FLAG : 0) | (second ? WORD_SECOND_FLAG : 0) | reads);
+}
+
+size_t startup_encode(const struct startup *startup, uint8_t frame[STARTUP_MAX_BYTES])
+{
+	memcpy(frame, keys[startup->kind], KEY_BYTES);
+	frame[AT_FLAGS] =
+		(uint8_t)((startup->markers ? FLAG_MARKERS : 0) | (startup->crc ? FLAG_CRC : 0) |
+	                  (startup->rejected ? FLAG_REJECTED : 0) | (startup->enhanced ? FLAG_ENHANCED : 0));
+	frame[AT_REVISION] = startup->revision;
+
+	size_t size = STARTUP_HEADER_BYTES;
+	if (startup->enhanced) {
+		uint8_t rtr = startup->rtr;
+		put16(frame + size, enhanced_word(startup->peer_to_peer, rtr & RTR_SEND, startup->reads_in));
+		put16(frame + size + 2, enhanced_word(rtr & RTR_WRITE, rtr & RTR_READ, startup->reads_out));
+		size += ENHANCED_BYTES;
+	}
+	memcpy(frame + size, startup->private_data.bytes, startup->private_data.size);
+	size += startup->private_data.size;
+	put16(frame + AT_LENGTH, (uint16_t)(size - STARTUP_HEADER_BYTES));
+	return size;
+}
+
+static int kind_of(const uint8_t *frame, size_t length)
+{
+	for (int kind = STARTUP_REQUEST; kind <= STARTUP_REPLY; kind++)
+		if (memcmp(frame, keys[kind], MIN(length, KEY_BYTES)) == 0)
+			return kind;
+	return -1;
+}
+
+/* Revision 1 has the flag among its reserved bits. */
+static bool is_enhanced(const uint8_t *frame)
+{
+	return frame[AT_REVISION] == 2 && frame[AT_FLAGS] & FLAG_ENHANCED;
+}
+
+size_t startup_size(const uint8_t *frame, size_t length)
+{
+	if (kind_of(frame, length) < 0)
+		return 0;
+	if (length < STARTUP_HEADER_BYTES)
+		return STARTUP_HEADER_BYTES;
+	size_t rest = get16(frame + AT_LENGTH);
+	if (frame[AT_REVISION] < 1 || frame[AT_REVISION] > 2 || rest > MAX_PRIVATE_DATA ||
+	    (is_enhanced(frame) && rest < ENHANCED_BYTES))
+		return 0;
+	return STARTUP_HEADER_BYTES + rest;
+}
+
+void startup_decode(const uint8_t *frame, struct startup *startup)
+{
+	*startup = (struct startup){
+		.kind = (enum startup_kind)kind_of(frame, KEY_BYTES),
+		.revision = frame[AT_REVISION],
+		.markers = frame[AT_FLAGS] & FLAG_MARKERS,
+		.crc = frame[AT_FLAGS] & FLAG_CRC,
+		.rejected = frame[AT_FLAGS] & FLAG_REJECTED,
+		.enhanced = is_enhanced(frame),
+		.private_data.size = get16(frame + AT_LENGTH),
+	};
+	const uint8_t *rest = frame + STARTUP_HEADER_BYTES;
+	if (startup->enhanced) {
+		uint16_t in = get16(rest), out = get16(rest + 2);
+		startup->reads_in = in & READS_MASK;
+		startup->reads_out = out & READS_MASK;
+		startup->peer_to_peer = in & WORD_FIRST_FLAG;
+		if (startup->peer_to_peer)
+			startup->rtr = (uint8_t)((in & WORD_SECOND_FLAG ? RTR_SEND : 0) |
+			                         (out & WORD_FIRST_FLAG ? RTR_WRITE : 0) |
+			                         (out & WORD_SECOND_FLAG ? RTR_READ : 0));
+		rest += ENHANCED_BYTES;
+		startup->private_data.size -= ENHANCED_BYTES;
+	}
+	memcpy(startup->private_data.bytes, rest, startup->private_data.size);
+}
+
+void startup_request(struct startup *request, const struct conn_request *wish, bool crc)
+{
+	*request = (struct startup){
+		.kind = wish->datagrams ? STARTUP_DATAGRAM_REQUEST : STARTUP_REQUEST,
+		.revision = 2,
+		.crc = crc,
+		.enhanced = true,
+		.peer_to_peer = true,
+		.rtr = RTR_WRITE | RTR_READ,
+		.reads_in = MAX_READS,
+		.reads_out = MAX_READS,
+		.private_data = wish->private_data,
+	};
+}
+
+void startup_downgrade(struct startup *request)
+{
+	request->revision = 1;
+	request->enhanced = request->peer_to_peer = false;
+	request->rtr = RTR_NONE;
+}
+
+/* A Read comes first, because the extension is offered in it. */
+static enum rtr best_rtr(unsigned set)
+{
+	return set & RTR_READ ? RTR_READ : set & RTR_WRITE ? RTR_WRITE : set & RTR_SEND ? RTR_SEND : RTR_NONE;
+}
+
+static uint16_t grant_reads(uint16_t asked)
+{
+	return asked == READS_OPEN ? READS_OPEN : MIN(asked, MAX_READS);
+}
+
+void startup_accept(struct startup *reply, const struct startup *request, const struct private_data *data,
+                    bool crc)
+{
+	*reply = (struct startup){
+		.kind = STARTUP_REPLY,
+		.revision = request->revision,
+		.crc = crc || request->crc,
+		.enhanced = request->enhanced,
+		.peer_to_peer = request->peer_to_peer,
+		.reads_in = grant_reads(request->reads_out),
+		.reads_out = grant_reads(request->reads_in),
+		.private_data = *data,
+	};
+	if (request->peer_to_peer)
+		reply->rtr = (uint8_t)(request->rtr ? best_rtr(request->rtr) : RTR_WRITE);
+	if (reply->rtr == RTR_READ && !reply->reads_in)
+		reply->reads_in = 1;
+}
+
+void startup_reject(struct startup *reply, const struct startup *request, const struct private_data *data)
+{
+	struct private_data marked = {0};
+	if (data) {
+		memcpy(marked.bytes, rejection_mark, sizeof rejection_mark);
+		memcpy(marked.bytes + sizeof rejection_mark, data->bytes, data->size);
+		marked.size = (uint16_t)(sizeof rejection_mark + data->size);
+	}
+	startup_accept(reply, request, &marked, false);
+	reply->rejected = true;
+}
+
+enum cause startup_rejection(struct startup *reply)
+{
+	struct private_data *data = &reply->private_data;
+	if (data->size < sizeof rejection_mark ||
+	    memcmp(data->bytes, rejection_mark, sizeof rejection_mark) != 0)
+		return CAUSE_REFUSED;
+	data->size -= (uint16_t)sizeof rejection_mark;
+	memmove(data->bytes, data->bytes + sizeof rejection_mark, data->size);
+	return CAUSE_REJECTED;
+}
+
+struct terms startup_terms(const struct startup *ours, const struct startup *theirs, uint32_t usual_reads)
+{
+	bool negotiated = theirs->enhanced && theirs->reads_in != READS_OPEN;
+	uint32_t reads = negotiated ? theirs->reads_in : usual_reads;
+	return (struct terms){
+		.crc = ours->crc || theirs->crc,
+		.markers = theirs->markers,
+		.rtr = best_rtr(ours->rtr & theirs->rtr),
+		.reads_out = MIN(reads, MAX_READS),
+	};
+}
+
+bool startup_demands_too_many_reads(const struct startup *reply)
+{
+	return reply->reads_out > MAX_READS && reply->reads_out != READS_OPEN;
+}

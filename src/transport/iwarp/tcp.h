@@ -1,0 +1,135 @@
+/*
+ * The transport's objects, and what its files offer each other. A connection passes through handshake.c,
+ * pump.c and closing.c in turn; conn.c hands each event to the one whose phase it is in.
+ */
+#pragma once
+
+#include "transport/iwarp/liveness.h"
+#include "transport/iwarp/socket.h"
+#include "transport/iwarp/stream.h"
+
+#include <net/if.h>
+
+struct tcp_transport {
+	struct transport transport;
+	char interface[IF_NAMESIZE];             /* Empty for all. */
+	bool crc_within_host, crc_between_hosts; /* What we ask for. */
+	uint32_t timeout_ms;
+	struct buffers buffers;
+
+	/* Guarded by the IA's lock. */
+	struct list conns;
+	struct list applicants; /* Accepted, with their Request still to come. Oldest first. */
+	unsigned applicant_count;
+};
+
+enum phase {
+	PHASE_DIALING,
+	PHASE_AWAITING_REPLY,
+	PHASE_REQUESTED, /* The program has yet to accept or reject. */
+	PHASE_OPENING,   /* The first FPDUs are under way. */
+	PHASE_OPEN,
+	PHASE_CLOSING, /* Released, and delivering its last bytes. */
+	PHASE_FINISHED,
+};
+
+/* Bytes from the socket that the stream has not used yet. */
+struct inbox {
+	uint8_t *bytes;
+	size_t start, end;
+	bool unseen; /* The handshake left them. */
+};
+
+/* Owned by the transport, and freed only by tcp_conn_free(). Guarded as conn_lock() says. */
+struct tcp_conn {
+	struct conn conn;
+	struct tcp_transport *transport;
+	struct list node;
+	enum phase phase;
+	struct watch watch;
+	uint32_t interest;  /* The watch's events. */
+	struct timer timer; /* For whatever the phase waits for. */
+	union address peer;
+	bool local; /* The peer is on this host. */
+
+	struct inbox inbox;
+	int send_error;
+	bool blocked;         /* The socket did not take all of the outbox. */
+	bool hung_up;         /* The watch saw the peer's end close. */
+	bool posted;          /* A request joined the outbox since the last poll. */
+	unsigned ack_delay;   /* Polls for which an acknowledgement has waited. */
+	unsigned nudges;      /* Left to send. */
+	uint64_t starved_ns;  /* When the stream began to wait for a receive. */
+	uint64_t deadline_ns; /* Of that wait, as the timer has it; later, of closing. */
+
+	bool checking; /* The timer below is running. */
+	struct timer check;
+	struct liveness liveness;
+
+	struct stream stream;
+
+	uint16_t port;
+	unsigned dials;
+	uint32_t usual_reads;
+	struct startup request; /* Ours or the peer's. */
+	struct startup_reader reader;
+};
+
+static inline struct tcp_conn *tcp_conn_of(struct conn *conn)
+{
+	return container_of(conn, struct tcp_conn, conn);
+}
+
+static inline struct tcp_transport *tcp_transport_of(struct transport *transport)
+{
+	return container_of(transport, struct tcp_transport, transport);
+}
+
+/* conn.c. NULL if out of memory. Connections are made, attached and freed under the IA's lock. */
+struct tcp_conn *tcp_conn_new(struct tcp_transport *transport, const union address *peer);
+void tcp_conn_free(struct tcp_conn *tcp);
+
+/* Takes the descriptor even if it fails, in place of any earlier one. */
+int tcp_attach(struct tcp_conn *tcp, int fd, uint32_t interest);
+void tcp_watch(struct tcp_conn *tcp, uint32_t interest);
+void tcp_wake_at(struct tcp_conn *tcp, uint64_t deadline_ns);
+__attribute__((format(printf, 2, 3), cold)) void tcp_complain(const struct tcp_conn *tcp, const char *format,
+                                                              ...);
+
+/* listener.c */
+int tcp_listen(struct transport *transport, uint64_t qualifier, struct listener **listener);
+void tcp_unlisten(struct listener *listener);
+
+/* handshake.c */
+int tcp_connect(struct transport *transport, const struct conn_request *request,
+                const DAT_EP_ATTR *attributes, struct conn **conn);
+void tcp_accept(struct conn *conn, const struct private_data *reply, const DAT_EP_ATTR *attributes);
+void tcp_reject(struct conn *conn, const struct private_data *reply);
+void handshake_step(struct tcp_conn *tcp);
+
+/* wire.c. These two return whether bytes moved. */
+bool wire_read(struct tcp_conn *tcp);
+bool wire_write(struct tcp_conn *tcp);
+
+/* Offers the inbox to the stream again. Returns whether it took any. */
+bool wire_take(struct tcp_conn *tcp);
+
+/* Gives the outbox its buffer, or breaks the stream. */
+bool wire_prepare(struct tcp_conn *tcp);
+
+/* Says on stderr why the stream has ended, if that was a failure which no completion explains. */
+void wire_explain(const struct tcp_conn *tcp);
+
+/* pump.c */
+extern const struct source_ops pump_ops;
+void pump_start(struct tcp_conn *tcp, const struct private_data *reply);
+void pump_send(struct conn *conn);
+void pump_timer(struct tcp_conn *tcp);
+void pump_check_peer(struct timer *timer);
+
+/* closing.c */
+void tcp_release(struct conn *conn, enum cause cause);
+void closing_step(struct tcp_conn *tcp);
+
+/* Frees every connection, after a short wait for those whose last bytes have not arrived. */
+void closing_finish_all(struct tcp_transport *transport);

@@ -1,0 +1,134 @@
+/* Moves bytes between the socket and the stream. */
+#include "transport/iwarp/tcp.h"
+
+#include <errno.h>
+#include <sys/param.h>
+
+enum {
+	DIRECT_BYTES = 8192, /* From here on, a copy costs more than a system call of its own. */
+	HEADER_READ_BYTES = 256,
+	READS_AT_ONCE = 8,
+};
+
+bool wire_prepare(struct tcp_conn *tcp)
+{
+	if (buffer_take(&tcp->transport->buffers, &tcp->stream.outbox.bytes))
+		return true;
+	stream_fail(&tcp->stream, FAULT_LOCAL, NULL);
+	return false;
+}
+
+bool wire_write(struct tcp_conn *tcp)
+{
+	struct outbox *outbox = &tcp->stream.outbox;
+	if (!outbox_size(outbox))
+		return false;
+	struct iovec pieces[OUTBOX_PIECES];
+	ssize_t sent = socket_send(tcp->watch.fd, pieces, outbox_pieces(outbox, pieces));
+	if (sent >= 0 || sent == -EAGAIN) {
+		outbox_sent(outbox, (size_t)MAX(sent, 0));
+	} else {
+		/* What has arrived still counts, and may say why. Reading finds the end behind it. */
+		tcp->send_error = (int)-sent;
+		outbox_drop(outbox);
+		shutdown(tcp->watch.fd, SHUT_RDWR);
+	}
+	tcp->blocked = outbox_size(outbox);
+	return sent > 0;
+}
+
+bool wire_take(struct tcp_conn *tcp)
+{
+	struct inbox *inbox = &tcp->inbox;
+	struct stream *stream = &tcp->stream;
+	const uint8_t *bytes = inbox->bytes + inbox->start;
+	size_t length = inbox->end - inbox->start;
+	inbox->unseen = stream->state != STREAM_OPEN;
+	size_t used = inbox->unseen ? stream_take_opening(stream, bytes, length)
+	                            : stream_take(stream, bytes, length);
+	inbox->start += used;
+	if (inbox->start == inbox->end)
+		inbox->start = inbox->end = 0;
+	return used;
+}
+
+/* The inbox's free space, which always has room for the rest of an FPDU. */
+static struct iovec inbox_room(struct inbox *inbox)
+{
+	if (inbox->start > BUFFER_BYTES - FPDU_MAX_BYTES) {
+		memmove(inbox->bytes, inbox->bytes + inbox->start, inbox->end - inbox->start);
+		inbox->end -= inbox->start;
+		inbox->start = 0;
+	}
+	return (struct iovec){inbox->bytes + inbox->end, BUFFER_BYTES - inbox->end};
+}
+
+/* EPIPE means that the reset came after the peer's FIN. */
+static void take_end(struct tcp_conn *tcp, int error)
+{
+	if (!error && tcp->send_error != EPIPE)
+		error = tcp->send_error;
+	if (error && error != ECONNRESET && error != EPIPE)
+		tcp_complain(tcp, "is lost: %s", strerror(error));
+	stream_take_end(&tcp->stream, !error && !tcp->inbox.end);
+}
+
+/* Large payloads go straight to their place, and the inbox gets little more than the next header. */
+static ssize_t read_once(struct tcp_conn *tcp, bool *drained)
+{
+	struct iovec pieces[MAX_SEGMENTS + 1];
+	bool large = !tcp->stream.outbox.crc && tcp->stream.in.last_length >= DIRECT_BYTES;
+	int count = large && !tcp->inbox.end ? stream_sink(&tcp->stream, pieces) : 0;
+	size_t direct = 0;
+	for (int i = 0; i < count; i++)
+		direct += pieces[i].iov_len;
+	struct iovec *room = &pieces[count];
+	*room = inbox_room(&tcp->inbox);
+	if (large && (count || !tcp->stream.in.discarding))
+		room->iov_len = MIN(room->iov_len, HEADER_READ_BYTES);
+
+	ssize_t received = socket_receive(tcp->watch.fd, pieces, (size_t)count + 1);
+	*drained = received < (ssize_t)(direct + room->iov_len);
+	if (received <= 0)
+		return received;
+	direct = MIN(direct, (size_t)received);
+	stream_sunk(&tcp->stream, direct);
+	tcp->inbox.end += (size_t)received - direct;
+	wire_take(tcp);
+	return received;
+}
+
+bool wire_read(struct tcp_conn *tcp)
+{
+	struct stream *stream = &tcp->stream;
+	if (!tcp->inbox.bytes && !buffer_take(&tcp->transport->buffers, &tcp->inbox.bytes)) {
+		stream_fail(stream, FAULT_LOCAL, NULL);
+		return true;
+	}
+	enum stream_state state = stream->state;
+	bool drained = false;
+	for (int i = 0; i < READS_AT_ONCE && !drained && stream->state == state && !stream->in.starved; i++) {
+		ssize_t received = read_once(tcp, &drained);
+		if (received == -EAGAIN)
+			return i > 0;
+		if (received <= 0)
+			take_end(tcp, (int)-received);
+	}
+	return true;
+}
+
+void wire_explain(const struct tcp_conn *tcp)
+{
+	const struct ending *ending = &tcp->stream.ending;
+	unsigned code = ending->fault;
+	bool in_completion = ending->request_status != DAT_DTO_ERR_FLUSHED ||
+	                     ending->receive_status != DAT_DTO_ERR_FLUSHED;
+	bool obvious = ending->terminated_by_peer ? in_completion && tcp->stream.extended
+	                                          : in_completion || code == FAULT_LOCAL;
+	if (ending->unsupported)
+		tcp_complain(tcp, "cannot take %s", ending->unsupported);
+	else if (code && !obvious)
+		tcp_complain(tcp, "%s %s (Terminate %u/%u/%u)",
+		             ending->terminated_by_peer ? "ended the connection over" : "is disconnected for",
+		             fault_text(ending->fault), code >> 12, code >> 8 & 0xF, code & 0xFF);
+}
