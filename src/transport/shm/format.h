@@ -19,6 +19,7 @@ enum {
 	MAX_IN_RING = 1024 - 32, /* Of one fragment's data. */
 	MAX_IN_LANE = 16 * 1024,
 	MAX_DIRECT = 1024 * 1024,
+	DIRECT_SLOTS = 2,
 };
 
 /* Close to the wrap, so that every busy connection passes it, and not one in a million. */
@@ -73,10 +74,10 @@ enum verdict { VERDICT_COPIED, VERDICT_RESEND, VERDICT_RESEND_ALWAYS };
 
 /* The kernel reads these iovecs from here, so their owner can take one back by zeroing its length. */
 struct direct {
+	_Atomic uint32_t help;
+	uint32_t verdict; /* As far as here, a 32-bit process agrees on the layout. It refuses every copy. */
 	struct iovec halves[2]; /* The requester's memory. */
 	struct iovec offer;     /* The responder's memory for the second half. */
-	_Atomic uint32_t help;
-	uint32_t verdict;
 };
 
 struct slot {

@@ -77,12 +77,11 @@ OUT_OF_LINE static enum progress plan_large(struct channel *channel, const struc
 {
 	const struct requester *requester = &channel->requester;
 	uint32_t remaining = work->length - sent->offset;
-	uint32_t slots = slots_for(sizeof(struct direct));
-	if (free_slots(requester) < slots)
+	if (free_slots(requester) < DIRECT_SLOTS)
 		return BLOCKED;
 	if (remaining < LEAST_DIRECT || requester->avoid_direct || !channel->port.link->may_send_direct)
 		return plan_in_lane(channel, remaining, sent);
-	if (slots_to_wrap(requester) < slots)
+	if (slots_to_wrap(requester) < DIRECT_SLOTS)
 		return plan_in_ring(requester, remaining, sent);
 
 	struct iovec pieces[MAX_SEGMENTS];
@@ -96,7 +95,7 @@ OUT_OF_LINE static enum progress plan_large(struct channel *channel, const struc
 
 	sent->length = (uint32_t)pieces[0].iov_len;
 	sent->flags = FRAGMENT_DIRECT;
-	sent->slots = (uint8_t)slots;
+	sent->slots = DIRECT_SLOTS;
 	uint32_t first = first_half(sent->length);
 	struct direct direct = {
 		.halves = {{pieces[0].iov_base, first},

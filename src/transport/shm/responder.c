@@ -38,7 +38,7 @@ static inline bool read_fragment(const struct channel *channel, struct slot *slo
 	fragment->slots = slots_for(header->length);
 	if (unlikely(header->flags & FRAGMENT_DIRECT)) {
 		most = MAX_DIRECT;
-		fragment->slots = slots_for(sizeof(struct direct));
+		fragment->slots = DIRECT_SLOTS;
 	} else if (unlikely(header->flags & FRAGMENT_IN_LANE)) {
 		const struct link *link = channel->port.link;
 		if ((uint64_t)lane_offset + header->length > sizeof *link->shared->lanes)

@@ -1,0 +1,181 @@
+/* The ways in which shared memory moves data, where they have rules of their own. */
+#include "mock.h"
+
+#include <stdatomic.h>
+#include <sys/syscall.h>
+
+TEST(old_data_is_not_taken_for_a_fragment)
+{
+	struct side a, b;
+	pair_connect(&a, &b);
+	/* Fills slots 1 to 15, each with the mark that it will next be looked at for, and a bad operation. */
+	uint32_t words[248];
+	memset(words, 0xFF, sizeof words);
+	for (uint32_t slot = 1; slot < 16; slot++)
+		words[slot * 16 - 8] = FIRST_POSITION + 128 + slot + 1;
+	memcpy(a.memory.bytes, words, sizeof words);
+	post(&a, &b, WRITE, 0, sizeof words, 0, 0);
+	expect_done(&a, 0, sizeof words);
+	for (int i = 0; i < 128; i++)
+		transfer(&a, &b, SEND, 4096, 8);
+	pair_close(&a, &b);
+}
+
+TEST(waiting_sends_that_hold_every_lane_stop_nobody)
+{
+	enum { HOGS = 40, SIZE = 8000 };
+	struct side a, b, senders[HOGS], receivers[HOGS];
+	pair_connect(&a, &b);
+	start_listening(&a);
+	start_listening(&b);
+	fill(a.memory.bytes + MIB, SIZE, 1);
+	for (size_t i = 0; i < HOGS; i++) {
+		senders[i] = sibling_of(&a);
+		receivers[i] = sibling_of(&b);
+		pair_join(&senders[i], &receivers[i]);
+		post_send(&senders[i], MIB, SIZE, i);
+	}
+	for (enum op op = SEND; op <= READ; op++)
+		transfer(&a, &b, op, 64, 30000);
+	for (size_t i = 0; i < HOGS; i++) {
+		post_recv(&receivers[i], MIB + i * SIZE, SIZE, i);
+		expect_received(&receivers[i], i, SIZE);
+		expect_done(&senders[i], i, SIZE);
+		check_filled(b.memory.bytes + MIB + i * SIZE, SIZE, 1);
+		pair_part(&senders[i], &receivers[i]);
+		free_ep(&senders[i]);
+		free_ep(&receivers[i]);
+	}
+	pair_close(&a, &b);
+}
+
+static struct direct *direct_in(struct half *half)
+{
+	return (struct direct *)(void *)((char *)half->ring + 32);
+}
+
+/* A thread of the mock's process that was stopped just before its system call would now make this one. */
+static long copy_to(const struct iovec *remote, uint8_t *bytes, size_t size)
+{
+	return syscall(SYS_process_vm_writev, getpid(), &(struct iovec){bytes, size}, 1, remote, 1, 0);
+}
+
+static void expect_taken_back(struct side *side, struct mock *mock, const struct iovec *window, bool by_free)
+{
+	static uint8_t late[4096] = {1};
+	CHECK_EQ(copy_to(window, late, sizeof late), sizeof late);
+	/* It claims to be in a copy for ever, which delays the call but must not hang it. */
+	mock->own->copier = INT32_MAX;
+	mock->own->copies = 1;
+	if (by_free) {
+		CHECK_OK(dat_lmr_free(side->memory.lmr));
+		side->memory.lmr = NULL;
+	} else {
+		CHECK_OK(dat_ep_disconnect(side->ep, DAT_CLOSE_ABRUPT_FLAG));
+	}
+	fill(side->memory.bytes, MIB, 2);
+	CHECK(copy_to(window, late, sizeof late) <= 0);
+	check_filled(side->memory.bytes, MIB, 2);
+	mock_close(mock);
+	expect_end(side);
+	drain(side->request_evd);
+	side_close(side);
+}
+
+TEST(memory_shown_for_a_read_is_taken_back)
+{
+	for (int by_free = 0; by_free < 2; by_free++) {
+		struct side side;
+		struct mock mock;
+		side_open(&side, false);
+		mock_connect(&mock, &side);
+		post(&side, &side, READ, 0, MIB, 0, 0);
+		CHECK_EQ(mock.library->ring[0].flags, DIRECT);
+		expect_taken_back(&side, &mock, &direct_in(mock.library)->halves[1], by_free);
+	}
+}
+
+/* Returns whether it got the offer before the library had copied the first half and withdrawn it. */
+static bool take_offer(struct side *side, struct mock *mock, uint8_t *source)
+{
+	struct direct *direct = direct_in(mock->own);
+	direct->halves[0] = (struct iovec){source, MIB / 2};
+	direct->halves[1] = (struct iovec){source + MIB / 2, MIB / 2};
+	struct slot fragment = mock->own->ring[0];
+	fragment.op = WRITE;
+	fragment.flags = DIRECT;
+	fragment.length = MIB;
+	fragment.remaining = MIB + 8;
+	fragment.key = side->memory.remote_key;
+	fragment.address = (uintptr_t)side->memory.bytes;
+	mock_post(mock, 0, &fragment);
+	while (mock->library->done == FIRST_POSITION)
+		if (atomic_compare_exchange_strong(&direct->help, &(uint32_t){HELP_OFFERED}, HELP_TAKEN))
+			return true;
+	return false;
+}
+
+TEST(memory_offered_to_a_writer_is_taken_back)
+{
+	REQUIRE(sysconf(_SC_NPROCESSORS_ONLN) > 1, "the offer stands only while another core copies");
+	uint8_t *source = calloc(1, MIB);
+	for (int by_free = 0; by_free < 2;) {
+		struct side side;
+		struct mock mock;
+		side_open(&side, false);
+		mock_connect(&mock, &side);
+		if (take_offer(&side, &mock, source)) {
+			expect_taken_back(&side, &mock, &direct_in(mock.own)->offer, by_free++);
+			continue;
+		}
+		mock_close(&mock);
+		expect_broken(&side);
+		side_close(&side);
+	}
+	free(source);
+}
+
+TEST(connect_finds_the_right_one_of_a_process_s_adapters)
+{
+	struct side client, servers[3];
+	side_open(&client, false);
+	for (size_t i = 0; i < COUNT_OF(servers); i++) {
+		side_open(&servers[i], true);
+		start_listening(&servers[i]);
+	}
+	size_t descriptors = 0;
+	struct side ends[3 * COUNT_OF(servers)][2];
+	for (size_t i = 0; i < COUNT_OF(ends); i++) {
+		ends[i][0] = sibling_of(&client);
+		ends[i][1] = sibling_of(&servers[i % COUNT_OF(servers)]);
+		start_connecting(&ends[i][0], &ends[i][1]);
+		accept_next(&ends[i][1]);
+		expect_established(&ends[i][0]);
+		expect_established(&ends[i][1]);
+		check_traffic(&ends[i][0], &ends[i][1]);
+		if (i + 1 == COUNT_OF(servers))
+			descriptors = usage_now().descriptors;
+	}
+	EVENTUALLY(usage_now().descriptors <= descriptors);
+	for (size_t i = 0; i < COUNT_OF(ends); i++) {
+		pair_part(&ends[i][0], &ends[i][1]);
+		free_ep(&ends[i][0]);
+		free_ep(&ends[i][1]);
+	}
+	for (size_t i = 0; i < COUNT_OF(servers); i++)
+		side_close(&servers[i]);
+	side_close(&client);
+}
+
+TEST(another_host_is_unreachable)
+{
+	struct side side;
+	isolate_network(true);
+	side_open(&side, false);
+	start_listening(&side);
+	struct side elsewhere = side;
+	((struct sockaddr_in *)&elsewhere.address)->sin_addr.s_addr = htonl(0xC0000263); /* For documentation. */
+	start_connecting(&side, &elsewhere);
+	expect_connection_event(&side, DAT_CONNECTION_EVENT_UNREACHABLE);
+	side_close(&side);
+}
