@@ -2,3 +2,5 @@
 add_subdirectory(abi)
 add_subdirectory(registry)
 add_subdirectory(cli)
+add_subdirectory(base)
+add_subdirectory(shm)

@@ -15,7 +15,8 @@ static void expect_packet(int socket, const char *expected, size_t size, int *de
 
 TEST(handshake_matches_fixed_bytes)
 {
-	REQUIRE(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the bytes are written out for little-endian hosts");
+	REQUIRE(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+	        "the bytes are written out for little-endian hosts");
 	struct side side;
 	side_open(&side, false);
 	struct side fake = side;
@@ -54,7 +55,8 @@ static void hang_up(struct mock *mock, struct side *side)
 
 TEST(fragments_match_fixed_bytes_both_ways)
 {
-	REQUIRE(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the bytes are written out for little-endian hosts");
+	REQUIRE(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+	        "the bytes are written out for little-endian hosts");
 	struct side side;
 	struct mock mock;
 	side_open(&side, false);
@@ -62,7 +64,8 @@ TEST(fragments_match_fixed_bytes_both_ways)
 
 	memcpy(side.memory.bytes, "payload!", 8);
 	DAT_LMR_TRIPLET local = local_span(&side.memory, 0, 8);
-	CHECK_OK(try_post(&side, WRITE, 1, &local, (DAT_RMR_TRIPLET){0x1122334455667788, 8, 0xA1B2C3D4}, 7, 0));
+	CHECK_OK(try_post(&side, WRITE, 1, &local, (DAT_RMR_TRIPLET){0x1122334455667788, 8, 0xA1B2C3D4}, 7,
+	                  0));
 	const char expected[] = "\x01\xFC\xFF\xFF\1\0\0\0\10\0\0\0\10\0\0\0\xD4\xC3\xB2\xA1\0\xFC\xFF\xFF"
 				"\x88\x77\x66\x55\x44\x33\x22\x11payload!";
 	check_same((const uint8_t *)mock.library->ring, (const uint8_t *)expected, sizeof expected - 1);
@@ -106,7 +109,8 @@ TEST(bad_hello_drops_that_client_alone)
 	for (size_t i = 0; i < COUNT_OF(cases); i++) {
 		note("%s", cases[i].name);
 		int socket = mock_dial(&a);
-		int memory = cases[i].memory_size ? mock_memory(cases[i].memory_size, !cases[i].unsealed) : -1;
+		int memory =
+			cases[i].memory_size ? mock_memory(cases[i].memory_size, !cases[i].unsealed) : -1;
 		mock_send(socket, &cases[i].hello, cases[i].size, memory);
 		if (memory >= 0)
 			close(memory);

@@ -174,7 +174,8 @@ TEST(another_host_is_unreachable)
 	side_open(&side, false);
 	start_listening(&side);
 	struct side elsewhere = side;
-	((struct sockaddr_in *)&elsewhere.address)->sin_addr.s_addr = htonl(0xC0000263); /* For documentation. */
+	((struct sockaddr_in *)&elsewhere.address)->sin_addr.s_addr =
+		htonl(0xC0000263); /* For documentation. */
 	start_connecting(&side, &elsewhere);
 	expect_connection_event(&side, DAT_CONNECTION_EVENT_UNREACHABLE);
 	side_close(&side);
