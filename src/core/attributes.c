@@ -19,7 +19,6 @@ void ia_name_attributes(struct ia *ia)
 		{"DAT_IB_CONNECTIVITY_MODE", "DIRECT"},
 		{"DAT_IB_RDMA_READ", "TRUE"},
 		{"DAT_IB_TRANSPORT_MTU", ia->mtu_text},
-		{"DAT_IB_PORT_STATUS", "ACTIVE"},
 		{"DAT_EXTENSION_INTERFACE", "TRUE"},
 		{DAT_IB_ATTR_FETCH_AND_ADD, truth(adapter->atomics)},
 		{DAT_IB_ATTR_CMP_AND_SWAP, truth(adapter->atomics)},
@@ -27,8 +26,11 @@ void ia_name_attributes(struct ia *ia)
 		{DAT_IB_ATTR_UD, truth(adapter->datagrams)},
 		{DAT_IB_ATTR_COUNTERS, "TRUE"},
 	};
-	_Static_assert(sizeof attributes < sizeof ia->named_attributes, "an unnamed one ends the list");
-	memcpy(ia->named_attributes, attributes, sizeof attributes);
+	_Static_assert(sizeof attributes / sizeof *attributes + 4 < NAMED_ATTRIBUTES,
+	               "an unnamed one ends the list");
+	DAT_NAMED_ATTR *next = mempcpy(ia->named_attributes, attributes, sizeof attributes);
+	for (const DAT_NAMED_ATTR *detail = adapter->details; detail->name; detail++)
+		*next++ = *detail;
 }
 
 static void describe_adapter(struct ia *ia, DAT_IA_ATTR *attributes)
@@ -51,7 +53,7 @@ static void describe_adapter(struct ia *ia, DAT_IA_ATTR *attributes)
 		.max_message_size = adapter->max_message,
 		.max_rdma_size = adapter->max_message,
 		.max_rmr_target_address = UINTPTR_MAX,
-		.max_srqs = adapter->max_objects,
+		.max_srqs = adapter->shared_queues ? adapter->max_objects : 0,
 		.max_ep_per_srq = adapter->max_objects,
 		.max_recv_per_srq = adapter->max_dtos,
 		.max_iov_segments_per_rdma_read = adapter->max_read_segments,
@@ -98,7 +100,7 @@ static void describe_provider(struct ia *ia, DAT_PROVIDER_ATTR *attributes)
 				{1, 1, 1, 1, 1, 0},
 				{0, 0, 0, 0, 0, 1},
 			},
-		.srq_supported = DAT_TRUE,
+		.srq_supported = ia->adapter.shared_queues ? DAT_TRUE : DAT_FALSE,
 		.srq_ep_pz_difference_supported = DAT_TRUE,
 		.srq_info_supported = 1,
 		.rmr_scope_supported = DAT_RMR_SCOPE_PZ,

@@ -25,7 +25,7 @@ static inline DAT_EVENT *append_completion(struct evd *evd, struct ep *ep, const
 }
 
 OUT_OF_LINE static void extend(DAT_EVENT *event, DAT_IB_DTOS operation, DAT_IB_EXT_TYPE type,
-                                             uint32_t immediate)
+                               uint32_t immediate)
 {
 	DAT_DTO_COMPLETION_EVENT_DATA *data = &event->event_data.dto_completion_event_data;
 	event->event_number = (DAT_EVENT_NUMBER)DAT_IB_DTO_EVENT;
@@ -117,7 +117,7 @@ void leave_supply(struct ep *ep)
 }
 
 OUT_OF_LINE void flush_queues(struct ep *ep, DAT_DTO_COMPLETION_STATUS request_status,
-                  DAT_DTO_COMPLETION_STATUS receive_status)
+                              DAT_DTO_COMPLETION_STATUS receive_status)
 {
 	for (ep->issued = 0; ep->requests.count; request_status = DAT_DTO_ERR_FLUSHED)
 		finish_request(ep, request_status);
@@ -207,4 +207,17 @@ void conn_complete_receive(struct conn *conn, struct arrival arrival)
 		return; /* An orphaned path keeps its one receive, in which all that comes is dropped. */
 	count_arrival(ep->owner, arrival);
 	finish_receive(ep, DAT_DTO_SUCCESS, arrival);
+}
+
+void conn_complete_shared(struct conn *conn, uint64_t cookie, DAT_DTO_COMPLETION_STATUS status,
+                          struct arrival arrival)
+{
+	struct ep *ep = conn->ep;
+	struct work *work = queue_at(&ep->inbox.queue, 0);
+	work->cookie = cookie;
+	work->skipped = 0;
+	queue_push(&ep->inbox.queue);
+	if (status == DAT_DTO_SUCCESS)
+		count_arrival(ep, arrival);
+	finish_receive(ep, status, arrival);
 }

@@ -75,6 +75,8 @@ struct ending {
 /* The one way out: stop, report once, flush. The domain's lock is enough. */
 static void end(struct ep *ep, struct ending ending)
 {
+	if (ep->conn && ep->ia->device)
+		ep->ia->device->settle(ep->conn);
 	detach(ep, ending.cause);
 	report(ep, ending.event, ending.reply);
 	ep->state = DAT_EP_STATE_DISCONNECTED;
@@ -150,7 +152,8 @@ void conn_established(struct conn *conn, const struct private_data *reply)
 	ia_count(ep->ia, ep->passive ? DCNT_IA_CM_PASSIVE_EST : DCNT_IA_CM_ACTIVE_EST);
 	report(ep, DAT_CONNECTION_EVENT_ESTABLISHED, reply);
 	ep->state = DAT_EP_STATE_CONNECTED;
-	source_start(&conn->source);
+	if (!ep->ia->device)
+		source_start(&conn->source);
 }
 
 void conn_init(struct conn *conn, struct transport *transport, const struct source_ops *ops)
@@ -182,6 +185,8 @@ void conn_unlock(struct conn *conn)
 
 void connection_catch_up(struct ep *ep)
 {
+	if (ep->conn && ep->ia->device)
+		ep->ia->device->catch_up(ep->conn);
 	if (!ep->conn || !ep->conn->source.started)
 		return;
 	struct source *source = &ep->conn->source;
@@ -189,6 +194,19 @@ void connection_catch_up(struct ep *ep)
 	source->watched = true; /* So that it leaves nothing for a next poll. */
 	source->ops->poll(source);
 	source->watched = watched;
+}
+
+int connection_open_datagrams(struct ep *ep)
+{
+	if (ep->conn)
+		return 0;
+	struct conn *conn;
+	int error = ep->ia->device->open_datagrams(ep->ia->transports[0], ep, &conn);
+	if (error)
+		return error;
+	attach(ep, conn);
+	ep->state = DAT_EP_STATE_UNCONNECTED; /* Its last one may have broken. */
+	return 0;
 }
 
 void connection_abandon(struct ep *ep)
@@ -280,6 +298,7 @@ static int start_attempt(struct ep *ep, const struct conn_request *request, DAT_
 		.retry_delay_ns = FIRST_RETRY_NS,
 	};
 	ep->request = *request;
+	ep->request.ep = ep;
 	ep->passive = false;
 	ep->state = DAT_EP_STATE_ACTIVE_CONNECTION_PENDING;
 	int error = dial(ep);

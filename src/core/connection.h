@@ -11,6 +11,9 @@ DAT_RETURN private_data_take(const struct ia *ia, struct private_data *data, DAT
 void connection_accept(struct ep *ep, struct conn *conn, const struct conn_request *request,
                        const struct private_data *reply);
 
+/* Gives a UD endpoint on a device the connection for its transfers, unless it has one. Returns an errno. */
+int connection_open_datagrams(struct ep *ep);
+
 /* Ends it once its requests are through, or at the deadline. */
 void connection_drain(struct ep *ep);
 

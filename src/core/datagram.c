@@ -26,8 +26,18 @@ void paths_share_domain(struct ep *ep)
 		member_join(home, member_domain(&ep->object.member));
 }
 
+static bool open_on_device(struct ep *owner)
+{
+	struct domain *domain = member_lock(&owner->object.member);
+	int error = connection_open_datagrams(owner);
+	domain_unlock(domain);
+	return !error;
+}
+
 struct ep *path_create(struct ep *owner)
 {
+	if (owner->ia->device && !open_on_device(owner))
+		return NULL;
 	struct ep *path = ia_has_room(owner->ia, KIND_PATH) ? ep_allocate(owner->ia) : NULL;
 	if (!path)
 		return NULL;
@@ -165,6 +175,12 @@ OUT_OF_LINE void *path_take_notice(struct ep *path, enum op op, uint32_t length)
 	return &path->notice;
 }
 
+/* In software it tells one use of a path's memory from the next. */
+static uint32_t number_of(const struct ep *path)
+{
+	return path->ia->device ? path->ia->device->peer_number(path->conn) : path->object.serial + 1;
+}
+
 bool path_translate(struct ep *path, DAT_EVENT *event)
 {
 	if (path->state != DAT_EP_STATE_ACTIVE_CONNECTION_PENDING &&
@@ -180,14 +196,14 @@ bool path_translate(struct ep *path, DAT_EVENT *event)
 		extension.status = DAT_OP_SUCCESS;
 		extension.remote_ah = (DAT_IB_ADDR_HANDLE){
 			.ah = (struct ibv_ah *)path,
-			.qpn = path->object.serial + 1,
+			.qpn = number_of(path),
 			.ia_addr = path->request.address.v6,
 		};
 		if (path->passive) {
 			data->private_data_size = path->request.private_data.size;
 			data->private_data = path->request.private_data.bytes;
 		}
-		path->handles_held |= HELD_ADDRESS | HELD_BY_PEER;
+		path->handles_held |= path->ia->device ? HELD_ADDRESS : HELD_ADDRESS | HELD_BY_PEER;
 		path->owner->state = DAT_EP_STATE_CONNECTED;
 		ia_count(path->ia, DCNT_IA_CM_AH_RESOLVED);
 		break;
@@ -214,7 +230,8 @@ static struct ep *find_path(const struct ep *ep, void *pointer, enum path_handle
 static struct ep *find_address(const struct ep *ep, const DAT_IB_ADDR_HANDLE *address)
 {
 	struct ep *path = address ? find_path(ep, address->ah, HELD_ADDRESS) : NULL;
-	return path && address->qpn == path->object.serial + 1 ? path : NULL;
+	/* On a device, a program may aim one handle at any endpoint of the peer's port. */
+	return path && (ep->ia->device || address->qpn == number_of(path)) ? path : NULL;
 }
 
 /* Gives the path its own copy, so that the post can complete at once, as on a card. */
@@ -241,6 +258,27 @@ static DAT_RETURN hand_to_path(struct ep *ep, struct ep *path, const struct work
 	return DAT_SUCCESS;
 }
 
+static DAT_RETURN hand_to_device(struct ep *ep, const struct ep *path, uint32_t number,
+                                 const struct work *work)
+{
+	if (!ep->conn && ep->state != DAT_EP_STATE_DISCONNECTED)
+		return BAD_STATE(EP_UNCONNECTED);
+	if (!path->conn || path->owner->pz != ep->pz)
+		return BAD_ARGUMENT(4);
+	if (ep->requests.count == ep->requests.depth)
+		connection_catch_up(ep);
+	struct work *queued = queue_vacancy(&ep->requests);
+	if (!queued)
+		return OUT_OF(TEP);
+	memcpy(queued, work, offsetof(struct work, segments) + work->segment_count * sizeof *work->segments);
+	queue_push(&ep->requests);
+	if (ep->conn)
+		ep->ia->device->send_datagram(ep->conn, path->conn, number);
+	else
+		flush_queues(ep, DAT_DTO_ERR_FLUSHED, DAT_DTO_ERR_FLUSHED);
+	return DAT_SUCCESS;
+}
+
 static DAT_RETURN send_datagram(struct ep *ep, const struct post *post, const DAT_IB_ADDR_HANDLE *address)
 {
 	if (!ep_is_datagram(ep))
@@ -256,7 +294,8 @@ static DAT_RETURN send_datagram(struct ep *ep, const struct post *post, const DA
 		return BAD_ARGUMENT(4);
 	if (work.length > ep->ia->adapter.datagram_mtu)
 		return DAT_ERROR(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE);
-	status = hand_to_path(ep, path, &work);
+	status = ep->ia->device ? hand_to_device(ep, path, address->qpn, &work)
+	                        : hand_to_path(ep, path, &work);
 	if (status == DAT_SUCCESS) {
 		ep->counters[DCNT_EP_POST_SEND_UD]++;
 		ep->counters[DCNT_EP_POST_SEND_UD_DATA] += work.length;
@@ -281,7 +320,8 @@ DAT_RETURN datagram_free_address(DAT_EP_HANDLE handle, const DAT_IB_ADDR_HANDLE 
 		return BAD_HANDLE(_EP);
 	struct ep *path = find_address(ep, address);
 	if (path) {
-		send_notice(path);
+		if (!ep->ia->device)
+			send_notice(path);
 		let_go(path, HELD_ADDRESS);
 	}
 	object_unlock(ep);

@@ -1,6 +1,7 @@
 /*
  * UD endpoints over reliable connections. Each peer that a UD endpoint resolves gets a path: a hidden
  * endpoint with a connection of its own, which borrows the owner's receives. An address handle is a path.
+ * On a device the owner has real datagrams, and a path's connection only holds the peer's address.
  */
 #pragma once
 

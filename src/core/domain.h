@@ -88,7 +88,6 @@ bool domain_poll(struct domain *domain);
 void domain_end_lease(struct domain *domain);
 
 void source_start(struct source *source);
-void source_stop(struct source *source);
 
 /* Puts a started source among those that polling visits. */
 void source_heat(struct source *source);

@@ -388,7 +388,7 @@ DAT_RETURN dp_ep_modify(DAT_EP_HANDLE handle, DAT_EP_PARAM_MASK mask, const DAT_
 	if (param.ep_state != DAT_EP_STATE_UNCONNECTED && param.ep_state != DAT_EP_STATE_RESERVED &&
 	    param.ep_state != DAT_EP_STATE_PASSIVE_CONNECTION_PENDING)
 		return ep_state_error(param.ep_state);
-	if (!list_empty(&ep->paths))
+	if (!list_empty(&ep->paths) || ep->conn)
 		return BAD_STATE(EP_ACTCONNPENDING);
 
 	overlay(&param, mask, changes);

@@ -58,7 +58,7 @@ static DAT_RETURN read_counters(DAT_HANDLE handle, bool print, va_list arguments
 	return print ? counters_print(handle, which, reset) : counters_query(handle, which, values, reset);
 }
 
-/* An adapter that is only open has no thread and no descriptor, so this needs no lighter way. */
+/* An adapter that is only open costs little, so this needs no lighter way. */
 static DAT_RETURN open_query(DAT_NAME_PTR name, va_list arguments)
 {
 	DAT_IA_HANDLE *handle = va_arg(arguments, DAT_IA_HANDLE *);

@@ -28,6 +28,8 @@ static const struct adapter core_limits = {
 	.immediate_data = true,
 	.atomics = true,
 	.datagrams = true,
+	.shared_queues = true,
+	.details = (const DAT_NAMED_ATTR[]){{"DAT_IB_PORT_STATUS", "ACTIVE"}, {0}},
 };
 
 DAT_IA_HANDLE ia_handle(struct ia *ia)
@@ -80,6 +82,7 @@ static int open_transports(struct ia *ia)
 			return error;
 		}
 		ia->transports[ia->transport_count++] = transport;
+		ia->device = ops->device;
 	}
 	return 0;
 }

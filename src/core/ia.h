@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/device.h"
 #include "core/evd.h"
-#include "core/transport.h"
 
 enum { NAMED_ATTRIBUTES = 16 };
 
@@ -25,6 +25,7 @@ struct ia {
 	struct registration *registration;
 	struct transport *transports[MAX_TRANSPORTS];
 	size_t transport_count;
+	const struct device_ops *device; /* Of its one transport, or NULL. */
 	struct adapter adapter;
 	DAT_NAMED_ATTR named_attributes[NAMED_ATTRIBUTES];
 	char mtu_text[12];

@@ -23,6 +23,10 @@ DAT_RETURN dp_pz_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE *handle)
 	struct pz *pz = ia_has_room(ia, KIND_PZ) ? pool_get(&pzs) : NULL;
 	if (!pz)
 		return OUT_OF(PROTECTION_DOMAIN);
+	if (ia->device && ia->device->create_zone(ia->transports[0], &pz->device) != 0) {
+		pool_put(&pzs, pz);
+		return OUT_OF(PROTECTION_DOMAIN);
+	}
 	object_publish(&pz->object, KIND_PZ, ia);
 	ia_count(ia, DCNT_IA_PZ_CREATE);
 	*handle = pz;
@@ -44,7 +48,10 @@ DAT_RETURN dp_pz_query(DAT_PZ_HANDLE handle, DAT_PZ_PARAM_MASK mask, DAT_PZ_PARA
 
 void pz_destroy(struct object *object)
 {
-	ia_count(object->ia, DCNT_IA_PZ_FREE);
+	struct ia *ia = object->ia;
+	if (ia->device)
+		ia->device->destroy_zone(container_of(object, struct pz, object)->device);
+	ia_count(ia, DCNT_IA_PZ_FREE);
 	object_retire(object);
 	pool_put(&pzs, object);
 }
@@ -103,6 +110,27 @@ static uint32_t draw_key(struct ia *ia)
 	return key;
 }
 
+static int give_keys(struct ia *ia, struct lmr *lmr)
+{
+	if (ia->device) {
+		int error = ia->device->create_region(lmr->pz->device, (void *)(uintptr_t)lmr->start,
+		                                      lmr->length, lmr->rights, &lmr->device);
+		lmr->key = lmr->device.local_key;
+		return error;
+	}
+	lmr->key = draw_key(ia);
+	if (!lmr->key)
+		return ENOMEM;
+	struct key_table *table = ia->keys;
+	table->slots[lmr->key & table->mask] = lmr;
+	return 0;
+}
+
+static uint32_t remote_key(const struct lmr *lmr)
+{
+	return lmr->device.handle ? lmr->device.remote_key : lmr->key;
+}
+
 /* A card would refuse a hole too. This touches no page, so its cost does not grow with the length. */
 static bool is_mapped(uintptr_t start, uint64_t length)
 {
@@ -139,26 +167,27 @@ DAT_RETURN dp_lmr_create(DAT_IA_HANDLE ia_handle, DAT_MEM_TYPE type, DAT_REGION_
 	if (!handle)
 		return BAD_ARGUMENT(8);
 
-	uint32_t key = ia_has_room(ia, KIND_LMR) ? draw_key(ia) : 0;
-	struct lmr *lmr = key ? pool_get(&lmrs) : NULL;
+	struct lmr *lmr = ia_has_room(ia, KIND_LMR) ? pool_get(&lmrs) : NULL;
 	if (!lmr)
 		return OUT_OF(MEMORY_REGION);
-	lmr->key = key;
 	lmr->rights = rights;
 	lmr->pz = pz;
 	lmr->start = start;
 	lmr->length = length;
+	int error = give_keys(ia, lmr);
+	if (error) {
+		pool_put(&lmrs, lmr);
+		return error == EFAULT ? BAD_ARGUMENT(3) : OUT_OF(MEMORY_REGION);
+	}
 	pz->users++;
 	object_publish(&lmr->object, KIND_LMR, ia);
-	struct key_table *table = ia->keys;
-	table->slots[key & table->mask] = lmr;
 	ia_count(ia, DCNT_IA_LMR_CREATE);
 
 	*handle = lmr;
 	if (lmr_context)
-		*lmr_context = key;
+		*lmr_context = lmr->key;
 	if (rmr_context)
-		*rmr_context = key;
+		*rmr_context = remote_key(lmr);
 	if (registered_length)
 		*registered_length = length;
 	if (registered_address)
@@ -185,7 +214,7 @@ DAT_RETURN dp_lmr_query(DAT_LMR_HANDLE handle, DAT_LMR_PARAM_MASK mask, DAT_LMR_
 		.mem_priv = lmr->rights,
 		.va_type = DAT_VA_TYPE_VA,
 		.lmr_context = lmr->key,
-		.rmr_context = lmr->key,
+		.rmr_context = remote_key(lmr),
 		.registered_size = lmr->length,
 		.registered_address = lmr->start,
 	};
@@ -193,10 +222,8 @@ DAT_RETURN dp_lmr_query(DAT_LMR_HANDLE handle, DAT_LMR_PARAM_MASK mask, DAT_LMR_
 }
 
 /* Once each domain's lock has been had, every transfer that found the key has finished its piece. */
-void lmr_destroy(struct object *object)
+static void revoke_key(struct ia *ia, const struct lmr *lmr)
 {
-	struct lmr *lmr = container_of(object, struct lmr, object);
-	struct ia *ia = object->ia;
 	struct key_table *table = ia->keys;
 	table->slots[lmr->key & table->mask] = NULL;
 	list_for_each (node, &ia->active_domains) {
@@ -208,6 +235,16 @@ void lmr_destroy(struct object *object)
 		}
 		domain_unlock(domain);
 	}
+}
+
+void lmr_destroy(struct object *object)
+{
+	struct lmr *lmr = container_of(object, struct lmr, object);
+	struct ia *ia = object->ia;
+	if (ia->device)
+		ia->device->destroy_region(&lmr->device);
+	else
+		revoke_key(ia, lmr);
 	lmr->pz->users--;
 	ia_count(ia, DCNT_IA_LMR_FREE);
 	object_retire(object);
@@ -224,7 +261,7 @@ DAT_RETURN dp_lmr_free(DAT_LMR_HANDLE handle)
 	return DAT_SUCCESS;
 }
 
-/* Memory is coherent, so there is only the checking to do. */
+/* Memory is coherent, so there is only the checking to do, and only a device can check its keys. */
 DAT_RETURN dp_lmr_sync(DAT_IA_HANDLE ia_handle, const DAT_LMR_TRIPLET *segments, DAT_VLEN count)
 {
 	CALL(call);
@@ -233,7 +270,7 @@ DAT_RETURN dp_lmr_sync(DAT_IA_HANDLE ia_handle, const DAT_LMR_TRIPLET *segments,
 		return BAD_HANDLE(_IA);
 	if (count && !segments)
 		return BAD_ARGUMENT(2);
-	for (DAT_VLEN i = 0; i < count; i++) {
+	for (DAT_VLEN i = 0; i < count && !ia->device; i++) {
 		const struct lmr *lmr = lmr_find(ia, segments[i].lmr_context);
 		if (!lmr || !lmr_covers(lmr, segments[i].virtual_address, segments[i].segment_length))
 			return BAD_ARGUMENT(2);

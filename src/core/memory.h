@@ -6,6 +6,7 @@
 struct pz {
 	struct object object;
 	size_t users; /* Guarded by the IA's lock. */
+	struct device_zone *device;
 };
 
 /* Does not change. The data path reads it under a domain's lock alone: see lmr_destroy(). */
@@ -15,6 +16,7 @@ struct lmr {
 	DAT_MEM_PRIV_FLAGS rights;
 	struct pz *pz;
 	uint64_t start, length;
+	struct device_region device; /* Such a region has the device's keys, and is not in the table. */
 };
 
 /*

@@ -63,7 +63,7 @@ static DAT_RETURN describe(const struct ep *ep, const struct post *post, struct 
 
 	/* Programs rely on both the copy and the lack of a key. But a fence may be there to wait for this
 	 * data. */
-	if (!op_fills_local_memory(post->op) && length <= INLINE_BYTES &&
+	if (!op_fills_local_memory(post->op) && length <= INLINE_BYTES && !ep->ia->device &&
 	    !(unlikely(post->flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) && ep->reads)) {
 		uint8_t *to = work->bytes;
 		for (DAT_COUNT i = 0; i < post->segment_count; to += post->segments[i++].segment_length) {
@@ -153,21 +153,21 @@ DAT_RETURN post_request(DAT_EP_HANDLE handle, const struct post *post)
 }
 
 FAST_PATH DAT_RETURN dp_ep_post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
-                           DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+                                     DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
 {
 	return request(handle, &(struct post){OP_SEND, count, segments, cookie, .flags = flags});
 }
 
 FAST_PATH DAT_RETURN dp_ep_post_rdma_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
-                                 DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
-                                 DAT_COMPLETION_FLAGS flags)
+                                           DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
+                                           DAT_COMPLETION_FLAGS flags)
 {
 	return request(handle, &(struct post){OP_WRITE, count, segments, cookie, remote, .flags = flags});
 }
 
 FAST_PATH DAT_RETURN dp_ep_post_rdma_read(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
-                                DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
-                                DAT_COMPLETION_FLAGS flags)
+                                          DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
+                                          DAT_COMPLETION_FLAGS flags)
 {
 	return request(handle, &(struct post){OP_READ, count, segments, cookie, remote, .flags = flags});
 }
@@ -183,7 +183,7 @@ OUT_OF_LINE static void feed_starving(struct inbox *inbox)
 }
 
 static DAT_RETURN queue_receive(struct inbox *inbox, DAT_COUNT count, const DAT_LMR_TRIPLET *segments,
-                             DAT_DTO_COOKIE cookie, uint32_t *room)
+                                DAT_DTO_COOKIE cookie, uint32_t *room)
 {
 	DAT_RETURN status = check_segments(&inbox->queue, count, segments);
 	if (unlikely(status != DAT_SUCCESS))
@@ -203,7 +203,7 @@ static DAT_RETURN queue_receive(struct inbox *inbox, DAT_COUNT count, const DAT_
 }
 
 FAST_PATH DAT_RETURN dp_ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
-                           DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+                                     DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
 {
 	struct ep *ep = object_lock(handle, KIND_EP);
 	if (unlikely(!ep))
@@ -216,19 +216,24 @@ FAST_PATH DAT_RETURN dp_ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_
 		count_post(ep, OP_RECEIVE, room);
 		if (unlikely(ep->state == DAT_EP_STATE_DISCONNECTED))
 			flush_queues(ep, DAT_DTO_ERR_FLUSHED, DAT_DTO_ERR_FLUSHED);
+		else if (ep->ia->device && ep->conn)
+			ep->ia->device->receive(ep->conn,
+			                        queue_at(&ep->inbox.queue, ep->inbox.queue.count - 1));
 	}
 	object_unlock(ep);
 	return status;
 }
 
 FAST_PATH DAT_RETURN dp_srq_post_recv(DAT_SRQ_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
-                            DAT_DTO_COOKIE cookie)
+                                      DAT_DTO_COOKIE cookie)
 {
 	struct srq *srq = object_lock(handle, KIND_SRQ);
 	if (unlikely(!srq))
 		return BAD_HANDLE(_SRQ);
 	uint32_t room;
 	DAT_RETURN status = queue_receive(&srq->inbox, count, segments, cookie, &room);
+	if (srq->device && status == DAT_SUCCESS)
+		status = srq_pass_to_device(srq);
 	object_unlock(srq);
 	return status;
 }

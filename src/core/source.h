@@ -42,6 +42,9 @@ struct source_ops {
 void source_init(struct source *source, const struct source_ops *ops);
 void source_destroy(struct source *source);
 
+/* For a source that is no connection, before source_destroy(). */
+void source_stop(struct source *source);
+
 /* The watch saw something: polls for a while, then watches again. Harmless for a stopped source. */
 void source_serve(struct source *source);
 

@@ -23,6 +23,8 @@ DAT_RETURN dp_srq_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE pz_handle, DAT_S
 		return BAD_ARGUMENT(3);
 	if (!handle)
 		return BAD_ARGUMENT(4);
+	if (!ia->adapter.shared_queues)
+		return NOT_SUPPORTED;
 	struct srq *srq = ia_has_room(ia, KIND_SRQ) ? pool_get(&srqs) : NULL;
 	if (!srq)
 		return OUT_OF(SRQ);
@@ -32,6 +34,13 @@ DAT_RETURN dp_srq_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE pz_handle, DAT_S
 	}
 	queue_shape(&srq->inbox.queue, (uint32_t)attributes->max_recv_dtos,
 	            (uint32_t)MAX(attributes->max_recv_iov, 1));
+	const struct queue *queue = &srq->inbox.queue;
+	if (ia->device &&
+	    ia->device->create_srq(pz->device, queue->depth, queue->max_segments, &srq->device) != 0) {
+		member_leave(&srq->object.member);
+		pool_put(&srqs, srq);
+		return OUT_OF(SRQ);
+	}
 	list_init(&srq->inbox.starving);
 	srq->inbox.pz = pz;
 	srq->low_watermark = attributes->low_watermark;
@@ -49,10 +58,21 @@ void srq_destroy(struct object *object)
 	object_retire(object);
 	domain_unlock(domain);
 	member_leave(&object->member);
+	if (srq->device)
+		object->ia->device->destroy_srq(srq->device);
 	srq->inbox.pz->users--;
 	ia_count(object->ia, DCNT_IA_SRQ_FREE);
 	queue_destroy(&srq->inbox.queue);
 	pool_put(&srqs, srq);
+}
+
+DAT_RETURN srq_pass_to_device(struct srq *srq)
+{
+	struct queue *queue = &srq->inbox.queue;
+	int error = srq->object.ia->device->receive_shared(srq->device, queue_at(queue, 0));
+	queue_pop(queue);
+	queue->lent += !error;
+	return status_of_errno(error);
 }
 
 DAT_RETURN dp_srq_free(DAT_SRQ_HANDLE handle)
@@ -87,7 +107,7 @@ DAT_RETURN dp_srq_query(DAT_SRQ_HANDLE handle, DAT_SRQ_PARAM_MASK mask, DAT_SRQ_
 		.max_recv_dtos = (DAT_COUNT)queue->depth,
 		.max_recv_iov = (DAT_COUNT)queue->max_segments,
 		.low_watermark = srq->low_watermark,
-		.available_dto_count = (DAT_COUNT)queue->count,
+		.available_dto_count = (DAT_COUNT)(srq->device ? queue->lent : queue->count),
 		.outstanding_dto_count = (DAT_COUNT)(queue->count + queue->lent),
 	};
 	domain_unlock(domain);
@@ -105,8 +125,9 @@ DAT_RETURN dp_srq_resize(DAT_SRQ_HANDLE handle, DAT_COUNT depth)
 	struct domain *domain = member_lock(&srq->object.member);
 	struct queue *queue = &srq->inbox.queue;
 	bool fits = (uint32_t)depth >= queue->count + queue->lent && depth >= srq->low_watermark;
-	if (fits)
+	int error = fits && srq->device ? call.ia->device->resize_srq(srq->device, (uint32_t)depth) : 0;
+	if (fits && !error)
 		queue->depth = (uint32_t)depth;
 	domain_unlock(domain);
-	return fits ? DAT_SUCCESS : BAD_STATE(SRQ_IN_USE);
+	return fits ? status_of_errno(error) : BAD_STATE(SRQ_IN_USE);
 }

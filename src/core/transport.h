@@ -38,7 +38,8 @@ struct adapter {
 	int32_t max_private_data;
 	uint32_t max_message;
 	uint32_t datagram_mtu;
-	bool immediate_data, atomics, datagrams;
+	bool immediate_data, atomics, datagrams, shared_queues;
+	const DAT_NAMED_ATTR *details; /* Up to four more provider attributes. An unnamed one ends them. */
 };
 
 enum cause {
@@ -56,6 +57,7 @@ struct conn_request {
 	uint64_t qualifier;    /* The listener's. */
 	bool datagrams;        /* For a UD endpoint. The connection carries them as ordinary sends. */
 	struct private_data private_data;
+	struct ep *ep; /* In connect(): for whom. See device.h. */
 };
 
 /* The first member of a transport's own state, which the core allocates zeroed and frees. */
@@ -85,9 +87,11 @@ struct conn {
 };
 
 struct transport_ops {
-	size_t size; /* Of the state that starts with struct transport. */
+	size_t size;                     /* Of the state that starts with struct transport. */
+	const struct device_ops *device; /* NULL in software. */
 
-	/* Lowers the limits it cannot meet. Starts no thread. Logs the cause if it fails. [IA] */
+	/* Lowers the limits it cannot meet. Only a device starts the thread. Logs the cause if it fails. [IA]
+	 */
 	int (*open)(struct transport *transport, const char *parameters, struct adapter *adapter);
 
 	/* Frees all that is left. Listeners are gone, connections released, the thread ended. [IA] */

@@ -1,0 +1,52 @@
+/* What the core shows a device of its endpoints. */
+#include "core/device.h"
+
+#include "core/srq.h"
+
+struct ep_shape ep_shape(const struct ep *ep)
+{
+	const struct ep *owner = ep->owner;
+	return (struct ep_shape){
+		.zone = owner->pz ? owner->pz->device : NULL,
+		.srq = owner->srq ? owner->srq->device : NULL,
+		.datagrams = ep_is_path(ep) ? owner->conn : NULL,
+		.requests = ep->requests.depth,
+		.request_segments = ep->requests.max_segments,
+		.receives = owner->srq ? 0 : ep->inbox.queue.depth,
+		.receive_segments = ep->inbox.queue.max_segments,
+		.reads_in = (uint8_t)ep->attributes.max_rdma_read_in,
+		.reads_out = (uint8_t)ep->attributes.max_rdma_read_out,
+	};
+}
+
+const struct work *ep_queued_receive(const struct ep *ep, uint32_t number)
+{
+	return number < ep->inbox.queue.count ? queue_at(&ep->inbox.queue, number) : NULL;
+}
+
+void source_start_beside(struct source *source, const struct ep *ep)
+{
+	source_join(source, member_domain(&ep->object.member));
+	source_start(source);
+}
+
+bool source_is_beside(const struct source *source, const struct ep *ep)
+{
+	return member_domain(&source->member) == member_domain(&ep->object.member);
+}
+
+void source_lock(struct source *source)
+{
+	member_lock(&source->member);
+}
+
+void source_unlock(struct source *source)
+{
+	member_unlock(&source->member);
+}
+
+void transport_failed(struct transport *transport)
+{
+	struct ia *ia = container_of(transport->loop, struct ia, loop);
+	ia_report(ia, DAT_ASYNC_ERROR_IA_CATASTROPHIC, ia_handle(ia), DAT_IA_CATASTROPHIC_ERROR);
+}

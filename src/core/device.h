@@ -1,0 +1,79 @@
+/*
+ * What a transport adds when a device moves the bytes. The device checks keys and takes receives by itself,
+ * so it is given zones, regions and receives as the program makes them. Such a transport is its adapter's
+ * only one. Its connections are not polled: it starts sources of its own. It ends connections only under both
+ * locks, so release() always has the IA's. The marks are those of transport.h.
+ */
+#pragma once
+
+#include "core/transfer.h"
+
+/* The transport's own. Each may still be in use by released connections when it is destroyed. */
+struct device_zone;
+struct device_srq;
+
+struct device_region {
+	void *handle;
+	uint32_t local_key, remote_key;
+};
+
+struct device_ops {
+	/* [IA] */
+	int (*create_zone)(struct transport *transport, struct device_zone **zone);
+	void (*destroy_zone)(struct device_zone *zone);
+	int (*create_region)(struct device_zone *zone, void *start, size_t length, DAT_MEM_PRIV_FLAGS rights,
+	                     struct device_region *region);
+	void (*destroy_region)(struct device_region *region);
+	int (*create_srq)(struct device_zone *zone, uint32_t depth, uint32_t segments,
+	                  struct device_srq **srq);
+	void (*destroy_srq)(struct device_srq *srq);
+	int (*resize_srq)(struct device_srq *srq, uint32_t depth); /* [both] */
+
+	/* A receive was posted. Those from before the connection are in ep_queued_receive(). [domain] */
+	void (*receive)(struct conn *conn, const struct work *work);
+	int (*receive_shared)(struct device_srq *srq, const struct work *work);
+
+	/* Completes what has finished, and sees to it that the rest is heard of, suppressed or not. [domain]
+	 */
+	void (*catch_up)(struct conn *conn);
+
+	/* Stops the device and completes all that did succeed. release() and the flush follow. [domain] */
+	void (*settle)(struct conn *conn);
+
+	/*
+	 * A UD endpoint has one connection for all its transfers, which is established from the start. Those
+	 * that connect() and accept() make for it only find an address. [both], then [domain]
+	 */
+	int (*open_datagrams)(struct transport *transport, struct ep *ep, struct conn **conn);
+	uint32_t (*peer_number)(const struct conn *address);
+	void (*send_datagram)(struct conn *conn, const struct conn *address, uint32_t peer_number);
+};
+
+/* What a connection has to be built for. All of these need both locks. */
+struct ep_shape {
+	struct device_zone *zone; /* NULL if the endpoint has no PZ. */
+	struct device_srq *srq;
+	struct conn *datagrams; /* From open_datagrams(), if the connection is only to find an address. */
+	uint32_t requests, request_segments, receives, receive_segments;
+	uint8_t reads_in, reads_out;
+};
+
+struct ep_shape ep_shape(const struct ep *ep);
+
+/* NULL past the last. */
+const struct work *ep_queued_receive(const struct ep *ep, uint32_t number);
+
+/* A source can serve the endpoints that are in its domain. */
+void source_start_beside(struct source *source, const struct ep *ep);
+bool source_is_beside(const struct source *source, const struct ep *ep);
+
+/* Take and release the domain's lock of a source that was started. [IA] */
+void source_lock(struct source *source);
+void source_unlock(struct source *source);
+
+/* Completes a receive that the connection took from its SRQ. [domain] */
+void conn_complete_shared(struct conn *conn, uint64_t cookie, DAT_DTO_COMPLETION_STATUS status,
+                          struct arrival arrival);
+
+/* The device or its port has failed. [IA] */
+void transport_failed(struct transport *transport);
