@@ -9,6 +9,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+enum { OLD_ERRORS_AND_WARNINGS = 3 }; /* In DAPL_DBG_TYPE. */
+
 __attribute__((format(printf, 1, 0))) static void write_line(const char *format, va_list arguments)
 {
 	int saved_errno = errno;
@@ -35,7 +37,8 @@ void log_error(const char *format, ...)
 void log_debug(const char *format, ...)
 {
 	int saved_errno = errno;
-	bool wanted = setting_number(SETTING_DEBUG);
+	uint64_t old_mask = setting_number(SETTING_DBG_TYPE) | setting_number(SETTING_DBG_LEVEL);
+	bool wanted = setting_number(SETTING_DEBUG) || old_mask > OLD_ERRORS_AND_WARNINGS;
 	errno = saved_errno;
 	if (!wanted)
 		return;
