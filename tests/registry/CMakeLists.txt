@@ -16,10 +16,12 @@ file(GENERATE OUTPUT mock.conf CONTENT
 add_test(NAME registry-handles COMMAND registry_handles_test)
 set_tests_properties(registry-handles PROPERTIES ENVIRONMENT DAT_OVERRIDE=${CMAKE_CURRENT_BINARY_DIR}/mock.conf)
 
-add_test(NAME registry-adapters COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/adapters.py)
-set_tests_properties(registry-adapters PROPERTIES ENVIRONMENT
-	"PROBE=$<TARGET_FILE:registry_probe>;MOCK=$<TARGET_FILE:mock_provider>;LIBDAT=$<TARGET_FILE:dat2>")
-
+set(groups Listing BadFiles Opening Forcing Builtins RealProviders)
 if(NOT DAPPLE_SANITIZE)
+	list(APPEND groups OldProviders) # They leak.
 	add_test(NAME registry-manual COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/manual.py)
 endif()
+add_test(NAME registry-adapters COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/adapters.py ${groups})
+set_property(TEST registry-adapters PROPERTY ENVIRONMENT
+	PROBE=$<TARGET_FILE:registry_probe> MOCK=$<TARGET_FILE:mock_provider> LIBDAT=$<TARGET_FILE:dat2>
+	DEBIAN_LIBRARIES=/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE})

@@ -187,4 +187,28 @@ class Builtins(Probing):
         self.assertEqual(output, [NOT_FOUND])
 
 
+class RealProviders(Probing):
+    def test_builtins_work_with_no_file_and_leave_nothing_behind(self):
+        count = "count /proc/self/fd"
+        output = self.probe(f"{count} open dapple open-threadsafe dapple-shm query dapple {count}")
+        self.assertEqual(output[2:], [OK] * 3 + output[:2])
+
+    def test_file_may_name_dapples_provider(self):
+        library = Path(LIBDAT).with_name("libdapple.so.2")
+        self.conf.write_text(entry("a", "shm", library) + entry("a", "auto", library, threads="threadsafe"))
+        self.assertEqual(self.probe("open a open-threadsafe a query a"), [OK] * 3)
+
+
+class OldProviders(Probing):
+    """Without a card, the proof that one was loaded and called is its own complaint."""
+
+    def test_they_answer_as_under_their_own_registry(self):
+        debians = os.environ["DEBIAN_LIBRARIES"]
+        for provider, tag in (("ofa", "CMA"), ("oscm", "SCM"), ("oucm", "UCM")):
+            self.conf.write_text(entry("old", "nowhere0 1", f"{debians}/libdapl{provider}.so.2"))
+            new, old = (self.probe("open old query old", LD_LIBRARY_PATH=path) for path in ("", debians))
+            self.assertRegex(new[0], f":{tag}:.*open_hca")
+            self.assertEqual(*([line for line in output if line.startswith("=")] for output in (new, old)))
+
+
 unittest.main()
