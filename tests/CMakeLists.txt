@@ -1,5 +1,6 @@
 # One folder for each kind of test.
 add_subdirectory(abi)
 add_subdirectory(registry)
+add_subdirectory(clients)
 add_subdirectory(cli)
 add_subdirectory(base)

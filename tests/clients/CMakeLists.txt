@@ -27,7 +27,7 @@ add_clients_test(clients-old-registry --lib /usr/lib/${CMAKE_LIBRARY_ARCHITECTUR
 set_tests_properties(clients-old-registry PROPERTIES ENVIRONMENT DAT_OVERRIDE=${CMAKE_CURRENT_BINARY_DIR}/dat.conf)
 
 # dapltest exits with 0 even here, and the runner must not be fooled.
-add_clients_test(clients-failure-is-seen --adapter no-such-adapter dtestcm-bursts dapltest-L-few)
+add_clients_test(clients-failure-is-seen --adapter no-such-adapter dtest-small dapltest-L-few)
 set_tests_properties(clients-failure-is-seen PROPERTIES PASS_REGULAR_EXPRESSION "\n0 of 2 cases passed")
 
 add_test(NAME clients-demo COMMAND ${PROJECT_SOURCE_DIR}/scripts/demo $<TARGET_FILE_DIR:dat2>)

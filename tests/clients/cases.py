@@ -129,7 +129,8 @@ def dapltest_transactions():
     for option, flags in options.items():
         for operation, (steps, kinds) in operations.items():
             expect = ["----- Stats ----", *map(moved, kinds)]
-            yield served(f"{option}-{operation}", "T", f"-i 1000 {flags} {steps}", expect, finished)
+            rounds = 100 if option == "10x50" and operation != "write" else 1000  # 500 endpoints take long.
+            yield served(f"{option}-{operation}", "T", f"-i {rounds} {flags} {steps}", expect, finished)
     yield served("qualifier", "T", f"-i 1000 {operations['write'][0]}", ["----- Stats ----"], finished, "-n 62500")
 
 
