@@ -1,6 +1,7 @@
 # One folder for each kind of test.
 add_subdirectory(abi)
 add_subdirectory(registry)
+add_subdirectory(suite)
 add_subdirectory(clients)
 add_subdirectory(cli)
 add_subdirectory(base)

@@ -1,0 +1,113 @@
+/* Chooses the tests, and runs each in a process of its own while cmocka keeps the score. */
+#include "process.h"
+#include "suite.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+#include <err.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+enum { MAX_TESTS = 512, WATCHDOG_PATIENCES = 6 };
+
+static struct test {
+	char name[128];
+	void (*run)(void);
+} tests[MAX_TESTS];
+static size_t test_count;
+
+/* The library pools its locks and reuses them in other roles, which looks like a change of lock order. */
+const char *__tsan_default_options(void);
+const char *__tsan_default_options(void)
+{
+	return "detect_deadlocks=0 halt_on_error=1 atexit_sleep_ms=0";
+}
+
+/* Cancellation leaves a thread's stack poisoned, and AddressSanitizer's own clean-up trips over that. */
+const char *__asan_default_suppressions(void);
+const char *__asan_default_suppressions(void)
+{
+	return "interceptor_name:sigaltstack";
+}
+
+void register_test(const char *file, const char *behaviour, void (*run)(void))
+{
+	CHECK(test_count < MAX_TESTS);
+	struct test *test = &tests[test_count++];
+	snprintf(test->name, sizeof(test->name), "%.*s.%s", (int)strcspn(file, "."), file, behaviour);
+	test->run = run;
+}
+
+static int run_here(void (*run)(void))
+{
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	trace_fatal_signals();
+	if (options.refuse_process_vm)
+		refuse_process_vm();
+	struct usage before = usage_at_start();
+	run();
+	expect_released(before);
+	return EXIT_SUCCESS;
+}
+
+static void run_apart(void **state)
+{
+	struct test *test = *state;
+	uint64_t start = now_us();
+	uint64_t limit =
+		(uint64_t)options.patience_us * WATCHDOG_PATIENCES * (1 + options.scale_percent / 200);
+	int status = process_reap(process_start("--here", test->name, -1), limit);
+	if (now_us() - start > 1000000)
+		report("took %.1f s", (double)(now_us() - start) / 1e6);
+	if (WIFSIGNALED(status))
+		fail_msg("%s", strsignal(WTERMSIG(status)));
+	else if (WEXITSTATUS(status) == EXIT_SKIPPED)
+		skip();
+	else
+		assert_int_equal(WEXITSTATUS(status), EXIT_SUCCESS);
+}
+
+/* The last pattern that matches decides. */
+static bool is_chosen(const char *name, char **patterns)
+{
+	bool chosen = !*patterns || **patterns == '-';
+	for (; *patterns; patterns++) {
+		bool excludes = **patterns == '-';
+		if (fnmatch(*patterns + excludes, name, 0) == 0)
+			chosen = !excludes;
+	}
+	return chosen;
+}
+
+int main(int argc, char **argv)
+{
+	const char *mode = argc > 1 && argv[1][0] == '-' ? *++argv : "";
+	bool peer = !strcmp(mode, "--peer"), here = !strcmp(mode, "--here"), list = !strcmp(mode, "--list");
+	if (!argv[1] || (*mode && !peer && !here && !list))
+		errx(EXIT_FAILURE, "usage: %s [--list | --here] ADAPTER [[-]PATTERN...]",
+		     program_invocation_short_name);
+	read_options(argv[1]);
+	if (peer)
+		return run_here(peer_serve);
+
+	static struct CMUnitTest chosen[MAX_TESTS];
+	size_t count = 0;
+	for (struct test *test = tests; test < tests + test_count; test++) {
+		if (!is_chosen(test->name, argv + 2))
+			continue;
+		if (here)
+			return run_here(test->run);
+		if (list)
+			puts(test->name);
+		chosen[count++] = (struct CMUnitTest){test->name, run_apart, .initial_state = test};
+	}
+	if (!count)
+		errx(EXIT_FAILURE, "no test matches; --list shows their names");
+	return !list && _cmocka_run_group_tests(options.adapter, chosen, count, NULL, NULL);
+}
