@@ -26,8 +26,6 @@ TEST(waiting_sends_that_hold_every_lane_stop_nobody)
 	enum { HOGS = 40, SIZE = 8000 };
 	struct side a, b, senders[HOGS], receivers[HOGS];
 	pair_connect(&a, &b);
-	start_listening(&a);
-	start_listening(&b);
 	fill(a.memory.bytes + MIB, SIZE, 1);
 	for (size_t i = 0; i < HOGS; i++) {
 		senders[i] = sibling_of(&a);
