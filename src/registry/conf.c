@@ -18,7 +18,6 @@ enum field {
 
 #define BLANKS " \t\f\v"
 #define DIGITS "0123456789"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static bool starts_with(const char *text, const char *prefix)
 {
@@ -44,10 +43,6 @@ static char *unquote(char *field)
 /* This and the functions below return what is wrong, or NULL. */
 static const char *split(char *line, char *fields[FIELD_COUNT], size_t *count)
 {
-	/* Files that were joined have a mark in the middle too. */
-	if (starts_with(line, BYTE_ORDER_MARK))
-		line += strlen(BYTE_ORDER_MARK);
-
 	for (*count = 0;; ++*count) {
 		line += strspn(line, BLANKS);
 		if (!*line || *line == '#')
@@ -126,10 +121,8 @@ static const char *interpret(char *const fields[FIELD_COUNT], struct ia_entry *e
 	return NULL;
 }
 
-static const char *parse_line(char *line, size_t length, struct ia_entry *entry, bool *usable)
+static const char *parse_line(char *line, struct ia_entry *entry, bool *usable)
 {
-	if (strlen(line) != length)
-		return "a NUL byte; save the file as plain text in UTF-8";
 	char *fields[FIELD_COUNT];
 	size_t count;
 	const char *cause = split(line, fields, &count);
@@ -141,29 +134,12 @@ static const char *parse_line(char *line, size_t length, struct ia_entry *entry,
 	return interpret(fields, entry, usable);
 }
 
-/* Ends the next line with a NUL and returns its length. LF, CRLF and CR all end a line. */
-static size_t cut_line(struct conf_parser *parser)
+enum conf_result conf_next(struct lines *lines, struct ia_entry *entry, const char **cause)
 {
-	char *line = parser->next, *end = line;
-	while (end < parser->end && *end != '\n' && *end != '\r')
-		end++;
-	parser->next = end + (end + 1 < parser->end && end[0] == '\r' && end[1] == '\n' ? 2 : 1);
-	parser->line++;
-	*end = '\0';
-	return (size_t)(end - line);
-}
-
-struct conf_parser conf_start(char *text, size_t size)
-{
-	return (struct conf_parser){.next = text, .end = text + size};
-}
-
-enum conf_result conf_next(struct conf_parser *parser, struct ia_entry *entry, const char **cause)
-{
-	while (parser->next < parser->end) {
-		char *line = parser->next;
+	for (char *line; (line = lines_next(lines, cause));) {
 		bool usable = false;
-		*cause = parse_line(line, cut_line(parser), entry, &usable);
+		if (!*cause)
+			*cause = parse_line(line, entry, &usable);
 		if (*cause)
 			return CONF_WRONG_LINE;
 		if (usable)

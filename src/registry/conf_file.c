@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_FILE_SIZE = 1 << 20, MAX_REPORTED_LINES = 20 };
+enum { MAX_REPORTED_LINES = 20 };
 
 static struct list entries;
 
@@ -19,49 +19,37 @@ const char *conf_file_path(void)
 	return path ? path : "/etc/dat.conf";
 }
 
-/* Returns 0 or an errno, as do the next two. */
+/* Returns 0 or an errno, as does the next. */
 static int parse(const char *path, char *text, size_t size)
 {
-	struct conf_parser parser = conf_start(text, size);
+	struct lines lines = lines_of(text, size);
 	struct ia_entry entry;
 	const char *cause;
 	unsigned wrong_lines = 0;
-	for (enum conf_result result; (result = conf_next(&parser, &entry, &cause)) != CONF_END;) {
+	for (enum conf_result result; (result = conf_next(&lines, &entry, &cause)) != CONF_END;) {
 		if (result == CONF_ENTRY && !entries_append(&entries, &entry))
 			return ENOMEM;
 		if (result == CONF_WRONG_LINE && ++wrong_lines <= MAX_REPORTED_LINES)
-			log_error("%s:%u: line ignored: %s", path, parser.line, cause);
+			log_error("%s:%u: line ignored: %s", path, lines.number, cause);
 	}
 	if (wrong_lines > MAX_REPORTED_LINES)
 		log_error("%s: %u more wrong lines ignored", path, wrong_lines - MAX_REPORTED_LINES);
 	return 0;
 }
 
-static int read_stream(const char *path, FILE *file)
+static int read_file(const char *path)
 {
-	char *text = malloc(MAX_FILE_SIZE + 1);
-	if (!text)
-		return ENOMEM;
-	size_t size = fread(text, 1, MAX_FILE_SIZE + 1, file);
-	int error = ferror(file) ? errno : 0;
-	if (size > MAX_FILE_SIZE)
+	char *text;
+	size_t size;
+	int error = text_file_read(path, &text, &size);
+	if (error == EFBIG)
 		log_error("%s: file ignored: it is larger than 1 MiB", path);
-	else if (size >= 2 && (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0))
+	else if (error == EILSEQ)
 		log_error("%s:1: file ignored: it is in UTF-16; save it as UTF-8", path);
 	else if (!error)
 		error = parse(path, text, size);
 	free(text);
-	return error;
-}
-
-static int read_file(const char *path)
-{
-	FILE *file = fopen(path, "rce"); /* No cancellation point, and closed on exec. */
-	if (!file)
-		return errno;
-	int error = read_stream(path, file);
-	(void)fclose(file);
-	return error;
+	return error == EFBIG || error == EILSEQ ? 0 : error;
 }
 
 static void load(void)

@@ -6,7 +6,7 @@ add_executable(registry_probe probe.c)
 target_link_libraries(registry_probe PRIVATE dat2)
 
 add_executable(registry_conf_test conf_test.c ${PROJECT_SOURCE_DIR}/src/registry/conf.c)
-target_link_libraries(registry_conf_test PRIVATE cmocka)
+target_link_libraries(registry_conf_test PRIVATE base cmocka)
 add_test(NAME registry-conf COMMAND registry_conf_test)
 
 add_executable(registry_handles_test handles_test.c)

@@ -23,12 +23,12 @@ static char *describe(const char *text, size_t size)
 		abort();
 	memcpy(copy, text, size);
 
-	struct conf_parser parser = conf_start(copy, size);
+	struct lines lines = lines_of(copy, size);
 	struct ia_entry entry;
 	const char *cause;
-	for (enum conf_result result; (result = conf_next(&parser, &entry, &cause)) != CONF_END;) {
+	for (enum conf_result result; (result = conf_next(&lines, &entry, &cause)) != CONF_END;) {
 		if (result == CONF_WRONG_LINE)
-			(void)fprintf(out, "{%u: %s}", parser.line, cause);
+			(void)fprintf(out, "{%u: %s}", lines.number, cause);
 		else
 			(void)fprintf(out, "<%s %u.%u %d %s|%s>", entry.info.ia_name,
 			              entry.info.dapl_version_major, entry.info.dapl_version_minor,

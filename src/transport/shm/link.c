@@ -3,15 +3,13 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/settings.h"
+#include "base/share.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -104,46 +102,8 @@ static int map_shared(struct link *link, int memory)
 	link->ports = calloc(CHANNELS, sizeof(struct port *));
 	if (!link->ports)
 		return ENOMEM;
-	void *shared = mmap(NULL, sizeof(struct shared), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
-	if (shared == MAP_FAILED)
-		return errno;
-	/* A forked child would keep it alive, and a core dump would fill in every hole. */
-	madvise(shared, sizeof(struct shared), MADV_DONTFORK);
-	madvise(shared, sizeof(struct shared), MADV_DONTDUMP);
-	link->shared = shared;
-	return 0;
-}
-
-/* Memory that its maker could shrink would let it fault this process. */
-static bool safe_to_map(int memory)
-{
-	struct stat status;
-	int seals = fcntl(memory, F_GET_SEALS);
-	return seals >= 0 && seals & F_SEAL_SHRINK && fstat(memory, &status) == 0 &&
-	       status.st_size == sizeof(struct shared);
-}
-
-union descriptor_message {
-	struct cmsghdr header;
-	char bytes[CMSG_SPACE(sizeof(int))];
-};
-
-/* Returns the first descriptor that came, or -1, and closes the others. */
-static int take_descriptor(struct msghdr *packet)
-{
-	const struct cmsghdr *control = CMSG_FIRSTHDR(packet);
-	if (!control || control->cmsg_level != SOL_SOCKET || control->cmsg_type != SCM_RIGHTS)
-		return -1;
-	int first = -1;
-	for (size_t at = 0; CMSG_LEN(at + sizeof(int)) <= control->cmsg_len; at += sizeof(int)) {
-		int descriptor;
-		memcpy(&descriptor, CMSG_DATA(control) + at, sizeof descriptor);
-		if (first < 0)
-			first = descriptor;
-		else
-			close(descriptor);
-	}
-	return first;
+	link->shared = share_map(memory, sizeof *link->shared);
+	return link->shared ? 0 : errno;
 }
 
 static void peer_exited(struct watch *watch, uint32_t events);
@@ -156,17 +116,13 @@ static void watch_peer(struct link *link)
 		watch_close(loop_of(link), &link->peer_exit);
 }
 
-static bool take_hello(struct link *link, struct msghdr *packet, const struct message *message, size_t size)
+static bool take_hello(struct link *link, const struct message *message, size_t size, int memory)
 {
-	int memory = take_descriptor(packet);
 	bool valid = size == HEADER_BYTES && message->type == MESSAGE_HELLO;
 	int error = EPROTO;
-	if (valid && memory < 0 && packet->msg_flags & MSG_CTRUNC)
-		error = EMFILE;
-	else if (valid && message->version == SHM_VERSION && memory >= 0 && safe_to_map(memory))
+	if (valid && message->version == SHM_VERSION && memory >= 0)
 		error = map_shared(link, memory);
-	if (memory >= 0)
-		close(memory);
+	fd_close(memory);
 	if (valid && message->version != SHM_VERSION)
 		log_error("process %d speaks shared-memory format %u and this one %u: run the same Dapple in "
 		          "both",
@@ -180,23 +136,28 @@ static bool take_hello(struct link *link, struct msghdr *packet, const struct me
 
 enum reading { READ_ONE, READ_NOTHING, READ_END };
 
+/* Returns its whole size. Only the first may bring a descriptor; the kernel drops any other. */
+static ssize_t receive(const struct link *link, struct message *message, int *memory)
+{
+	const int flags = MSG_DONTWAIT | MSG_TRUNC;
+	return link->shared ? recv(link->socket.fd, message, sizeof *message, flags)
+	                    : share_receive(link->socket.fd, message, sizeof *message, flags, memory);
+}
+
 static enum reading read_message(struct link *link)
 {
 	struct message message;
-	union descriptor_message control;
-	struct msghdr packet = {.msg_iov = &(struct iovec){&message, sizeof message}, .msg_iovlen = 1};
-	if (!link->shared) {
-		packet.msg_control = &control;
-		packet.msg_controllen = sizeof control;
-	}
-	ssize_t size = recvmsg(link->socket.fd, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+	int memory = -1;
+	ssize_t size = receive(link, &message, &memory);
 	if (size < 0 && errno == ECONNRESET) /* Comes once, ahead of what the peer sent last. */
-		size = recvmsg(link->socket.fd, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+		size = receive(link, &message, &memory);
+	if (size < 0 && errno == EMFILE)
+		log_error("cannot share memory with process %d: %s", link->peer, strerror(errno));
 	if (size < 0)
 		return errno == EAGAIN ? READ_NOTHING : READ_END;
 	if (!link->shared)
-		return take_hello(link, &packet, &message, (size_t)size) ? READ_ONE : READ_END;
-	bool valid = size >= HEADER_BYTES && !(packet.msg_flags & MSG_TRUNC) &&
+		return take_hello(link, &message, (size_t)size, memory) ? READ_ONE : READ_END;
+	bool valid = size >= HEADER_BYTES && (size_t)size <= sizeof message &&
 	             message.version == SHM_VERSION && message.channel < CHANNELS &&
 	             link->links->events->received(link, link->ports[message.channel], &message,
 	                                           (size_t)size - HEADER_BYTES);
@@ -286,38 +247,17 @@ void link_accept(struct links *links, int socket, pid_t peer)
 static int send_hello(const struct link *link, int memory)
 {
 	struct message hello = {.version = SHM_VERSION, .type = MESSAGE_HELLO};
-	union descriptor_message control = {
-		.header = {.cmsg_len = CMSG_LEN(sizeof memory),
-	                   .cmsg_level = SOL_SOCKET,
-	                   .cmsg_type = SCM_RIGHTS},
-	};
-	memcpy(CMSG_DATA(&control.header), &memory, sizeof memory);
-	struct msghdr packet = {
-		.msg_iov = &(struct iovec){&hello, HEADER_BYTES},
-		.msg_iovlen = 1,
-		.msg_control = &control,
-		.msg_controllen = CMSG_LEN(sizeof memory),
-	};
-	if (sendmsg(link->socket.fd, &packet, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0)
+	if (share_send(link->socket.fd, &hello, HEADER_BYTES, memory) >= 0)
 		return 0;
 	return errno == EPIPE || errno == ECONNRESET ? ECONNREFUSED : errno;
 }
 
 static int share_memory(struct link *link)
 {
-	/* Going past this limit would raise SIGXFSZ. */
-	struct rlimit file_size;
-	if (getrlimit(RLIMIT_FSIZE, &file_size) == 0 && file_size.rlim_cur < sizeof(struct shared)) {
-		log_error("shared memory needs a file size limit (ulimit -f) of at least %zu KiB",
-		          sizeof(struct shared) / 1024);
-		return EFBIG;
-	}
-	int memory = fd_own(memfd_create("dapple", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+	int memory = share_create(sizeof *link->shared);
 	if (memory < 0)
 		return errno;
-	bool sealed = ftruncate(memory, sizeof(struct shared)) == 0 &&
-	              fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0;
-	int error = sealed ? map_shared(link, memory) : errno;
+	int error = map_shared(link, memory);
 	if (!error)
 		error = send_hello(link, memory);
 	fd_close(memory);

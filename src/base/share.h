@@ -1,0 +1,16 @@
+/* Memory that two processes share, and its way from one to the other. Failure sets errno. */
+#pragma once
+
+#include <sys/types.h>
+
+/* A memfd whose size nobody can change, for fd_close(); or -1. */
+int share_create(size_t size);
+
+/* NULL on failure. EPROTO stands for another size, or for memory that its maker could shrink. */
+void *share_map(int memory, size_t size);
+
+/* One packet with a descriptor, or with none if that is -1. Never blocks. */
+ssize_t share_send(int socket, const void *packet, size_t size, int memory);
+
+/* `*memory` is for fd_close(), and -1 if none came. EMFILE if one came and found no room. */
+ssize_t share_receive(int socket, void *packet, size_t size, int flags, int *memory);
