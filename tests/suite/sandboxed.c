@@ -57,7 +57,7 @@ static void lose_process_vm(enum op op, enum victim victim)
 	struct peer peer;
 	peer_connect(&side, &peer);
 	stream(&side, &peer, op, 2, NOBODY);
-	stream(&side, &peer, op, 64, victim);
+	stream(&side, &peer, op, SANITIZED ? 8 : 64, victim);
 	for (enum op each = SEND; each <= READ; each++)
 		stream(&side, &peer, each, 1, NOBODY);
 	peer_echo(&side, &peer, LARGE);

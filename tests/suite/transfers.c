@@ -408,7 +408,8 @@ TEST(long_streams_both_ways_are_exact)
 TEST(byte_counters_wrap_unnoticed)
 {
 	enum { SIZE = 24 * KIB + 8, WINDOW = 64 };
-	const uint64_t count = rounds((unsigned)((UINT64_C(1) << 32) / SIZE) + 1000);
+	REQUIRE(options.scale_percent >= 100, "a shortened run would wrap nothing");
+	const uint64_t count = (UINT64_C(1) << 32) / SIZE + 1000;
 	struct side a, b;
 	pair_connect(&a, &b);
 	for (uint64_t i = 0; i < count + WINDOW; i++) {

@@ -1,14 +1,13 @@
 /* The build reads the names to wrap from the lines here that start with WRAP. */
 #include "wrappers.h"
 
-#include "../harness/check.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <ifaddrs.h>
 #include <pthread.h>
 #include <search.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -47,7 +46,7 @@ static bool fails(const char *name, int error)
 	if (number == first) {
 		first_failure = name;
 		if (verbose)
-			report("call %u, %s, fails", number, name);
+			fprintf(stderr, "  call %u, %s, fails\n", number, name);
 	}
 	errno = error;
 	return true;
@@ -83,6 +82,7 @@ WRAP(tsearch, void *, NULL, ENOMEM, (key, root, compare),
 WRAP(getrandom, ssize_t, -1, ENOMEM, (bytes, size, flags), void *bytes, size_t size, unsigned flags)
 WRAP(getifaddrs, int, -1, ENOMEM, (list), struct ifaddrs **list)
 
+WRAP(fopen, FILE *, NULL, EMFILE, (path, mode), const char *path, const char *mode)
 WRAP(memfd_create, int, -1, EMFILE, (name, flags), const char *name, unsigned flags)
 WRAP(ftruncate, int, -1, ENOSPC, (fd, size), int fd, off_t size)
 WRAP(fstat, int, -1, ENOMEM, (fd, status), int fd, struct stat *status)
@@ -100,6 +100,9 @@ WRAP(accept4, int, -1, EMFILE, (fd, address, size, flags),
      int fd, struct sockaddr *address, socklen_t *size, int flags)
 WRAP(getsockopt, int, -1, ENOMEM, (fd, level, option, value, size),
      int fd, int level, int option, void *value, socklen_t *size)
+WRAP(setsockopt, int, -1, ENOMEM, (fd, level, option, value, size),
+     int fd, int level, int option, const void *value, socklen_t size)
+WRAP(recv, ssize_t, -1, ENOMEM, (fd, bytes, size, flags), int fd, void *bytes, size_t size, int flags)
 WRAP(sendmsg, ssize_t, -1, ENOBUFS, (fd, message, flags), int fd, const struct msghdr *message, int flags)
 WRAP(recvmsg, ssize_t, -1, ENOMEM, (fd, message, flags), int fd, struct msghdr *message, int flags)
 
