@@ -32,7 +32,8 @@ static void close_in_child(void)
 	unlock();
 }
 
-__attribute__((constructor)) static void watch_forks(void)
+/* First, so that a fork takes this lock last. */
+__attribute__((constructor(101))) static void watch_forks(void)
 {
 	pthread_atfork(lock, unlock, close_in_child);
 }

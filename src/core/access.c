@@ -3,17 +3,27 @@
 
 #include "base/copy.h"
 #include "core/datagram.h"
+#include "core/rmr.h"
 #include "core/transfer.h"
 
 #include <sys/param.h>
 
-static inline bool segment_valid(const struct ep *ep, const struct work *work, const DAT_LMR_TRIPLET *segment)
+/* NULL if the work may not use it. */
+static inline char *segment_memory(const struct ep *ep, const struct work *work,
+                                   const DAT_LMR_TRIPLET *segment)
 {
-	const struct lmr *lmr = lmr_find(ep->ia, segment->lmr_context);
+	const struct region *region = region_find(ep->ia, segment->lmr_context);
 	const struct pz *pz = work->op == OP_RECEIVE ? ep->supply->pz : ep->pz;
-	/* Cards do not ask for the right to read locally, so programs leave it out. */
-	return lmr && lmr->pz == pz && lmr_covers(lmr, segment->virtual_address, segment->segment_length) &&
-	       (!op_fills_local_memory(work->op) || lmr->rights & DAT_MEM_PRIV_LOCAL_WRITE_FLAG);
+	if (!region || region->pz != pz ||
+	    !region_covers(region, segment->virtual_address, segment->segment_length))
+		return NULL;
+	bool allowed;
+	if (unlikely(region->window))
+		allowed = work->op == OP_READ && work->flags & WORK_INTO_WINDOW &&
+		          window_serves(region, ep) && region->rights & DAT_MEM_PRIV_WRITE_FLAG;
+	else /* Cards do not ask for the right to read locally, so programs leave it out. */
+		allowed = !op_fills_local_memory(work->op) || region->rights & DAT_MEM_PRIV_LOCAL_WRITE_FLAG;
+	return allowed ? region_memory(region, segment->virtual_address) : NULL;
 }
 
 static uint32_t skipped(const struct work *work)
@@ -28,9 +38,8 @@ static inline char *locate(const struct ep *ep, const struct work *work, uint32_
 		return (char *)work->bytes + offset;
 	if (unlikely(work->storage == STORED_IN_COPY))
 		return (char *)work->copy + offset;
-	if (likely(work->segment_count == 1 && segment_valid(ep, work, work->segments)))
-		return (char *)(uintptr_t)work->segments->virtual_address + skipped(work) + offset;
-	return NULL;
+	char *memory = likely(work->segment_count == 1) ? segment_memory(ep, work, work->segments) : NULL;
+	return memory ? memory + skipped(work) + offset : NULL;
 }
 
 /* Checks every segment, so that a transfer with a bad one fails before its first byte. */
@@ -48,13 +57,15 @@ static int map(const struct ep *ep, const struct work *work, uint32_t offset, ui
 	offset += skipped(work);
 	for (const DAT_LMR_TRIPLET *segment = work->segments; segment < work->segments + work->segment_count;
 	     segment++) {
-		if (segment->segment_length && !segment_valid(ep, work, segment))
+		if (!segment->segment_length)
+			continue;
+		char *memory = segment_memory(ep, work, segment);
+		if (!memory)
 			return -1;
 		uint32_t before = MIN(offset, segment->segment_length);
 		uint32_t size = MIN(length, segment->segment_length - before);
 		if (size)
-			pieces[count++] =
-				(struct iovec){(void *)(uintptr_t)(segment->virtual_address + before), size};
+			pieces[count++] = (struct iovec){memory + before, size};
 		offset -= before;
 		length -= size;
 	}
@@ -118,16 +129,21 @@ bool conn_scatter(const struct conn *conn, const struct work *work, uint32_t off
 	return true;
 }
 
+uint32_t right_for(enum op op)
+{
+	return op > OP_READ    ? DAT_IB_MEM_PRIV_REMOTE_ATOMIC
+	       : op == OP_READ ? DAT_MEM_PRIV_REMOTE_READ_FLAG
+	                       : DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
+}
+
+uint64_t conn_zone(const struct conn *conn)
+{
+	return (uintptr_t)conn->ep->pz;
+}
+
 enum access conn_access(const struct conn *conn, enum op op, uint32_t key, uint64_t address, uint32_t length,
                         void **memory)
 {
-	static const unsigned rights[OP_RECEIVE + 1] = {
-		[OP_WRITE] = DAT_MEM_PRIV_REMOTE_WRITE_FLAG,
-		[OP_WRITE_IMMEDIATE] = DAT_MEM_PRIV_REMOTE_WRITE_FLAG,
-		[OP_READ] = DAT_MEM_PRIV_REMOTE_READ_FLAG,
-		[OP_FETCH_ADD] = DAT_IB_MEM_PRIV_REMOTE_ATOMIC,
-		[OP_COMPARE_SWAP] = DAT_IB_MEM_PRIV_REMOTE_ATOMIC,
-	};
 	*memory = (void *)(uintptr_t)address;
 	if (!length)
 		return ACCESS_GRANTED;
@@ -135,16 +151,17 @@ enum access conn_access(const struct conn *conn, enum op op, uint32_t key, uint6
 		*memory = key ? NULL : path_take_notice(conn->ep, op, length);
 		return *memory ? ACCESS_GRANTED : ACCESS_BAD_KEY;
 	}
-	const struct lmr *lmr = lmr_find(conn->ep->ia, key);
-	if (!lmr)
+	const struct region *region = region_find(conn->ep->ia, key);
+	if (!region || (unlikely(region->window) && !window_serves(region, conn->ep)))
 		return ACCESS_BAD_KEY;
-	if (lmr->pz != conn->ep->pz)
+	if (region->pz != conn->ep->pz)
 		return ACCESS_OTHER_ZONE;
-	if (!lmr_covers(lmr, address, length))
+	if (!region_covers(region, address, length))
 		return ACCESS_OUT_OF_RANGE;
-	if (!(lmr->rights & rights[op]))
+	if (!(region->rights & right_for(op)))
 		return ACCESS_NO_RIGHT;
-	return op > OP_READ && address % ATOMIC_BYTES ? ACCESS_MISALIGNED : ACCESS_GRANTED;
+	*memory = region_memory(region, address);
+	return op > OP_READ && (uintptr_t)*memory % ATOMIC_BYTES ? ACCESS_MISALIGNED : ACCESS_GRANTED;
 }
 
 uint64_t apply_atomic(enum op op, void *word, uint64_t operand, uint64_t compare)

@@ -52,6 +52,8 @@ static void describe_adapter(struct ia *ia, DAT_IA_ATTR *attributes)
 		.max_pzs = adapter->max_objects,
 		.max_message_size = adapter->max_message,
 		.max_rdma_size = adapter->max_message,
+		.max_rmrs = adapter->windows ? adapter->max_objects : 0,
+		.zb_supported = adapter->zero_based ? DAT_TRUE : DAT_FALSE,
 		.max_rmr_target_address = UINTPTR_MAX,
 		.max_srqs = adapter->shared_queues ? adapter->max_objects : 0,
 		.max_ep_per_srq = adapter->max_objects,
@@ -82,12 +84,13 @@ static void describe_provider(struct ia *ia, DAT_PROVIDER_ATTR *attributes)
 		.dapl_version_major = info->dapl_version_major,
 		.dapl_version_minor = info->dapl_version_minor,
 		.is_thread_safe = info->is_thread_safe,
-		.lmr_mem_types_supported = DAT_MEM_TYPE_VIRTUAL,
+		.lmr_mem_types_supported =
+			DAT_MEM_TYPE_VIRTUAL | DAT_MEM_TYPE_LMR | DAT_MEM_TYPE_SHARED_VIRTUAL,
 		.iov_ownership_on_return = DAT_IOV_CONSUMER,
 		.dat_qos_supported = DAT_QOS_BEST_EFFORT,
 		.completion_flags_supported = (DAT_COMPLETION_FLAGS)COMPLETION_FLAGS,
 		.max_private_data_size = ia->adapter.max_private_data,
-		.ep_creator = DAT_PSP_CREATES_EP_NEVER,
+		.ep_creator = DAT_PSP_CREATES_EP_IFASKED,
 		.pz_support = DAT_PZ_UNIQUE,
 		.optimal_buffer_alignment = DAT_OPTIMAL_ALIGNMENT,
 		/* Software, request, DTO, connection, bind and async events: which may share an EVD. */
@@ -102,8 +105,13 @@ static void describe_provider(struct ia *ia, DAT_PROVIDER_ATTR *attributes)
 			},
 		.srq_supported = ia->adapter.shared_queues ? DAT_TRUE : DAT_FALSE,
 		.srq_ep_pz_difference_supported = DAT_TRUE,
-		.srq_info_supported = 1,
-		.rmr_scope_supported = DAT_RMR_SCOPE_PZ,
+		/* One hexadecimal digit for each figure: see docs/calls.md. */
+		.srq_watermarks_supported = !ia->adapter.shared_queues ? 0
+	                                    : ia->device               ? 0x001
+	                                                               : 0x111,
+		.srq_info_supported = 0x11,
+		.ep_recv_info_supported = 0x11,
+		.rmr_scope_supported = DAT_RMR_SCOPE_ANY,
 		.num_provider_specific_attr = named,
 		.provider_specific_attr = ia->named_attributes,
 	};
@@ -128,5 +136,16 @@ DAT_RETURN dp_ia_query(DAT_IA_HANDLE handle, DAT_EVD_HANDLE *async_evd, DAT_IA_A
 		describe_adapter(ia, adapter);
 	if (provider_mask)
 		describe_provider(ia, provider);
+	return DAT_SUCCESS;
+}
+
+/* No Dapple adapter takes over from another. */
+DAT_RETURN dp_ia_ha_related(DAT_IA_HANDLE handle, DAT_NAME_PTR name, DAT_BOOLEAN *related)
+{
+	if (!object_is(handle, KIND_IA))
+		return BAD_HANDLE(_IA);
+	if (!name || !related)
+		return name ? BAD_ARGUMENT(3) : BAD_ARGUMENT(2);
+	*related = DAT_FALSE;
 	return DAT_SUCCESS;
 }

@@ -14,6 +14,7 @@ DAT_RETURN dp_ia_close(DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags);
 DAT_RETURN dp_ia_query(DAT_IA_HANDLE handle, DAT_EVD_HANDLE *async_evd, DAT_IA_ATTR_MASK adapter_mask,
                        DAT_IA_ATTR *adapter, DAT_PROVIDER_ATTR_MASK provider_mask,
                        DAT_PROVIDER_ATTR *provider);
+DAT_RETURN dp_ia_ha_related(DAT_IA_HANDLE handle, DAT_NAME_PTR name, DAT_BOOLEAN *related);
 
 /* object.c */
 DAT_RETURN dp_set_consumer_context(DAT_HANDLE handle, DAT_CONTEXT context);
@@ -24,7 +25,7 @@ DAT_RETURN dp_get_handle_type(DAT_HANDLE handle, DAT_HANDLE_TYPE *type);
 DAT_RETURN dp_pz_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE *handle);
 DAT_RETURN dp_pz_query(DAT_PZ_HANDLE handle, DAT_PZ_PARAM_MASK mask, DAT_PZ_PARAM *param);
 DAT_RETURN dp_pz_free(DAT_PZ_HANDLE handle);
-DAT_RETURN dp_lmr_create(DAT_IA_HANDLE ia_handle, DAT_MEM_TYPE type, DAT_REGION_DESCRIPTION region,
+DAT_RETURN dp_lmr_create(DAT_IA_HANDLE ia_handle, DAT_MEM_TYPE type, DAT_REGION_DESCRIPTION description,
                          DAT_VLEN length, DAT_PZ_HANDLE pz_handle, DAT_MEM_PRIV_FLAGS rights,
                          DAT_VA_TYPE va_type, DAT_LMR_HANDLE *handle, DAT_LMR_CONTEXT *lmr_context,
                          DAT_RMR_CONTEXT *rmr_context, DAT_VLEN *registered_length,
@@ -33,8 +34,19 @@ DAT_RETURN dp_lmr_query(DAT_LMR_HANDLE handle, DAT_LMR_PARAM_MASK mask, DAT_LMR_
 DAT_RETURN dp_lmr_free(DAT_LMR_HANDLE handle);
 DAT_RETURN dp_lmr_sync(DAT_IA_HANDLE ia_handle, const DAT_LMR_TRIPLET *segments, DAT_VLEN count);
 
+/* rmr.c */
+DAT_RETURN dp_rmr_create(DAT_PZ_HANDLE pz, DAT_RMR_HANDLE *handle);
+DAT_RETURN dp_rmr_create_for_ep(DAT_PZ_HANDLE pz, DAT_RMR_HANDLE *handle);
+DAT_RETURN dp_rmr_free(DAT_RMR_HANDLE handle);
+DAT_RETURN dp_rmr_query(DAT_RMR_HANDLE handle, DAT_RMR_PARAM_MASK mask, DAT_RMR_PARAM *param);
+DAT_RETURN dp_rmr_bind(DAT_RMR_HANDLE handle, DAT_LMR_HANDLE lmr_handle, const DAT_LMR_TRIPLET *range,
+                       DAT_MEM_PRIV_FLAGS rights, DAT_VA_TYPE va_type, DAT_EP_HANDLE ep_handle,
+                       DAT_RMR_COOKIE cookie, DAT_COMPLETION_FLAGS flags, DAT_RMR_CONTEXT *context);
+
 /* cno.c */
-DAT_RETURN dp_cno_create(DAT_IA_HANDLE ia_handle, DAT_OS_WAIT_PROXY_AGENT agent, DAT_CNO_HANDLE *handle);
+DAT_RETURN dp_cno_create(DAT_IA_HANDLE ia, DAT_OS_WAIT_PROXY_AGENT agent, DAT_CNO_HANDLE *handle);
+DAT_RETURN dp_cno_fd_create(DAT_IA_HANDLE ia, DAT_FD *fd, DAT_CNO_HANDLE *handle);
+DAT_RETURN dp_cno_trigger(DAT_CNO_HANDLE handle, DAT_EVD_HANDLE *evd);
 DAT_RETURN dp_cno_modify_agent(DAT_CNO_HANDLE handle, DAT_OS_WAIT_PROXY_AGENT agent);
 DAT_RETURN dp_cno_query(DAT_CNO_HANDLE handle, DAT_CNO_PARAM_MASK mask, DAT_CNO_PARAM *param);
 DAT_RETURN dp_cno_free(DAT_CNO_HANDLE handle);
@@ -89,6 +101,12 @@ DAT_RETURN dp_ep_post_rdma_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_
 DAT_RETURN dp_ep_post_rdma_read(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
                                 DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
                                 DAT_COMPLETION_FLAGS flags);
+DAT_RETURN dp_ep_post_send_with_invalidate(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
+                                           DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags,
+                                           DAT_BOOLEAN invalidate, DAT_RMR_CONTEXT key);
+DAT_RETURN dp_ep_post_rdma_read_to_rmr(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET *local,
+                                       DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
+                                       DAT_COMPLETION_FLAGS flags);
 DAT_RETURN dp_ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
                            DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags);
 DAT_RETURN dp_srq_post_recv(DAT_SRQ_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
@@ -101,6 +119,11 @@ DAT_RETURN dp_srq_free(DAT_SRQ_HANDLE handle);
 DAT_RETURN dp_srq_query(DAT_SRQ_HANDLE handle, DAT_SRQ_PARAM_MASK mask, DAT_SRQ_PARAM *param);
 DAT_RETURN dp_srq_resize(DAT_SRQ_HANDLE handle, DAT_COUNT depth);
 
+/* watermark.c */
+DAT_RETURN dp_ep_set_watermark(DAT_EP_HANDLE handle, DAT_COUNT soft, DAT_COUNT hard);
+DAT_RETURN dp_ep_recv_query(DAT_EP_HANDLE handle, DAT_COUNT *held, DAT_COUNT *span);
+DAT_RETURN dp_srq_set_lw(DAT_SRQ_HANDLE handle, DAT_COUNT watermark);
+
 /* sp.c */
 DAT_RETURN dp_psp_create(DAT_IA_HANDLE ia, DAT_CONN_QUAL qualifier, DAT_EVD_HANDLE evd, DAT_PSP_FLAGS flags,
                          DAT_PSP_HANDLE *handle);
@@ -112,8 +135,17 @@ DAT_RETURN dp_psp_query(DAT_PSP_HANDLE handle, DAT_PSP_PARAM_MASK mask, DAT_PSP_
 DAT_RETURN dp_rsp_query(DAT_RSP_HANDLE handle, DAT_RSP_PARAM_MASK mask, DAT_RSP_PARAM *param);
 DAT_RETURN dp_psp_free(DAT_PSP_HANDLE handle);
 DAT_RETURN dp_rsp_free(DAT_RSP_HANDLE handle);
+DAT_RETURN dp_csp_free(DAT_CSP_HANDLE handle);
+
+/* csp.c */
+DAT_RETURN dp_csp_create(DAT_IA_HANDLE ia, DAT_COMM *comm, DAT_IA_ADDRESS_PTR given, DAT_EVD_HANDLE evd,
+                         DAT_CSP_HANDLE *handle);
+DAT_RETURN dp_csp_query(DAT_CSP_HANDLE handle, DAT_CSP_PARAM_MASK mask, DAT_CSP_PARAM *param);
+DAT_RETURN dp_ep_common_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR given, DAT_TIMEOUT timeout,
+                                DAT_COUNT size, DAT_PVOID bytes);
 
 /* cr.c */
+DAT_RETURN dp_cr_handoff(DAT_CR_HANDLE handle, DAT_CONN_QUAL qualifier);
 DAT_RETURN dp_cr_query(DAT_CR_HANDLE handle, DAT_CR_PARAM_MASK mask, DAT_CR_PARAM *param);
 DAT_RETURN dp_cr_accept(DAT_CR_HANDLE handle, DAT_EP_HANDLE ep_handle, DAT_COUNT size, DAT_PVOID bytes);
 DAT_RETURN dp_cr_reject(DAT_CR_HANDLE handle, DAT_COUNT size, DAT_PVOID bytes);

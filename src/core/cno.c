@@ -1,5 +1,6 @@
 #include "core/cno.h"
 
+#include "base/fd.h"
 #include "base/futex.h"
 #include "base/pool.h"
 #include "base/thread.h"
@@ -8,6 +9,7 @@
 #include "core/wait.h"
 
 #include <stdlib.h>
+#include <sys/eventfd.h>
 
 struct cno {
 	struct object object;
@@ -19,6 +21,7 @@ struct cno {
 	uint32_t times_emptied;   /* Of its last EVD. */
 
 	struct list triggered; /* EVDs, each at most once. */
+	int fd;                /* Fixed; -1 if it has none. Readable while `triggered` is not empty. */
 	bool has_sleeper;
 	DAT_OS_WAIT_PROXY_AGENT agent;
 	DAT_OS_WAIT_PROXY_AGENT due_agent;
@@ -52,11 +55,48 @@ static uint32_t unlock_to_sleep(struct cno *cno)
 	return seen;
 }
 
+/* With the mutex, and so not through libc's cancellation points. */
+static void set_triggered(struct cno *cno, struct evd *evd, bool on)
+{
+	bool was_quiet = list_empty(&cno->triggered);
+	if (!on)
+		list_remove(&evd->triggered);
+	else if (list_empty(&evd->triggered))
+		list_append(&cno->triggered, &evd->triggered);
+	uint64_t count = 1;
+	if (cno->fd >= 0 && was_quiet != list_empty(&cno->triggered))
+		syscall(was_quiet ? SYS_write : SYS_read, cno->fd, &count, sizeof count);
+}
+
+/* With the mutex. Behind a descriptor an EVD stays triggered until it is empty, and only goes to the back. */
+static struct evd *take_triggered(struct cno *cno)
+{
+	if (list_empty(&cno->triggered))
+		return NULL;
+	struct evd *evd = container_of(cno->triggered.next, struct evd, triggered);
+	list_remove(&evd->triggered);
+	if (cno->fd >= 0)
+		list_append(&cno->triggered, &evd->triggered);
+	return evd;
+}
+
+OUT_OF_LINE void cno_follow(struct evd *evd)
+{
+	struct cno *cno = evd->cno;
+	if (cno->fd < 0)
+		return;
+	/* The program's next step may be to sleep on the descriptor. */
+	if (!evd->count && !evd->waiter)
+		domain_end_lease(member_domain(&evd->object.member));
+	pthread_mutex_lock(&cno->mutex);
+	set_triggered(cno, evd, evd->count && !evd->disabled);
+	unlock_and_announce(cno);
+}
+
 OUT_OF_LINE void cno_trigger(struct cno *cno, struct evd *evd)
 {
 	pthread_mutex_lock(&cno->mutex);
-	if (list_empty(&evd->triggered))
-		list_append(&cno->triggered, &evd->triggered);
+	set_triggered(cno, evd, true);
 	if (cno->agent.proxy_agent_func && !cno->due_agent.proxy_agent_func) {
 		cno->due_agent = cno->agent;
 		cno->due_evd = evd;
@@ -73,14 +113,16 @@ void cno_assign(struct evd *evd, struct cno *cno)
 	if (old) {
 		list_remove(&evd->cno_node);
 		pthread_mutex_lock(&old->mutex);
-		list_remove(&evd->triggered);
+		set_triggered(old, evd, false);
 		if (list_empty(&old->evds) && object_is(old->object.ia, KIND_IA))
 			old->times_emptied++;
 		unlock_and_announce(old);
 	}
 	evd->cno = cno;
-	if (cno)
+	if (cno) {
 		list_append(&cno->evds, &evd->cno_node);
+		cno_follow(evd);
+	}
 }
 
 struct agent_start {
@@ -130,7 +172,8 @@ static DAT_RETURN set_agent(struct cno *cno, DAT_OS_WAIT_PROXY_AGENT agent)
 	return DAT_SUCCESS;
 }
 
-DAT_RETURN dp_cno_create(DAT_IA_HANDLE ia_handle, DAT_OS_WAIT_PROXY_AGENT agent, DAT_CNO_HANDLE *handle)
+static DAT_RETURN create(DAT_IA_HANDLE ia_handle, DAT_OS_WAIT_PROXY_AGENT agent, DAT_FD *fd,
+                         DAT_CNO_HANDLE *handle)
 {
 	CALL(call);
 	struct ia *ia = call_enter(&call, ia_handle, KIND_IA);
@@ -143,21 +186,52 @@ DAT_RETURN dp_cno_create(DAT_IA_HANDLE ia_handle, DAT_OS_WAIT_PROXY_AGENT agent,
 		return OUT_OF(MEMORY);
 	list_init(&cno->triggered);
 	list_init(&cno->evds);
-	DAT_RETURN status = set_agent(cno, agent);
+	cno->fd = fd ? fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) : -1;
+	DAT_RETURN status = fd && cno->fd < 0 ? status_of_errno(errno) : set_agent(cno, agent);
 	if (status != DAT_SUCCESS) {
 		pool_put(&cnos, cno);
 		return status;
 	}
 	object_publish(&cno->object, KIND_CNO, ia);
+	if (fd)
+		*fd = cno->fd;
 	*handle = cno;
 	return DAT_SUCCESS;
+}
+
+DAT_RETURN dp_cno_create(DAT_IA_HANDLE ia, DAT_OS_WAIT_PROXY_AGENT agent, DAT_CNO_HANDLE *handle)
+{
+	return create(ia, agent, NULL, handle);
+}
+
+DAT_RETURN dp_cno_fd_create(DAT_IA_HANDLE ia, DAT_FD *fd, DAT_CNO_HANDLE *handle)
+{
+	if (!fd)
+		return object_is(ia, KIND_IA) ? BAD_ARGUMENT(2) : BAD_HANDLE(_IA);
+	return create(ia, DAT_OS_WAIT_PROXY_AGENT_NULL, fd, handle);
+}
+
+DAT_RETURN dp_cno_trigger(DAT_CNO_HANDLE handle, DAT_EVD_HANDLE *evd)
+{
+	CALL(call);
+	struct cno *cno = call_enter(&call, handle, KIND_CNO);
+	if (!cno)
+		return BAD_HANDLE(_CNO);
+	if (!evd)
+		return BAD_ARGUMENT(2);
+	pthread_mutex_lock(&cno->mutex);
+	*evd = take_triggered(cno);
+	pthread_mutex_unlock(&cno->mutex);
+	return *evd ? DAT_SUCCESS : DAT_ERROR(DAT_QUEUE_EMPTY, DAT_NO_SUBTYPE);
 }
 
 DAT_RETURN dp_cno_modify_agent(DAT_CNO_HANDLE handle, DAT_OS_WAIT_PROXY_AGENT agent)
 {
 	CALL(call);
 	struct cno *cno = call_enter(&call, handle, KIND_CNO);
-	return cno ? set_agent(cno, agent) : BAD_HANDLE(_CNO);
+	if (!cno)
+		return BAD_HANDLE(_CNO);
+	return cno->fd < 0 ? set_agent(cno, agent) : BAD_STATE(CNO_IN_USE);
 }
 
 DAT_RETURN dp_cno_query(DAT_CNO_HANDLE handle, DAT_CNO_PARAM_MASK mask, DAT_CNO_PARAM *param)
@@ -176,6 +250,10 @@ DAT_RETURN dp_cno_query(DAT_CNO_HANDLE handle, DAT_CNO_PARAM_MASK mask, DAT_CNO_
 	param->proxy_type = cno->agent.proxy_agent_func ? DAT_PROXY_TYPE_AGENT : DAT_PROXY_TYPE_NONE;
 	param->proxy.agent = cno->agent;
 	pthread_mutex_unlock(&cno->mutex);
+	if (cno->fd >= 0) {
+		param->proxy_type = DAT_PROXY_TYPE_FD;
+		param->proxy.fd = cno->fd;
+	}
 	return DAT_SUCCESS;
 }
 
@@ -193,6 +271,7 @@ void cno_destroy(struct object *object)
 		pthread_join(cno->thread, NULL);
 		fair_lock(&ia->lock);
 	}
+	fd_close(cno->fd);
 	pool_put(&cnos, cno);
 }
 
@@ -236,12 +315,9 @@ static DAT_RETURN await_trigger(struct cno *cno, struct wait *wait, DAT_EVD_HAND
 		if (cno->object.serial != serial)
 			return DAT_ERROR(DAT_ABORT, DAT_NO_SUBTYPE);
 		cno->habits = wait->habits;
-		if (!list_empty(&cno->triggered)) {
-			struct evd *evd = container_of(cno->triggered.next, struct evd, triggered);
-			list_remove(&evd->triggered);
-			*handle = evd;
+		*handle = take_triggered(cno);
+		if (*handle)
 			return DAT_SUCCESS;
-		}
 		if (timed_out)
 			return DAT_QUEUE_EMPTY; /* Not TIMEOUT_EXPIRED: programs know the old library's code.
 			                         */

@@ -1,7 +1,9 @@
 /* The queue half of transfer.h, and the events that it makes. */
 #include "core/completion.h"
 
+#include "core/rmr.h"
 #include "core/transfer.h"
+#include "core/watermark.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -21,6 +23,7 @@ static inline DAT_EVENT *append_completion(struct evd *evd, struct ep *ep, const
 	data->status = status;
 	data->transfered_length = length;
 	data->operation = operation;
+	data->rmr_context = 0;
 	return event;
 }
 
@@ -30,7 +33,6 @@ OUT_OF_LINE static void extend(DAT_EVENT *event, DAT_IB_DTOS operation, DAT_IB_E
 	DAT_DTO_COMPLETION_EVENT_DATA *data = &event->event_data.dto_completion_event_data;
 	event->event_number = (DAT_EVENT_NUMBER)DAT_IB_DTO_EVENT;
 	data->operation = (DAT_DTOS)operation;
-	data->rmr_context = 0;
 	event_set_extension(event, (DAT_IB_EXTENSION_EVENT_DATA){
 					   .type = type,
 					   .status = data->status ? DAT_IB_OP_ERR : DAT_OP_SUCCESS,
@@ -65,12 +67,20 @@ void report_request(struct ep *ep, const struct work *work, DAT_DTO_COMPLETION_S
 static void finish_request(struct ep *ep, DAT_DTO_COMPLETION_STATUS status)
 {
 	struct work *work = queue_at(&ep->requests, 0);
-	if (likely(!ep_is_path(ep)))
+	if (unlikely(work->op == OP_BIND))
+		rmr_finish_bind(ep, work, status);
+	else if (likely(!ep_is_path(ep)))
 		report_request(ep, work, status);
 	else if (work->storage == STORED_IN_COPY)
 		free(work->copy);
 	ep->reads -= op_fills_local_memory(work->op);
 	queue_pop(&ep->requests);
+}
+
+void finish_binds(struct ep *ep)
+{
+	while (ep->requests.count && unlikely(queue_at(&ep->requests, 0)->op == OP_BIND) && !ep->issued)
+		finish_request(ep, DAT_DTO_SUCCESS);
 }
 
 static void count_arrival(struct ep *ep, struct arrival arrival)
@@ -90,8 +100,15 @@ static inline void finish_receive(struct ep *ep, DAT_DTO_COMPLETION_STATUS statu
 	queue_pop(&ep->inbox.queue);
 	if (unlikely(ep->supply != &ep->inbox))
 		ep->supply->queue.lent--;
+	uint32_t invalidated = ep->invalidated;
+	if (unlikely(invalidated))
+		ep->invalidated = 0;
 	if (unlikely(!event))
 		return;
+	if (unlikely(invalidated)) {
+		event->event_data.dto_completion_event_data.operation = DAT_DTO_RECEIVE_WITH_INVALIDATE;
+		event->event_data.dto_completion_event_data.rmr_context = invalidated;
+	}
 	if (unlikely(arrival.has_immediate))
 		extend(event, DAT_IB_DTO_RECV_IMMED, DAT_IB_RDMA_WRITE_IMMED_DATA, arrival.immediate);
 	else if (unlikely(ep_is_datagram(ep)))
@@ -119,6 +136,7 @@ void leave_supply(struct ep *ep)
 OUT_OF_LINE void flush_queues(struct ep *ep, DAT_DTO_COMPLETION_STATUS request_status,
                               DAT_DTO_COMPLETION_STATUS receive_status)
 {
+	ep->invalidated = 0;
 	for (ep->issued = 0; ep->requests.count; request_status = DAT_DTO_ERR_FLUSHED)
 		finish_request(ep, request_status);
 	if (!ep->owner)
@@ -146,7 +164,7 @@ const struct work *conn_next_request(struct conn *conn)
 	const struct work *work = queue_at(&ep->requests, ep->issued);
 	if (unlikely(work->flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) && ep->reads && fenced(ep))
 		return NULL;
-	return work;
+	return unlikely(work->op == OP_BIND) ? NULL : work;
 }
 
 void conn_mark_issued(struct conn *conn)
@@ -174,6 +192,7 @@ void conn_complete_request(struct conn *conn)
 	struct ep *ep = conn->ep;
 	finish_request(ep, DAT_DTO_SUCCESS);
 	ep->issued--;
+	finish_binds(ep);
 	if (unlikely(ep->state == DAT_EP_STATE_DISCONNECT_PENDING) && !ep->requests.count)
 		timer_start(&ep->ia->loop, &ep->timer, 0);
 }
@@ -185,7 +204,11 @@ OUT_OF_LINE static const struct work *borrow_receive(struct ep *ep)
 			list_append(&ep->supply->starving, &ep->starving);
 		return NULL;
 	}
+	if (!ep_may_hold(ep, 1))
+		return NULL;
 	queue_lend(&ep->supply->queue, &ep->inbox.queue);
+	if (ep->owner->srq)
+		srq_check_watermark(ep->owner->srq);
 	struct work *work = queue_at(&ep->inbox.queue, 0);
 	if (ep_is_datagram(ep)) {
 		work->skipped = MIN(work->length, (uint32_t)DATAGRAM_HEADER_BYTES);
@@ -220,4 +243,5 @@ void conn_complete_shared(struct conn *conn, uint64_t cookie, DAT_DTO_COMPLETION
 	if (status == DAT_DTO_SUCCESS)
 		count_arrival(ep, arrival);
 	finish_receive(ep, status, arrival);
+	srq_check_watermark(ep->srq);
 }

@@ -6,6 +6,7 @@
 #include "core/datagram.h"
 #include "core/sp.h"
 #include "core/transfer.h"
+#include "core/watermark.h"
 
 #include <errno.h>
 #include <string.h>
@@ -152,6 +153,8 @@ void conn_established(struct conn *conn, const struct private_data *reply)
 	ia_count(ep->ia, ep->passive ? DCNT_IA_CM_PASSIVE_EST : DCNT_IA_CM_ACTIVE_EST);
 	report(ep, DAT_CONNECTION_EVENT_ESTABLISHED, reply);
 	ep->state = DAT_EP_STATE_CONNECTED;
+	ep->overdrawn = false;
+	ep_may_hold(ep, ep->inbox.queue.count);
 	if (!ep->ia->device)
 		source_start(&conn->source);
 }
@@ -279,6 +282,8 @@ void connection_timer_due(struct timer *timer)
 		end_for(ep, CAUSE_TIMED_OUT, NULL);
 	} else if (ep->state == DAT_EP_STATE_DISCONNECT_PENDING) {
 		hang_up(ep);
+	} else if (ep->state == DAT_EP_STATE_CONNECTED && ep->overdrawn) {
+		end_for(ep, CAUSE_BROKEN, NULL);
 	} else if (ep_is_path(ep) && path_is_unwanted(ep)) {
 		connection_drain(ep);
 	}

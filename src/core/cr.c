@@ -28,7 +28,9 @@ void cr_destroy(struct object *object)
 {
 	struct cr *cr = container_of(object, struct cr, object);
 	cr_withdraw(cr, CAUSE_REFUSED);
-	if (cr->ep)
+	if (cr->ep && cr->made_ep)
+		ep_destroy(&cr->ep->object);
+	else if (cr->ep)
 		ep_change_state(cr->ep, DAT_EP_STATE_PASSIVE_CONNECTION_PENDING, DAT_EP_STATE_UNCONNECTED);
 	object_retire(object);
 	pool_put(&crs, cr);
@@ -53,33 +55,74 @@ static bool announce(struct cr *cr, struct sp *sp)
 	return evd_offer(sp->evd, &event);
 }
 
-void conn_requested(struct conn *conn, struct listener *listener, const struct conn_request *request)
+static bool welcomes(const struct sp *sp, const struct conn_request *request)
 {
-	struct sp *sp = listener->sp;
+	return !sp->spent && !(request->datagrams && (sp->ep || sp->flags == DAT_PSP_PROVIDER_FLAG));
+}
+
+/* Returns the new request, which has no connection yet, or NULL. */
+static struct cr *deliver(struct sp *sp, const struct conn_request *request)
+{
 	struct ia *ia = sp->object.ia;
-	ia_count(ia, DCNT_IA_CM_REQ_RX);
-	bool welcome = !sp->spent && !(sp->ep && request->datagrams) && ia_has_room(ia, KIND_CR);
-	struct cr *cr = welcome ? pool_get(&crs) : NULL;
-	if (!cr) {
-		conn->transport->ops->release(conn, CAUSE_REFUSED);
-		return;
-	}
+	struct cr *cr = ia_has_room(ia, KIND_CR) ? pool_get(&crs) : NULL;
+	if (!cr)
+		return NULL;
 	cr->request = *request;
-	cr->conn = conn;
-	conn->cr = cr;
+	cr->request.qualifier = sp->qualifier;
+	cr->made_ep = sp->flags == DAT_PSP_PROVIDER_FLAG;
+	cr->ep = cr->made_ep ? ep_create_tentative(ia) : sp->ep;
 	object_publish(&cr->object, KIND_CR, ia);
+	if (cr->made_ep && !cr->ep) {
+		cr_destroy(&cr->object);
+		return NULL;
+	}
 	if (sp->ep)
 		ep_change_state(sp->ep, DAT_EP_STATE_RESERVED, DAT_EP_STATE_PASSIVE_CONNECTION_PENDING);
 	if (announce(cr, sp)) {
-		cr->ep = sp->ep;
 		sp->spent = sp->ep != NULL;
 		ia_count(ia, DCNT_IA_SP_CR);
-		return;
+		return cr;
 	}
 	if (sp->ep)
 		ep_change_state(sp->ep, DAT_EP_STATE_PASSIVE_CONNECTION_PENDING, DAT_EP_STATE_RESERVED);
 	ia_report(ia, DAT_ASYNC_ERROR_EVD_OVERFLOW, ia_handle(ia), DAT_EVD_OVERFLOW_ERROR);
 	cr_destroy(&cr->object);
+	return NULL;
+}
+
+static void give_conn(struct cr *cr, struct conn *conn)
+{
+	cr->conn = conn;
+	if (conn)
+		conn->cr = cr;
+}
+
+void conn_requested(struct conn *conn, struct listener *listener, const struct conn_request *request)
+{
+	struct sp *sp = listener->sp;
+	ia_count(sp->object.ia, DCNT_IA_CM_REQ_RX);
+	struct cr *cr = welcomes(sp, request) ? deliver(sp, request) : NULL;
+	if (cr)
+		give_conn(cr, conn);
+	else
+		conn->transport->ops->release(conn, CAUSE_REFUSED);
+}
+
+DAT_RETURN dp_cr_handoff(DAT_CR_HANDLE handle, DAT_CONN_QUAL qualifier)
+{
+	CALL(call);
+	struct cr *cr = call_enter(&call, handle, KIND_CR);
+	if (!cr)
+		return BAD_HANDLE(_CR);
+	struct sp *sp = sp_find(call.ia, qualifier);
+	if (!sp || !welcomes(sp, &cr->request))
+		return BAD_ARGUMENT(2);
+	struct cr *successor = deliver(sp, &cr->request);
+	if (!successor)
+		return OUT_OF(TEVD);
+	give_conn(successor, take_conn(cr));
+	cr_destroy(&cr->object);
+	return DAT_SUCCESS;
 }
 
 DAT_RETURN dp_cr_query(DAT_CR_HANDLE handle, DAT_CR_PARAM_MASK mask, DAT_CR_PARAM *param)
@@ -127,6 +170,7 @@ DAT_RETURN dp_cr_accept(DAT_CR_HANDLE handle, DAT_EP_HANDLE ep_handle, DAT_COUNT
 	if (!available)
 		return DAT_INVALID_STATE; /* Bare, as programs know it. */
 	ia_count(call.ia, DCNT_IA_SP_CR_ACCEPTED);
+	cr->ep = NULL; /* It is the program's now. */
 	cr_destroy(&cr->object);
 	return DAT_SUCCESS;
 }

@@ -10,6 +10,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+enum { USUAL_DEPTH = 16 };
+
 static struct pool eps = {.size = sizeof(struct ep), .kept = sizeof(struct object)};
 
 /* What an endpoint is made of, checked before anything changes. */
@@ -29,6 +31,8 @@ DAT_RETURN ep_state_error(DAT_EP_STATE state)
 		return BAD_STATE(EP_RESERVED);
 	case DAT_EP_STATE_PASSIVE_CONNECTION_PENDING:
 		return BAD_STATE(EP_PASSCONNPENDING);
+	case DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING:
+		return BAD_STATE(EP_TENTCONNPENDING);
 	case DAT_EP_STATE_ACTIVE_CONNECTION_PENDING:
 		return BAD_STATE(EP_ACTCONNPENDING);
 	case DAT_EP_STATE_COMPLETION_PENDING:
@@ -40,6 +44,13 @@ DAT_RETURN ep_state_error(DAT_EP_STATE state)
 	default:
 		return BAD_STATE(EP_DISCONNECTED);
 	}
+}
+
+/* By a service point or a request. */
+static bool is_spoken_for(DAT_EP_STATE state)
+{
+	return state == DAT_EP_STATE_RESERVED || state == DAT_EP_STATE_PASSIVE_CONNECTION_PENDING ||
+	       state == DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING;
 }
 
 bool ep_change_state(struct ep *ep, DAT_EP_STATE from, DAT_EP_STATE to)
@@ -61,6 +72,7 @@ struct ep *ep_allocate(struct ia *ia)
 	ep->owner = ep;
 	ep->supply = &ep->inbox;
 	ep->state = DAT_EP_STATE_UNCONNECTED;
+	ep->soft_watermark = ep->hard_watermark = NO_WATERMARK;
 	ep->timer.due = connection_timer_due;
 	list_init(&ep->inbox.starving);
 	list_init(&ep->starving);
@@ -83,8 +95,8 @@ static DAT_EP_ATTR default_attributes(const struct adapter *adapter, const struc
 		.service_type = DAT_SERVICE_TYPE_RC,
 		.max_message_size = adapter->max_message,
 		.max_rdma_size = adapter->max_message,
-		.max_recv_dtos = recipe->receive_evd.evd ? 16 : 0,
-		.max_request_dtos = recipe->request_evd.evd ? 16 : 0,
+		.max_recv_dtos = recipe->receive_evd.evd ? USUAL_DEPTH : 0,
+		.max_request_dtos = recipe->request_evd.evd ? USUAL_DEPTH : 0,
 		.max_recv_iov = segments,
 		.max_request_iov = segments,
 		.max_rdma_read_in = reads,
@@ -269,6 +281,14 @@ static DAT_RETURN create(struct ia *ia, const DAT_EP_PARAM *handles, struct srq 
 	return DAT_SUCCESS;
 }
 
+struct ep *ep_create_tentative(struct ia *ia)
+{
+	DAT_EP_HANDLE ep = NULL;
+	if (create(ia, &(DAT_EP_PARAM){0}, NULL, NULL, &ep) == DAT_SUCCESS)
+		ep_change_state(ep, DAT_EP_STATE_UNCONNECTED, DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING);
+	return ep;
+}
+
 static DAT_EP_PARAM name_parts(DAT_PZ_HANDLE pz, DAT_EVD_HANDLE receive_evd, DAT_EVD_HANDLE request_evd,
                                DAT_EVD_HANDLE connect_evd)
 {
@@ -385,12 +405,17 @@ DAT_RETURN dp_ep_modify(DAT_EP_HANDLE handle, DAT_EP_PARAM_MASK mask, const DAT_
 	if (!changes)
 		return BAD_ARGUMENT(3);
 	DAT_EP_PARAM param = describe(ep);
-	if (param.ep_state != DAT_EP_STATE_UNCONNECTED && param.ep_state != DAT_EP_STATE_RESERVED &&
-	    param.ep_state != DAT_EP_STATE_PASSIVE_CONNECTION_PENDING)
+	if (param.ep_state != DAT_EP_STATE_UNCONNECTED && !is_spoken_for(param.ep_state))
 		return ep_state_error(param.ep_state);
 	if (!list_empty(&ep->paths) || ep->conn)
 		return BAD_STATE(EP_ACTCONNPENDING);
 
+	/* A queue that only now gets an EVD gets the usual depth, unless the program names one. */
+	if (!param.recv_evd_handle && mask & DAT_EP_FIELD_RECV_EVD_HANDLE && changes->recv_evd_handle)
+		param.ep_attr.max_recv_dtos = USUAL_DEPTH;
+	if (!param.request_evd_handle && mask & DAT_EP_FIELD_REQUEST_EVD_HANDLE &&
+	    changes->request_evd_handle)
+		param.ep_attr.max_request_dtos = USUAL_DEPTH;
 	overlay(&param, mask, changes);
 	struct recipe recipe = {.srq = ep->srq, .attributes = param.ep_attr};
 	DAT_RETURN status = find_parts(call.ia, &param, &recipe);
@@ -440,7 +465,7 @@ DAT_RETURN dp_ep_free(DAT_EP_HANDLE handle)
 	struct domain *domain = member_lock(&ep->object.member);
 	DAT_EP_STATE state = ep->state;
 	domain_unlock(domain);
-	if (state == DAT_EP_STATE_RESERVED || state == DAT_EP_STATE_PASSIVE_CONNECTION_PENDING)
+	if (is_spoken_for(state))
 		return ep_state_error(state);
 	ep_destroy(&ep->object);
 	return DAT_SUCCESS;

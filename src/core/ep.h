@@ -4,6 +4,8 @@
 #include "core/memory.h"
 #include "core/queue.h"
 
+#define NO_WATERMARK ((uint32_t)DAT_WATERMARK_INFINITE)
+
 /* Posted receives, of an endpoint or an SRQ. */
 struct inbox {
 	struct queue queue;
@@ -39,6 +41,9 @@ struct ep {
 	struct inbox inbox;
 	struct inbox *supply; /* `inbox`, or a shared one from which that borrows one receive at a time. */
 	struct list starving;
+	uint32_t soft_watermark, hard_watermark;
+	bool overdrawn;       /* It passed the hard one. */
+	uint32_t invalidated; /* The key that the arriving message has closed, or 0. */
 	struct evd *receive_evd;
 	struct ep *owner; /* Whom events name: itself, or a path's UD endpoint. NULL for an orphaned path. */
 	DAT_EP_ATTR attributes;
@@ -72,6 +77,9 @@ DAT_RETURN ep_state_error(DAT_EP_STATE state);
 /* An unpublished one with empty queues and no domain, and its end. With the IA's lock. */
 struct ep *ep_allocate(struct ia *ia);
 void ep_deallocate(struct ep *ep);
+
+/* With no PZ and no EVDs, for a service point that provides its own. */
+struct ep *ep_create_tentative(struct ia *ia);
 
 void ep_destroy(struct object *object);
 

@@ -119,7 +119,7 @@ void evd_take(struct evd *evd, DAT_EVENT *event)
 		to->status = from->status;
 		to->transfered_length = from->transfered_length;
 		to->operation = from->operation;
-		to->rmr_context = 0;
+		to->rmr_context = from->rmr_context;
 	} else {
 		*event = *slot;
 	}
@@ -306,6 +306,8 @@ static DAT_RETURN set_disabled(DAT_EVD_HANDLE handle, bool disabled)
 	if (!evd)
 		return BAD_HANDLE(1);
 	evd->disabled = disabled;
+	if (evd->cno)
+		cno_follow(evd);
 	object_unlock(evd);
 	return DAT_SUCCESS;
 }
@@ -372,10 +374,14 @@ FAST_PATH DAT_RETURN dp_evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
 	if (evd->count) {
 		evd->counters[DCNT_EVD_DEQUEUE_FOUND]++;
 		evd_take(evd, event);
+		if (unlikely(evd->cno) && !evd->count)
+			cno_follow(evd);
 		domain_unlock(domain);
 		return DAT_SUCCESS;
 	}
 	evd->counters[DCNT_EVD_DEQUEUE_NOT_FOUND]++;
+	if (unlikely(evd->cno) && domain->leased)
+		cno_follow(evd);
 	/* Programs compare the whole word, which the old library left bare on DTO EVDs only. */
 	DAT_RETURN status = evd->flags & DAT_EVD_DTO_FLAG ? DAT_QUEUE_EMPTY : DAT_ERROR(DAT_QUEUE_EMPTY, 0);
 	bool long_idle = ++domain->empty_polls % EMPTY_POLLS_PER_YIELD == 0;

@@ -1,5 +1,6 @@
 /* dat_evd_wait(). */
 #include "core/calls.h"
+#include "core/cno.h"
 #include "core/ia.h"
 #include "core/wait.h"
 
@@ -98,6 +99,8 @@ static DAT_RETURN wait_for_events(struct evd *evd, DAT_TIMEOUT timeout, uint32_t
 	else if (status == DAT_SUCCESS)
 		status = device_like ? DAT_TIMEOUT_EXPIRED : DAT_ERROR(DAT_TIMEOUT_EXPIRED, DAT_NO_SUBTYPE);
 	*remaining = (DAT_COUNT)evd->count;
+	if (unlikely(evd->cno))
+		cno_follow(evd);
 	object_unlock(evd);
 	return status;
 }

@@ -106,6 +106,8 @@ DAT_RETURN dp_extension_op(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list argume
 		return open_query(handle, arguments);
 	case DAT_IB_CLOSE_QUERY_OP:
 		return dp_ia_close(handle, DAT_CLOSE_ABRUPT_FLAG);
+	case SHARE_REGION_OP:
+		return lmr_share(handle, *va_arg(arguments, const struct file_place *));
 	default:
 		return DAT_NOT_IMPLEMENTED; /* Bare, as programs know it. */
 	}

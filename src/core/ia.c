@@ -6,7 +6,7 @@
 #include "core/calls.h"
 #include "core/cno.h"
 #include "core/datagram.h"
-#include "core/memory.h"
+#include "core/rmr.h"
 #include "core/sp.h"
 #include "core/srq.h"
 
@@ -29,6 +29,7 @@ static const struct adapter core_limits = {
 	.atomics = true,
 	.datagrams = true,
 	.shared_queues = true,
+	.ip_addresses = true,
 	.details = (const DAT_NAMED_ATTR[]){{"DAT_IB_PORT_STATUS", "ACTIVE"}, {0}},
 };
 
@@ -76,6 +77,7 @@ static int open_transports(struct ia *ia)
 			.loop = &ia->loop,
 			.peer_timeout_ns = ia->peer_timeout_ns,
 		};
+		ia->adapter.windows = ia->adapter.zero_based = !ops->device;
 		int error = ops->open(transport, ia->registration->parameters, &ia->adapter);
 		if (error) {
 			free(transport);
@@ -99,11 +101,13 @@ static void dismantle(struct ia *ia)
 	destroy_all(ia, KIND_CR, cr_destroy);
 	destroy_all(ia, KIND_PSP, sp_destroy);
 	destroy_all(ia, KIND_RSP, sp_destroy);
+	destroy_all(ia, KIND_CSP, sp_destroy);
 	destroy_all(ia, KIND_EP, ep_destroy);
 	paths_await_orphans(ia);
 	loop_stop(&ia->loop);
 	destroy_all(ia, KIND_PATH, path_destroy);
 	destroy_all(ia, KIND_SRQ, srq_destroy);
+	destroy_all(ia, KIND_RMR, rmr_destroy);
 	destroy_all(ia, KIND_LMR, lmr_destroy);
 	destroy_all(ia, KIND_EVD, evd_destroy);
 	destroy_all(ia, KIND_CNO, cno_destroy);

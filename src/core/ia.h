@@ -33,7 +33,8 @@ struct ia {
 	uint64_t spin_ns, connect_retry_ns, disconnect_timeout_ns, peer_timeout_ns;
 
 	_Atomic(struct key_table *) keys; /* Changed under `lock`, read under any domain's. */
-	_Atomic uint32_t orphans;         /* Paths that have outlived their endpoint. */
+	_Atomic uint32_t zero_based_regions;
+	_Atomic uint32_t orphans; /* Paths that have outlived their endpoint. */
 	_Atomic uint64_t counters[DCNT_IA_ALL_COUNTERS];
 
 	/* Guarded by `lock`. */

@@ -2,11 +2,10 @@
 
 #include "base/pool.h"
 #include "core/calls.h"
+#include "core/rmr.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 static struct pool pzs = {.size = sizeof(struct pz), .kept = sizeof(struct object)};
@@ -68,67 +67,20 @@ DAT_RETURN dp_pz_free(DAT_PZ_HANDLE handle)
 	return DAT_SUCCESS;
 }
 
-static bool keys_resize(struct ia *ia, uint32_t slots)
-{
-	struct key_table *table = calloc(1, sizeof *table + slots * sizeof *table->slots);
-	if (!table)
-		return false;
-	table->mask = slots - 1;
-	table->older = ia->keys;
-	list_for_each (node, &ia->objects[KIND_LMR]) {
-		struct lmr *lmr = container_of(node, struct lmr, object.node);
-		atomic_init(&table->slots[lmr->key & table->mask], lmr);
-	}
-	ia->keys = table;
-	return true;
-}
-
-bool keys_create(struct ia *ia)
-{
-	return keys_resize(ia, 64);
-}
-
-void keys_destroy(struct ia *ia)
-{
-	for (struct key_table *table = ia->keys, *older; table; table = older) {
-		older = table->older;
-		free(table);
-	}
-}
-
-/* Returns 0, which is never a key, on failure. */
-static uint32_t draw_key(struct ia *ia)
-{
-	uint32_t slots = ia->keys->mask + 1;
-	if ((uint32_t)ia->object_counts[KIND_LMR] >= slots / 2 && !keys_resize(ia, 2 * slots))
-		return 0;
-	const struct key_table *table = ia->keys;
-	uint32_t key = 0;
-	while (!key || table->slots[key & table->mask])
-		if (getrandom(&key, sizeof key, 0) != sizeof key)
-			return 0;
-	return key;
-}
-
 static int give_keys(struct ia *ia, struct lmr *lmr)
 {
-	if (ia->device) {
-		int error = ia->device->create_region(lmr->pz->device, (void *)(uintptr_t)lmr->start,
-		                                      lmr->length, lmr->rights, &lmr->device);
-		lmr->key = lmr->device.local_key;
-		return error;
-	}
-	lmr->key = draw_key(ia);
-	if (!lmr->key)
-		return ENOMEM;
-	struct key_table *table = ia->keys;
-	table->slots[lmr->key & table->mask] = lmr;
-	return 0;
+	struct region *region = &lmr->region;
+	if (!ia->device)
+		return region_add(ia, region) ? 0 : ENOMEM;
+	int error = ia->device->create_region(region->pz->device, (void *)(uintptr_t)region->start,
+	                                      region->length, region->rights, &lmr->device);
+	region->key = lmr->device.local_key;
+	return error;
 }
 
 static uint32_t remote_key(const struct lmr *lmr)
 {
-	return lmr->device.handle ? lmr->device.remote_key : lmr->key;
+	return lmr->device.handle ? lmr->device.remote_key : lmr->region.key;
 }
 
 /* A card would refuse a hole too. This touches no page, so its cost does not grow with the length. */
@@ -138,7 +90,65 @@ static bool is_mapped(uintptr_t start, uint64_t length)
 	return msync((void *)page, start - page + length, MS_ASYNC) == 0 || errno != ENOMEM;
 }
 
-DAT_RETURN dp_lmr_create(DAT_IA_HANDLE ia_handle, DAT_MEM_TYPE type, DAT_REGION_DESCRIPTION region,
+static void share(struct ia *ia, struct lmr *lmr, struct file_place place)
+{
+	const struct region *region = &lmr->region;
+	struct shared_region shared = {
+		.key = region->key,
+		.rights = region->rights,
+		.zone = (uintptr_t)region->pz,
+		.base = region->base,
+		.length = region->length,
+		.place = place,
+	};
+	lmr->place = place;
+	for (size_t i = 0; i < ia->transport_count && place.file >= 0; i++)
+		if (ia->transports[i]->ops->share)
+			ia->transports[i]->ops->share(ia->transports[i], &shared);
+}
+
+DAT_RETURN lmr_share(DAT_LMR_HANDLE handle, struct file_place place)
+{
+	CALL(call);
+	struct lmr *lmr = call_enter(&call, handle, KIND_LMR);
+	if (!lmr)
+		return BAD_HANDLE(_LMR);
+	if (lmr->place.file < 0)
+		share(call.ia, lmr, place);
+	return DAT_SUCCESS;
+}
+
+/* What a description comes to. */
+struct extent {
+	uintptr_t start;
+	uint64_t length;
+	struct file_place place;
+};
+
+static DAT_RETURN find_extent(struct ia *ia, DAT_MEM_TYPE type, DAT_REGION_DESCRIPTION description,
+                              DAT_VLEN length, struct extent *extent)
+{
+	*extent = (struct extent){.length = length, .place.file = -1};
+	if (type == DAT_MEM_TYPE_VIRTUAL) {
+		extent->start = (uintptr_t)description.for_va;
+	} else if (type == DAT_MEM_TYPE_SHARED_VIRTUAL) {
+		/* The cookie lets a card share page tables among processes. There are none to share. */
+		if (description.for_shared_memory.shared_memory_id)
+			extent->start = (uintptr_t)description.for_shared_memory.virtual_address;
+	} else if (type == DAT_MEM_TYPE_LMR) {
+		const struct lmr *model = object_of(ia, description.for_lmr_handle, KIND_LMR);
+		if (!model)
+			return BAD_HANDLE(_LMR);
+		*extent = (struct extent){(uintptr_t)model->region.start, model->region.length, model->place};
+	} else {
+		return BAD_ARGUMENT(2);
+	}
+	if (extent->length == 0 || extent->length > UINTPTR_MAX - extent->start)
+		return BAD_ARGUMENT(4);
+	return extent->start && is_mapped(extent->start, extent->length) ? DAT_SUCCESS : BAD_ARGUMENT(3);
+}
+
+DAT_RETURN dp_lmr_create(DAT_IA_HANDLE ia_handle, DAT_MEM_TYPE type, DAT_REGION_DESCRIPTION description,
                          DAT_VLEN length, DAT_PZ_HANDLE pz_handle, DAT_MEM_PRIV_FLAGS rights,
                          DAT_VA_TYPE va_type, DAT_LMR_HANDLE *handle, DAT_LMR_CONTEXT *lmr_context,
                          DAT_RMR_CONTEXT *rmr_context, DAT_VLEN *registered_length,
@@ -151,47 +161,53 @@ DAT_RETURN dp_lmr_create(DAT_IA_HANDLE ia_handle, DAT_MEM_TYPE type, DAT_REGION_
 	struct pz *pz = object_of(ia, pz_handle, KIND_PZ);
 	if (!pz)
 		return BAD_HANDLE(_PZ);
-	if (type == DAT_MEM_TYPE_LMR || type == DAT_MEM_TYPE_SHARED_VIRTUAL || va_type == DAT_VA_TYPE_ZB)
-		return NOT_IMPLEMENTED;
-	if (type != DAT_MEM_TYPE_VIRTUAL)
-		return BAD_ARGUMENT(2);
-	uintptr_t start = (uintptr_t)region.for_va;
-	if (length == 0 || length > UINTPTR_MAX - start)
-		return BAD_ARGUMENT(4);
-	if (!start || !is_mapped(start, length))
-		return BAD_ARGUMENT(3);
-	if (rights & ~((unsigned)DAT_MEM_PRIV_ALL_FLAG | DAT_IB_MEM_PRIV_REMOTE_ATOMIC))
+	struct extent extent;
+	DAT_RETURN status = find_extent(ia, type, description, length, &extent);
+	if (status != DAT_SUCCESS)
+		return status;
+	if (rights & ~(unsigned)ALL_RIGHTS)
 		return BAD_ARGUMENT(6);
-	if (va_type != DAT_VA_TYPE_VA)
+	if (va_type != DAT_VA_TYPE_VA && va_type != DAT_VA_TYPE_ZB)
 		return BAD_ARGUMENT(7);
+	if (va_type == DAT_VA_TYPE_ZB && !ia->adapter.zero_based)
+		return NOT_SUPPORTED;
 	if (!handle)
 		return BAD_ARGUMENT(8);
 
 	struct lmr *lmr = ia_has_room(ia, KIND_LMR) ? pool_get(&lmrs) : NULL;
 	if (!lmr)
 		return OUT_OF(MEMORY_REGION);
-	lmr->rights = rights;
-	lmr->pz = pz;
-	lmr->start = start;
-	lmr->length = length;
+	lmr->region = (struct region){
+		.rights = rights,
+		.pz = pz,
+		.base = va_type == DAT_VA_TYPE_ZB ? 0 : extent.start,
+		.start = extent.start,
+		.length = extent.length,
+	};
+	lmr->type = type;
+	lmr->description = description;
+	lmr->va_type = va_type;
+	list_init(&lmr->windows);
 	int error = give_keys(ia, lmr);
 	if (error) {
 		pool_put(&lmrs, lmr);
 		return error == EFAULT ? BAD_ARGUMENT(3) : OUT_OF(MEMORY_REGION);
 	}
 	pz->users++;
+	ia->zero_based_regions += va_type == DAT_VA_TYPE_ZB;
+	share(ia, lmr, extent.place);
 	object_publish(&lmr->object, KIND_LMR, ia);
 	ia_count(ia, DCNT_IA_LMR_CREATE);
 
 	*handle = lmr;
 	if (lmr_context)
-		*lmr_context = lmr->key;
+		*lmr_context = lmr->region.key;
 	if (rmr_context)
 		*rmr_context = remote_key(lmr);
 	if (registered_length)
-		*registered_length = length;
+		*registered_length = lmr->region.length;
 	if (registered_address)
-		*registered_address = start;
+		*registered_address = lmr->region.base;
 	return DAT_SUCCESS;
 }
 
@@ -207,45 +223,33 @@ DAT_RETURN dp_lmr_query(DAT_LMR_HANDLE handle, DAT_LMR_PARAM_MASK mask, DAT_LMR_
 		return BAD_ARGUMENT(3);
 	*param = (DAT_LMR_PARAM){
 		.ia_handle = ia_handle(call.ia),
-		.mem_type = DAT_MEM_TYPE_VIRTUAL,
-		.region_desc.for_va = (void *)(uintptr_t)lmr->start,
-		.length = lmr->length,
-		.pz_handle = lmr->pz,
-		.mem_priv = lmr->rights,
-		.va_type = DAT_VA_TYPE_VA,
-		.lmr_context = lmr->key,
+		.mem_type = lmr->type,
+		.region_desc = lmr->description,
+		.length = lmr->region.length,
+		.pz_handle = lmr->region.pz,
+		.mem_priv = lmr->region.rights,
+		.va_type = lmr->va_type,
+		.lmr_context = lmr->region.key,
 		.rmr_context = remote_key(lmr),
-		.registered_size = lmr->length,
-		.registered_address = lmr->start,
+		.registered_size = lmr->region.length,
+		.registered_address = lmr->region.base,
 	};
 	return DAT_SUCCESS;
-}
-
-/* Once each domain's lock has been had, every transfer that found the key has finished its piece. */
-static void revoke_key(struct ia *ia, const struct lmr *lmr)
-{
-	struct key_table *table = ia->keys;
-	table->slots[lmr->key & table->mask] = NULL;
-	list_for_each (node, &ia->active_domains) {
-		struct domain *domain = container_of(node, struct domain, node);
-		biased_lock(&domain->lock);
-		list_for_each (exposed, &domain->exposed) {
-			struct conn *conn = container_of(exposed, struct conn, exposed);
-			conn->transport->ops->revoke(conn, lmr->start, lmr->length);
-		}
-		domain_unlock(domain);
-	}
 }
 
 void lmr_destroy(struct object *object)
 {
 	struct lmr *lmr = container_of(object, struct lmr, object);
 	struct ia *ia = object->ia;
+	for (size_t i = 0; i < ia->transport_count && lmr->place.file >= 0; i++)
+		if (ia->transports[i]->ops->unshare)
+			ia->transports[i]->ops->unshare(ia->transports[i], lmr->region.key);
 	if (ia->device)
 		ia->device->destroy_region(&lmr->device);
 	else
-		revoke_key(ia, lmr);
-	lmr->pz->users--;
+		region_remove(ia, &lmr->region);
+	lmr->region.pz->users--;
+	ia->zero_based_regions -= lmr->va_type == DAT_VA_TYPE_ZB;
 	ia_count(ia, DCNT_IA_LMR_FREE);
 	object_retire(object);
 	pool_put(&lmrs, lmr);
@@ -254,10 +258,12 @@ void lmr_destroy(struct object *object)
 DAT_RETURN dp_lmr_free(DAT_LMR_HANDLE handle)
 {
 	CALL(call);
-	struct object *lmr = call_enter(&call, handle, KIND_LMR);
+	struct lmr *lmr = call_enter(&call, handle, KIND_LMR);
 	if (!lmr)
 		return BAD_HANDLE(_LMR);
-	lmr_destroy(lmr);
+	if (!rmrs_let_go_of(lmr))
+		return BAD_STATE(LMR_IN_USE);
+	lmr_destroy(&lmr->object);
 	return DAT_SUCCESS;
 }
 
@@ -271,8 +277,9 @@ DAT_RETURN dp_lmr_sync(DAT_IA_HANDLE ia_handle, const DAT_LMR_TRIPLET *segments,
 	if (count && !segments)
 		return BAD_ARGUMENT(2);
 	for (DAT_VLEN i = 0; i < count && !ia->device; i++) {
-		const struct lmr *lmr = lmr_find(ia, segments[i].lmr_context);
-		if (!lmr || !lmr_covers(lmr, segments[i].virtual_address, segments[i].segment_length))
+		const struct region *region = region_find(ia, segments[i].lmr_context);
+		if (!region || region->window ||
+		    !region_covers(region, segments[i].virtual_address, segments[i].segment_length))
 			return BAD_ARGUMENT(2);
 	}
 	return DAT_SUCCESS;

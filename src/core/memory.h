@@ -1,49 +1,27 @@
-/* Protection zones, memory regions, and the table that finds a region by its key. */
+/* Protection zones and memory regions. Guarded by the IA's lock. */
 #pragma once
 
-#include "core/ia.h"
+#include "core/keys.h"
 
 struct pz {
 	struct object object;
-	size_t users; /* Guarded by the IA's lock. */
+	size_t users;
 	struct device_zone *device;
 };
 
-/* Does not change. The data path reads it under a domain's lock alone: see lmr_destroy(). */
 struct lmr {
 	struct object object;
-	uint32_t key; /* Serves as LMR and as RMR context. */
-	DAT_MEM_PRIV_FLAGS rights;
-	struct pz *pz;
-	uint64_t start, length;
+	struct region region;        /* Its key serves as LMR and as RMR context. */
 	struct device_region device; /* Such a region has the device's keys, and is not in the table. */
+	DAT_MEM_TYPE type;
+	DAT_REGION_DESCRIPTION description;
+	DAT_VA_TYPE va_type;
+	struct file_place place; /* If it lies in memory from dapple_mem_alloc(). Else its file is -1. */
+	struct list windows;     /* RMRs that were last bound to it. */
 };
-
-/*
- * Keys are random, and drawn until their low bits name a free slot. So a key cannot be guessed, a stale
- * one matches nothing, a look-up is one probe, and no two collide when the table doubles.
- */
-struct key_table {
-	uint32_t mask;
-	struct key_table *older; /* Kept until the IA closes, as a reader may still be in it. */
-	_Atomic(struct lmr *) slots[];
-};
-
-bool keys_create(struct ia *ia);
-void keys_destroy(struct ia *ia);
-
-static inline const struct lmr *lmr_find(const struct ia *ia, uint32_t key)
-{
-	const struct key_table *table = atomic_load_explicit(&ia->keys, memory_order_acquire);
-	const struct lmr *lmr = atomic_load_explicit(&table->slots[key & table->mask], memory_order_acquire);
-	return lmr && lmr->key == key ? lmr : NULL;
-}
-
-static inline bool lmr_covers(const struct lmr *lmr, uint64_t address, uint64_t length)
-{
-	uint64_t offset = address - lmr->start;
-	return offset <= lmr->length && length <= lmr->length - offset;
-}
 
 void pz_destroy(struct object *object);
 void lmr_destroy(struct object *object);
+
+/* libdat2 tells the provider this after dat_lmr_create(). */
+DAT_RETURN lmr_share(DAT_LMR_HANDLE handle, struct file_place place);

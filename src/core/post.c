@@ -5,7 +5,7 @@
 #include "core/calls.h"
 #include "core/completion.h"
 #include "core/connection.h"
-#include "core/srq.h"
+#include "core/watermark.h"
 
 #include <sys/param.h>
 
@@ -32,6 +32,26 @@ static uint64_t copy_segments(struct work *work, DAT_COUNT count, const DAT_LMR_
 	return length;
 }
 
+OUT_OF_LINE static bool names_offsets(const struct ep *ep, const struct work *work)
+{
+	for (uint32_t i = 0; i < work->segment_count; i++) {
+		const struct region *region = region_find(ep->ia, work->segments[i].lmr_context);
+		if (region ? region->base != region->start : true)
+			return true;
+	}
+	return false;
+}
+
+/* Programs rely on both the copy and the lack of a key. But a fence may be there to wait for this data. */
+static bool may_inline(const struct ep *ep, const struct work *work)
+{
+	const struct ia *ia = ep->ia;
+	if (ia->device || (unlikely(work->flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) && ep->reads))
+		return false;
+	return likely(!atomic_load_explicit(&ia->zero_based_regions, memory_order_relaxed)) ||
+	       !names_offsets(ep, work);
+}
+
 static DAT_RETURN describe(const struct ep *ep, const struct post *post, struct work *work)
 {
 	DAT_RETURN status = check_segments(&ep->requests, post->segment_count, post->segments);
@@ -55,16 +75,13 @@ static DAT_RETURN describe(const struct ep *ep, const struct post *post, struct 
 		return DAT_ERROR(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE);
 	work->cookie = post->cookie.as_64;
 	work->remote_address = post->op == OP_SEND ? 0 : post->remote->virtual_address;
-	work->remote_key = post->op == OP_SEND ? 0 : post->remote->rmr_context;
+	work->remote_key = post->op == OP_SEND ? post->invalidate : post->remote->rmr_context;
 	work->length = (uint32_t)length;
 	work->immediate = post->immediate;
 	work->op = (uint8_t)post->op;
-	work->flags = (uint8_t)post->flags;
+	work->flags = (uint8_t)(post->flags | (post->into_window ? WORK_INTO_WINDOW : 0));
 
-	/* Programs rely on both the copy and the lack of a key. But a fence may be there to wait for this
-	 * data. */
-	if (!op_fills_local_memory(post->op) && length <= INLINE_BYTES && !ep->ia->device &&
-	    !(unlikely(post->flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) && ep->reads)) {
+	if (!op_fills_local_memory(post->op) && length <= INLINE_BYTES && may_inline(ep, work)) {
 		uint8_t *to = work->bytes;
 		for (DAT_COUNT i = 0; i < post->segment_count; to += post->segments[i++].segment_length) {
 			const DAT_LMR_TRIPLET *segment = &post->segments[i];
@@ -113,18 +130,49 @@ static void count_post(struct ep *ep, enum op op, uint32_t length)
 		ep->counters[counters[op] + 1] += length;
 }
 
-static DAT_RETURN queue_request(struct ep *ep, const struct post *post)
+static DAT_RETURN find_room(struct ep *ep, struct work **work)
 {
 	if (unlikely(ep_is_datagram(ep)))
 		return BAD_HANDLE(_EP);
 	if (unlikely(ep->state != DAT_EP_STATE_CONNECTED) && ep->state != DAT_EP_STATE_DISCONNECTED)
 		return BAD_STATE(EP_UNCONNECTED);
-	struct work *work = queue_vacancy(&ep->requests);
+	*work = queue_vacancy(&ep->requests);
+	if (unlikely(!*work))
+		*work = make_room(ep);
+	return likely(*work) ? DAT_SUCCESS : OUT_OF(TEP);
+}
+
+DAT_RETURN post_bind(struct ep *ep, struct rmr *rmr, uint32_t key, DAT_RMR_COOKIE cookie,
+                     DAT_COMPLETION_FLAGS flags)
+{
+	struct domain *domain = member_lock(&ep->object.member);
+	struct work *work = NULL;
+	DAT_RETURN status = find_room(ep, &work);
+	if (work) {
+		work->op = OP_BIND;
+		work->cookie = cookie.as_64;
+		work->flags = (uint8_t)flags;
+		work->remote_key = key;
+		work->window = rmr;
+		queue_push(&ep->requests);
+		if (ep->conn)
+			finish_binds(ep);
+		else
+			flush_queues(ep, DAT_DTO_ERR_FLUSHED, DAT_DTO_ERR_FLUSHED);
+	}
+	domain_unlock(domain);
+	return status;
+}
+
+static DAT_RETURN queue_request(struct ep *ep, const struct post *post)
+{
+	if (unlikely(post->invalidate || post->into_window) && !ep->ia->adapter.windows)
+		return NOT_SUPPORTED;
+	struct work *work = NULL;
+	DAT_RETURN status = find_room(ep, &work);
 	if (unlikely(!work))
-		work = make_room(ep);
-	if (unlikely(!work))
-		return OUT_OF(TEP);
-	DAT_RETURN status = describe(ep, post, work);
+		return status;
+	status = describe(ep, post, work);
 	if (unlikely(status != DAT_SUCCESS))
 		return status;
 	queue_push(&ep->requests);
@@ -172,6 +220,33 @@ FAST_PATH DAT_RETURN dp_ep_post_rdma_read(DAT_EP_HANDLE handle, DAT_COUNT count,
 	return request(handle, &(struct post){OP_READ, count, segments, cookie, remote, .flags = flags});
 }
 
+DAT_RETURN dp_ep_post_send_with_invalidate(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
+                                           DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags,
+                                           DAT_BOOLEAN invalidate, DAT_RMR_CONTEXT key)
+{
+	if (invalidate && !key)
+		return object_is(handle, KIND_EP) ? BAD_ARGUMENT(7) : BAD_HANDLE(_EP);
+	return post_request(handle, &(struct post){OP_SEND, count, segments, cookie, .flags = flags,
+	                                           .invalidate = invalidate ? key : 0});
+}
+
+DAT_RETURN dp_ep_post_rdma_read_to_rmr(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET *local,
+                                       DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
+                                       DAT_COMPLETION_FLAGS flags)
+{
+	if (!object_is(handle, KIND_EP))
+		return BAD_HANDLE(_EP);
+	if (!local)
+		return BAD_ARGUMENT(2);
+	if (!remote)
+		return BAD_ARGUMENT(4);
+	if (flags & ~(unsigned)COMPLETION_FLAGS)
+		return BAD_ARGUMENT(5);
+	DAT_LMR_TRIPLET segment = {local->virtual_address, local->segment_length, local->rmr_context};
+	return post_request(handle,
+	                    &(struct post){OP_READ, 1, &segment, cookie, remote, flags, .into_window = true});
+}
+
 /* In the order in which they began to wait, for as long as the receives last. */
 OUT_OF_LINE static void feed_starving(struct inbox *inbox)
 {
@@ -214,6 +289,7 @@ FAST_PATH DAT_RETURN dp_ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_
 		status = queue_receive(&ep->inbox, count, segments, cookie, &room);
 	if (likely(status == DAT_SUCCESS)) {
 		count_post(ep, OP_RECEIVE, room);
+		ep_may_hold(ep, ep->inbox.queue.count);
 		if (unlikely(ep->state == DAT_EP_STATE_DISCONNECTED))
 			flush_queues(ep, DAT_DTO_ERR_FLUSHED, DAT_DTO_ERR_FLUSHED);
 		else if (ep->ia->device && ep->conn)

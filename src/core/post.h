@@ -11,10 +11,16 @@ struct post {
 	const DAT_RMR_TRIPLET *remote;
 	DAT_COMPLETION_FLAGS flags;
 	uint32_t immediate;
+	uint32_t invalidate;
+	bool into_window;
 	uint64_t operand, compare;
 };
 
 DAT_RETURN post_request(DAT_EP_HANDLE handle, const struct post *post);
+
+/* With the IA's lock and no domain's. `key` is 0 if it only unbinds. */
+DAT_RETURN post_bind(struct ep *ep, struct rmr *rmr, uint32_t key, DAT_RMR_COOKIE cookie,
+                     DAT_COMPLETION_FLAGS flags);
 
 /* Checks a post against the endpoint's limits and writes it down, leaving its data where it is. */
 DAT_RETURN post_describe(const struct ep *ep, const struct post *post, struct work *work);

@@ -47,11 +47,23 @@ static int listen_on_any(struct ia *ia, struct sp *sp)
 	return EACCES;
 }
 
-/* `qualifier` is NULL for any. */
-static DAT_RETURN create(struct ia *ia, enum kind kind, const DAT_CONN_QUAL *qualifier,
-                         DAT_EVD_HANDLE evd_handle, struct sp **made)
+struct sp *sp_find(struct ia *ia, uint64_t qualifier)
 {
-	struct evd_ref evd = evd_find(object_of(ia, evd_handle, KIND_EVD), DAT_EVD_CR_FLAG);
+	static const enum kind kinds[] = {KIND_PSP, KIND_RSP, KIND_CSP};
+	for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
+		list_for_each (node, &ia->objects[kinds[i]]) {
+			struct sp *sp = container_of(node, struct sp, object.node);
+			if (sp->qualifier == qualifier)
+				return sp;
+		}
+	}
+	return NULL;
+}
+
+DAT_RETURN sp_create(struct ia *ia, enum kind kind, const DAT_CONN_QUAL *qualifier, DAT_EVD_HANDLE handle,
+                     struct sp **made)
+{
+	struct evd_ref evd = evd_find(object_of(ia, handle, KIND_EVD), DAT_EVD_CR_FLAG);
 	if (!evd.evd)
 		return BAD_HANDLE(_EVD_CR);
 	struct sp *sp = ia_has_room(ia, kind) ? pool_get(&sps) : NULL;
@@ -83,13 +95,14 @@ static DAT_RETURN create_public(DAT_IA_HANDLE ia, bool any, DAT_CONN_QUAL *quali
 		return BAD_HANDLE(_IA);
 	if (!qualifier)
 		return BAD_ARGUMENT(2);
-	if (flags != DAT_PSP_CONSUMER_FLAG)
-		return flags == DAT_PSP_PROVIDER_FLAG ? NOT_SUPPORTED : BAD_ARGUMENT(4);
+	if (flags != DAT_PSP_CONSUMER_FLAG && flags != DAT_PSP_PROVIDER_FLAG)
+		return BAD_ARGUMENT(4);
 	if (!handle)
 		return BAD_ARGUMENT(5);
 	struct sp *sp = NULL;
-	DAT_RETURN status = create(ia, KIND_PSP, any ? NULL : qualifier, evd, &sp);
+	DAT_RETURN status = sp_create(ia, KIND_PSP, any ? NULL : qualifier, evd, &sp);
 	if (sp) {
+		sp->flags = flags;
 		*qualifier = sp->qualifier;
 		*handle = sp;
 	}
@@ -122,7 +135,7 @@ DAT_RETURN dp_rsp_create(DAT_IA_HANDLE ia, DAT_CONN_QUAL qualifier, DAT_EP_HANDL
 	if (!ep_change_state(ep, DAT_EP_STATE_UNCONNECTED, DAT_EP_STATE_RESERVED))
 		return BAD_STATE(EP_NOTREADY);
 	struct sp *sp = NULL;
-	DAT_RETURN status = create(ia, KIND_RSP, &qualifier, evd, &sp);
+	DAT_RETURN status = sp_create(ia, KIND_RSP, &qualifier, evd, &sp);
 	if (sp) {
 		sp->ep = ep;
 		*handle = sp;
@@ -142,7 +155,7 @@ DAT_RETURN dp_psp_query(DAT_PSP_HANDLE handle, DAT_PSP_PARAM_MASK mask, DAT_PSP_
 		return BAD_ARGUMENT(2);
 	if (!param)
 		return BAD_ARGUMENT(3);
-	*param = (DAT_PSP_PARAM){ia_handle(call.ia), sp->qualifier, sp->evd, DAT_PSP_CONSUMER_FLAG};
+	*param = (DAT_PSP_PARAM){ia_handle(call.ia), sp->qualifier, sp->evd, sp->flags};
 	return DAT_SUCCESS;
 }
 
@@ -189,4 +202,9 @@ DAT_RETURN dp_psp_free(DAT_PSP_HANDLE handle)
 DAT_RETURN dp_rsp_free(DAT_RSP_HANDLE handle)
 {
 	return free_sp(handle, KIND_RSP) ? DAT_SUCCESS : BAD_HANDLE(_RSP);
+}
+
+DAT_RETURN dp_csp_free(DAT_CSP_HANDLE handle)
+{
+	return free_sp(handle, KIND_CSP) ? DAT_SUCCESS : BAD_HANDLE(_CSP);
 }

@@ -8,6 +8,9 @@ struct sp {
 	uint64_t qualifier;
 	struct evd *evd;
 	struct listener *listeners[MAX_TRANSPORTS];
+	DAT_PSP_FLAGS flags;
+	DAT_COMM comm; /* Of a CSP, with the address that it was given. */
+	union address address;
 	DAT_EP_HANDLE ep; /* Of an RSP. */
 	bool spent;       /* An RSP has had its request, and `ep` is no longer its to touch. */
 };
@@ -16,9 +19,17 @@ struct sp {
 struct cr {
 	struct object object;
 	struct conn *conn; /* NULL once the requester has gone. */
-	struct ep *ep;     /* That an RSP had reserved. */
+	struct ep *ep;     /* That an RSP had reserved, or a PSP has made. */
+	bool made_ep;
 	struct conn_request request;
 };
+
+/* `qualifier` is NULL for any. */
+DAT_RETURN sp_create(struct ia *ia, enum kind kind, const DAT_CONN_QUAL *qualifier, DAT_EVD_HANDLE handle,
+                     struct sp **made);
+
+/* NULL if the IA has none there. */
+struct sp *sp_find(struct ia *ia, uint64_t qualifier);
 
 void sp_destroy(struct object *object);
 void cr_destroy(struct object *object);

@@ -19,7 +19,8 @@ DAT_RETURN dp_srq_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE pz_handle, DAT_S
 		return BAD_HANDLE(_PZ);
 	if (!attributes || attributes->max_recv_dtos <= 0 ||
 	    attributes->max_recv_dtos > ia->adapter.max_dtos || attributes->max_recv_iov < 0 ||
-	    attributes->max_recv_iov > ia->adapter.max_segments)
+	    attributes->max_recv_iov > ia->adapter.max_segments || attributes->low_watermark < 0 ||
+	    attributes->low_watermark > attributes->max_recv_dtos)
 		return BAD_ARGUMENT(3);
 	if (!handle)
 		return BAD_ARGUMENT(4);
@@ -44,6 +45,7 @@ DAT_RETURN dp_srq_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE pz_handle, DAT_S
 	list_init(&srq->inbox.starving);
 	srq->inbox.pz = pz;
 	srq->low_watermark = attributes->low_watermark;
+	srq->armed = true;
 	pz->users++;
 	object_publish(&srq->object, KIND_SRQ, ia);
 	ia_count(ia, DCNT_IA_SRQ_CREATE);
@@ -107,7 +109,7 @@ DAT_RETURN dp_srq_query(DAT_SRQ_HANDLE handle, DAT_SRQ_PARAM_MASK mask, DAT_SRQ_
 		.max_recv_dtos = (DAT_COUNT)queue->depth,
 		.max_recv_iov = (DAT_COUNT)queue->max_segments,
 		.low_watermark = srq->low_watermark,
-		.available_dto_count = (DAT_COUNT)(srq->device ? queue->lent : queue->count),
+		.available_dto_count = (DAT_COUNT)srq_available(srq),
 		.outstanding_dto_count = (DAT_COUNT)(queue->count + queue->lent),
 	};
 	domain_unlock(domain);

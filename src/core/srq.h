@@ -8,8 +8,14 @@ struct srq {
 	struct inbox inbox;
 	struct device_srq *device; /* It holds the receives, which all count as lent. */
 	DAT_COUNT low_watermark;
+	bool armed;   /* To report it once. */
 	size_t users; /* Guarded by the IA's lock. */
 };
+
+static inline uint32_t srq_available(const struct srq *srq)
+{
+	return srq->device ? srq->inbox.queue.lent : srq->inbox.queue.count;
+}
 
 void srq_destroy(struct object *object);
 

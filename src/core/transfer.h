@@ -35,6 +35,12 @@ void conn_complete_request(struct conn *conn);
  */
 const struct work *conn_receive(struct conn *conn);
 
+/*
+ * For a send whose `remote_key` was not 0: closes that window, ahead of conn_complete_receive(). Failure
+ * means DAT_DTO_ERR_LOCAL_MM_ERROR for the receive, and DAT_DTO_ERR_REMOTE_ACCESS for the send.
+ */
+bool conn_invalidate(struct conn *conn, uint32_t key);
+
 struct arrival {
 	uint32_t length;
 	uint32_t immediate;
@@ -74,6 +80,12 @@ enum access {
 /* For the peer's read, write or atomic. No key is needed for zero bytes. */
 enum access conn_access(const struct conn *conn, enum op op, uint32_t key, uint64_t address, uint32_t length,
                         void **memory);
+
+/* The right that the peer's operation needs. */
+uint32_t right_for(enum op op);
+
+/* Names the endpoint's protection zone, whose regions alone the peer may reach; 0 for none. */
+uint64_t conn_zone(const struct conn *conn);
 
 /* On a word that conn_access() granted. Returns its earlier value. */
 uint64_t apply_atomic(enum op op, void *word, uint64_t operand, uint64_t compare);

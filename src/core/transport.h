@@ -12,6 +12,7 @@
 #pragma once
 
 #include "base/address.h"
+#include "base/file_place.h"
 #include "core/source.h"
 #include "core/work.h"
 
@@ -39,6 +40,8 @@ struct adapter {
 	uint32_t max_message;
 	uint32_t datagram_mtu;
 	bool immediate_data, atomics, datagrams, shared_queues;
+	bool windows, zero_based;      /* These two start false for a device. */
+	bool ip_addresses;             /* Peers are named by them, so the port in one can be the qualifier. */
 	const DAT_NAMED_ATTR *details; /* Up to four more provider attributes. An unnamed one ends them. */
 };
 
@@ -86,6 +89,15 @@ struct conn {
 	struct list exposed;
 };
 
+/* A region that a process of the same user can map, and then reach with no help from this one. */
+struct shared_region {
+	uint32_t key;
+	uint32_t rights; /* DAT_MEM_PRIV_FLAGS */
+	uint64_t zone;   /* See conn_zone(). */
+	uint64_t base, length;
+	struct file_place place;
+};
+
 struct transport_ops {
 	size_t size;                     /* Of the state that starts with struct transport. */
 	const struct device_ops *device; /* NULL in software. */
@@ -127,6 +139,10 @@ struct transport_ops {
 
 	/* Only after conn_expose(): end all access to this memory before returning. [both] */
 	void (*revoke)(struct conn *conn, uintptr_t start, size_t length);
+
+	/* Optional. After unshare(), peers must not reach the region any more. [IA] */
+	void (*share)(struct transport *transport, const struct shared_region *region);
+	void (*unshare)(struct transport *transport, uint32_t key);
 };
 
 /* conn_destroy() comes last, after release() if the core ever had the connection. [IA] */

@@ -10,6 +10,8 @@ enum {
 	MAX_SEGMENTS = 32,
 	INLINE_BYTES = 64, /* Sends and writes up to this size are copied when posted. */
 	ATOMIC_BYTES = 8,
+	ALL_RIGHTS = DAT_MEM_PRIV_ALL_FLAG | DAT_MEM_PRIV_EXTENSION_BASE, /* Which is for atomics. */
+	WORK_INTO_WINDOW = 0x80, /* Beside the completion flags: the one segment has an RMR's key. */
 	COMPLETION_FLAGS = DAT_COMPLETION_SUPPRESS_FLAG | DAT_COMPLETION_SOLICITED_WAIT_FLAG |
 	                   DAT_COMPLETION_UNSIGNALLED_FLAG | DAT_COMPLETION_BARRIER_FENCE_FLAG |
 	                   DAT_COMPLETION_EVD_THRESHOLD_FLAG | DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG,
@@ -23,6 +25,7 @@ enum op {
 	OP_FETCH_ADD,
 	OP_COMPARE_SWAP,
 	OP_RECEIVE,
+	OP_BIND, /* Software transports never see one. */
 };
 
 enum storage {
@@ -36,8 +39,8 @@ enum storage {
 struct work {
 	uint64_t cookie;
 	uint64_t remote_address;
-	uint32_t remote_key;
-	uint32_t length; /* Of a receive: the room in it. */
+	uint32_t remote_key; /* Of a send: the window to invalidate, or 0. */
+	uint32_t length;     /* Of a receive: the room in it. */
 	union {
 		uint32_t immediate;
 		uint32_t skipped; /* Of a receive: bytes at its start that a datagram's header takes. */
@@ -50,6 +53,7 @@ struct work {
 		DAT_LMR_TRIPLET segments[MAX_SEGMENTS];
 		uint8_t bytes[INLINE_BYTES];
 		uint8_t *copy;
+		struct rmr *window;
 		struct {
 			DAT_LMR_TRIPLET result; /* The one segment. */
 			uint64_t operand;       /* To add, or to swap in. */
@@ -60,5 +64,5 @@ struct work {
 
 static inline bool op_fills_local_memory(enum op op)
 {
-	return op >= OP_READ;
+	return op >= OP_READ && op != OP_BIND;
 }

@@ -1,5 +1,6 @@
 /* The calls that only pass through to a handle's provider. */
 #include "base/status.h"
+#include "registry/allocator.h"
 #include "registry/handles.h"
 
 #include <dat2/udat_redirection.h>
@@ -70,8 +71,14 @@ DAT_RETURN dat_lmr_create(DAT_IA_HANDLE ia, DAT_MEM_TYPE type, DAT_REGION_DESCRI
 	void *object = handle_object(ia);
 	if (!object)
 		return INVALID(DAT_INVALID_HANDLE_IA);
-	return DAT_LMR_CREATE(object, type, region, length, pz, privileges, va_type, lmr, lmr_context,
-	                      rmr_context, registered_length, registered_address);
+	DAT_RETURN status = DAT_LMR_CREATE(object, type, region, length, pz, privileges, va_type, lmr,
+	                                   lmr_context, rmr_context, registered_length, registered_address);
+	/* Both kinds of virtual memory have their address first. Other providers ignore the call. */
+	struct file_place place;
+	if (status == DAT_SUCCESS && type != DAT_MEM_TYPE_LMR &&
+	    allocator_locate(region.for_va, length, &place))
+		dat_extension_op(*lmr, SHARE_REGION_OP, &place);
+	return status;
 }
 
 DAT_RETURN dat_lmr_query(DAT_LMR_HANDLE lmr, DAT_LMR_PARAM_MASK mask, DAT_LMR_PARAM *param)
@@ -511,4 +518,89 @@ DAT_RETURN dat_srq_free(DAT_SRQ_HANDLE srq)
 	if (!handle_is_address(srq))
 		return INVALID(DAT_INVALID_HANDLE_SRQ);
 	return DAT_SRQ_FREE(srq);
+}
+
+/* The old libdat2 never exported the rest, so a provider may have left their entries empty. */
+
+#define MISSING DAT_ERROR(DAT_MODEL_NOT_SUPPORTED, DAT_NO_SUBTYPE)
+
+DAT_RETURN dat_cno_fd_create(DAT_IA_HANDLE ia, DAT_FD *fd, DAT_CNO_HANDLE *cno)
+{
+	void *object = handle_object(ia);
+	if (!object)
+		return INVALID(DAT_INVALID_HANDLE_IA);
+	return DAT_HANDLE_TO_PROVIDER(object)->cno_fd_create_func ? DAT_CNO_FD_CREATE(object, fd, cno)
+	                                                          : MISSING;
+}
+
+DAT_RETURN dat_cno_trigger(DAT_CNO_HANDLE cno, DAT_EVD_HANDLE *evd)
+{
+	if (!handle_is_address(cno))
+		return INVALID(DAT_INVALID_HANDLE_CNO);
+	return DAT_HANDLE_TO_PROVIDER(cno)->cno_trigger_func ? DAT_CNO_TRIGGER(cno, evd) : MISSING;
+}
+
+DAT_RETURN dat_csp_create(DAT_IA_HANDLE ia, DAT_COMM *comm, DAT_IA_ADDRESS_PTR address, DAT_EVD_HANDLE evd,
+                          DAT_CSP_HANDLE *csp)
+{
+	void *object = handle_object(ia);
+	if (!object)
+		return INVALID(DAT_INVALID_HANDLE_IA);
+	return DAT_HANDLE_TO_PROVIDER(object)->csp_create_func
+	               ? DAT_CSP_CREATE(object, comm, address, evd, csp)
+	               : MISSING;
+}
+
+DAT_RETURN dat_csp_free(DAT_CSP_HANDLE csp)
+{
+	if (!handle_is_address(csp))
+		return INVALID(DAT_INVALID_HANDLE_CSP);
+	return DAT_HANDLE_TO_PROVIDER(csp)->csp_free_func ? DAT_CSP_FREE(csp) : MISSING;
+}
+
+DAT_RETURN dat_csp_query(DAT_CSP_HANDLE csp, DAT_CSP_PARAM_MASK mask, DAT_CSP_PARAM *param)
+{
+	if (!handle_is_address(csp))
+		return INVALID(DAT_INVALID_HANDLE_CSP);
+	return DAT_HANDLE_TO_PROVIDER(csp)->csp_query_func ? DAT_CSP_QUERY(csp, mask, param) : MISSING;
+}
+
+DAT_RETURN dat_ep_common_connect(DAT_EP_HANDLE ep, DAT_IA_ADDRESS_PTR address, DAT_TIMEOUT timeout,
+                                 DAT_COUNT private_data_size, DAT_PVOID private_data)
+{
+	if (!handle_is_address(ep))
+		return INVALID(DAT_INVALID_HANDLE_EP);
+	return DAT_HANDLE_TO_PROVIDER(ep)->ep_common_connect_func
+	               ? DAT_EP_COMMON_CONNECT(ep, address, timeout, private_data_size, private_data)
+	               : MISSING;
+}
+
+DAT_RETURN dat_ep_post_rdma_read_to_rmr(DAT_EP_HANDLE ep, const DAT_RMR_TRIPLET *local, DAT_DTO_COOKIE cookie,
+                                        const DAT_RMR_TRIPLET *remote, DAT_COMPLETION_FLAGS flags)
+{
+	if (!handle_is_address(ep))
+		return INVALID(DAT_INVALID_HANDLE_EP);
+	return DAT_HANDLE_TO_PROVIDER(ep)->ep_post_rdma_read_to_rmr_func
+	               ? DAT_EP_POST_RDMA_READ_TO_RMR(ep, local, cookie, remote, flags)
+	               : MISSING;
+}
+
+DAT_RETURN dat_ep_post_send_with_invalidate(DAT_EP_HANDLE ep, DAT_COUNT segment_count,
+                                            DAT_LMR_TRIPLET *segments, DAT_DTO_COOKIE cookie,
+                                            DAT_COMPLETION_FLAGS flags, DAT_BOOLEAN invalidate,
+                                            DAT_RMR_CONTEXT rmr_context)
+{
+	if (!handle_is_address(ep))
+		return INVALID(DAT_INVALID_HANDLE_EP);
+	return DAT_HANDLE_TO_PROVIDER(ep)->ep_post_send_with_invalidate_func
+	               ? DAT_EP_POST_SEND_WITH_INVALIDATE(ep, segment_count, segments, cookie, flags,
+	                                                  invalidate, rmr_context)
+	               : MISSING;
+}
+
+DAT_RETURN dat_rmr_create_for_ep(DAT_PZ_HANDLE pz, DAT_RMR_HANDLE *rmr)
+{
+	if (!handle_is_address(pz))
+		return INVALID(DAT_INVALID_HANDLE_PZ);
+	return DAT_HANDLE_TO_PROVIDER(pz)->rmr_create_for_ep_func ? DAT_RMR_CREATE_FOR_EP(pz, rmr) : MISSING;
 }

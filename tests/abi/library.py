@@ -70,7 +70,11 @@ new, old = Registry(NEW), Registry(OLD)
 class Agreement(unittest.TestCase):
     def test_symbols(self):
         self.assertEqual(len(FUNCTIONS), 74)
-        self.assertEqual(symbols(NEW), symbols(OLD))
+        added = {symbol for symbol in symbols(NEW) if "DAPPLE_1.0" in symbol[1]}
+        self.assertEqual(symbols(NEW) - added, symbols(OLD))
+        headers = "".join(path.read_text() for path in (Path(__file__).resolve().parents[2] / "include").rglob("*.h"))
+        declared = set(re.findall(r"^(?:DAT_RETURN |void \*?)((?:dat|dapple)_\w+)\([^{;]*;", headers, re.M))
+        self.assertEqual({name.split("@")[0] for kind, name in added if kind == "T"}, declared - set(FUNCTIONS))
 
     def test_soname_and_link(self):
         self.assertRegex(subprocess.check_output(["objdump", "-p", NEW], text=True), r"SONAME +libdat2\.so\.2\n")

@@ -47,7 +47,7 @@ struct half {
 	struct slot ring[128];
 };
 
-#define SHARED_BYTES (2 * LANES_BYTES + 4096 * 2 * sizeof(struct half))
+#define SHARED_BYTES (2 * LANES_BYTES + 4096 * 2 * sizeof(struct half) + 2 * (128 + 1024 * 64))
 
 struct mock {
 	int socket;

@@ -24,7 +24,10 @@ static void fail_request(struct stream *stream, enum fault fault, const uint8_t 
 static void fail_receive(struct stream *stream, DAT_DTO_COMPLETION_STATUS status, const uint8_t *culprit)
 {
 	stream->ending.receive_status = status;
-	fail_request(stream, status == DAT_DTO_ERR_LOCAL_LENGTH ? FAULT_TOO_LONG : FAULT_BAD_RECEIVE,
+	fail_request(stream,
+	             status == DAT_DTO_ERR_LOCAL_LENGTH     ? FAULT_TOO_LONG
+	             : status == DAT_DTO_ERR_LOCAL_MM_ERROR ? FAULT_CANNOT_INVALIDATE
+	                                                    : FAULT_BAD_RECEIVE,
 	             culprit);
 }
 
@@ -68,6 +71,11 @@ static void begin_write(struct stream *stream, const uint8_t *fpdu)
 		write_target(stream, known_length, fpdu);
 }
 
+static bool invalidates(enum opcode opcode)
+{
+	return opcode == OPCODE_SEND_INVALIDATE || opcode == OPCODE_SEND_SOLICITED_INVALIDATE;
+}
+
 static void begin_send(struct stream *stream, const uint8_t *fpdu)
 {
 	struct inbound *in = &stream->in;
@@ -78,6 +86,9 @@ static void begin_send(struct stream *stream, const uint8_t *fpdu)
 		in->sink = SINK_RECEIVE;
 		if (in->segment.offset + in->segment.length > receive->length)
 			fail_receive(stream, DAT_DTO_ERR_LOCAL_LENGTH, fpdu);
+		else if (in->segment.last && invalidates(in->segment.opcode) &&
+		         !conn_invalidate(stream->conn, in->segment.key))
+			fail_receive(stream, DAT_DTO_ERR_LOCAL_MM_ERROR, fpdu);
 	}
 	in->in_send = !in->segment.last;
 	in->send_offset = in->segment.last ? 0 : in->send_offset + in->segment.length;
@@ -269,6 +280,8 @@ static enum fault begin_segment(struct stream *stream, const uint8_t *fpdu)
 		return FAULT_NONE;
 	case OPCODE_SEND:
 	case OPCODE_SEND_SOLICITED:
+	case OPCODE_SEND_INVALIDATE:
+	case OPCODE_SEND_SOLICITED_INVALIDATE:
 		begin_send(stream, fpdu);
 		return FAULT_NONE;
 	case OPCODE_IMMEDIATE:
@@ -281,9 +294,6 @@ static enum fault begin_segment(struct stream *stream, const uint8_t *fpdu)
 		return begin_read_response(stream);
 	case OPCODE_ATOMIC_RESPONSE:
 		return take_atomic_response(stream, fpdu + UNTAGGED_HEADER_BYTES);
-	case OPCODE_SEND_INVALIDATE:
-	case OPCODE_SEND_SOLICITED_INVALIDATE:
-		return FAULT_CANNOT_INVALIDATE;
 	case OPCODE_TERMINATE:
 		break;
 	}
@@ -302,7 +312,7 @@ static void end_message(struct stream *stream)
 		conn_complete_receive(stream->conn,
 		                      (struct arrival){
 					      .length = (uint32_t)in->segment.offset,
-					      .solicited = in->segment.opcode == OPCODE_SEND_SOLICITED,
+					      .solicited = in->segment.opcode >= OPCODE_SEND_SOLICITED,
 				      });
 		in->done++;
 		break;

@@ -175,7 +175,12 @@ static void put_data(struct stream *stream, const struct work *work)
 	bool solicited = work->flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG;
 	bool immediate = work->op == OP_WRITE_IMMEDIATE;
 	if (work->op == OP_SEND) {
-		segment.opcode = solicited ? OPCODE_SEND_SOLICITED : OPCODE_SEND;
+		segment.key = work->remote_key;
+		if (segment.key)
+			segment.opcode =
+				solicited ? OPCODE_SEND_SOLICITED_INVALIDATE : OPCODE_SEND_INVALIDATE;
+		else
+			segment.opcode = solicited ? OPCODE_SEND_SOLICITED : OPCODE_SEND;
 		segment.sequence = out->ended[DDP_QUEUE_SEND] + 1;
 		out->ended[DDP_QUEUE_SEND] += segment.last;
 	} else {

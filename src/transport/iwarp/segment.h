@@ -47,7 +47,7 @@ enum ddp_queue {
 struct segment {
 	enum opcode opcode;
 	bool last;
-	uint32_t key;      /* Tagged only. */
+	uint32_t key;      /* Tagged, or to invalidate. */
 	uint32_t sequence; /* Untagged only. */
 	uint64_t offset;   /* Tagged: an address. Untagged: within the message. */
 	uint32_t length;   /* Of the payload. */

@@ -5,8 +5,11 @@
  */
 #pragma once
 
+#include "base/copy.h"
 #include "core/transfer.h"
 #include "transport/shm/link.h"
+
+#include <sys/param.h>
 
 /* The requester's own record of a fragment, since the peer could change the one in the ring. */
 struct sent {
@@ -56,6 +59,8 @@ struct channel {
 	struct half *own, *peer;
 	struct responder responder;
 	struct requester requester;
+	const struct offers *offers; /* The peer's. */
+	struct mapping *mappings;    /* OFFERS of them, once one is needed. */
 	bool bell_on;
 	struct timer second_look;
 
@@ -76,6 +81,12 @@ static inline struct channel *channel_of(struct conn *conn)
 	return container_of(conn, struct channel, conn);
 }
 
+/* As much as fits, but the last piece must hold the whole tail. */
+static inline uint32_t cut(uint32_t remaining, uint32_t room)
+{
+	return remaining <= room ? remaining : MIN(room, remaining - TAIL_BYTES);
+}
+
 extern const struct source_ops channel_source;
 
 void channel_look_again(struct timer *timer);
@@ -93,7 +104,7 @@ void channel_violated(struct channel *channel);
 /* A message from the peer has brought its `done`. */
 void requester_hear(struct channel *channel, uint32_t done);
 
-/* requester.c and responder.c. Each returns whether it did anything, and can end the connection. */
-bool requester_issue(struct channel *channel);
+/* requester.c and responder.c. Each can end the connection. Two return whether they did anything. */
+void requester_issue(struct channel *channel);
 bool requester_reap(struct channel *channel, bool all); /* Or it may leave some for the next poll. */
 bool responder_serve(struct channel *channel);

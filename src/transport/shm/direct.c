@@ -15,6 +15,11 @@ enum {
 	LONGEST_COPY_NS = 2000000000 /* For one that can be neither waited out nor seen to be stopped. */
 };
 
+OUT_OF_LINE void direct_wake_revoker(struct channel *channel)
+{
+	syscall(SYS_futex, &channel->own->copies, FUTEX_WAKE, 1);
+}
+
 /* Returns an errno. `remote` must lie in shared memory, where the peer can take it back. */
 static int copy(struct channel *channel, bool to_peer, const struct iovec *local, int count,
                 const struct iovec *remote)
@@ -35,7 +40,7 @@ static int copy(struct channel *channel, bool to_peer, const struct iovec *local
 	int error = copied < 0 ? errno : (size_t)copied == length ? 0 : EFAULT;
 	own->copies++;
 	if (channel->peer->revoking)
-		syscall(SYS_futex, &own->copies, FUTEX_WAKE, 1);
+		direct_wake_revoker(channel);
 
 	if (error && error != EFAULT && error != ENOMEM) {
 		log_debug("no direct copies with process %d: %s", link->peer, strerror(error));
@@ -106,6 +111,8 @@ OUT_OF_LINE bool direct_help(struct channel *channel, struct direct *direct, con
 /* A thread stops only outside system calls. Whatever it calls afterwards finds the iovec emptied. */
 static bool may_be_copying(pid_t process, pid_t thread)
 {
+	if (!thread)
+		thread = process;
 	if (syscall(SYS_tgkill, process, thread, 0) != 0 && errno != EPERM)
 		return false;
 	char text[128];
@@ -118,7 +125,7 @@ static bool may_be_copying(pid_t process, pid_t thread)
 	return !name_end || !name_end[1] || !name_end[2] || !strchr("TtZX", name_end[2]);
 }
 
-static void await_copy(struct channel *channel)
+void direct_await_copy(struct channel *channel)
 {
 	struct half *peer = channel->peer;
 	channel->own->revoking = 1;
@@ -154,5 +161,5 @@ void direct_revoke(struct conn *conn, uintptr_t start, size_t length)
 		position += sent->slots;
 	}
 	if (any)
-		await_copy(channel);
+		direct_await_copy(channel);
 }

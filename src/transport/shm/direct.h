@@ -25,3 +25,7 @@ void direct_update_exposure(struct channel *channel);
 
 /* Once this returns, the peer cannot touch this memory. Waits at most for a copy that is under way. */
 void direct_revoke(struct conn *conn, uintptr_t start, size_t length);
+
+/* Until the peer has left this side's memory, or is seen to be stopped. */
+void direct_await_copy(struct channel *channel);
+void direct_wake_revoker(struct channel *channel);

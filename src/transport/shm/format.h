@@ -20,6 +20,8 @@ enum {
 	MAX_IN_LANE = 16 * 1024,
 	MAX_DIRECT = 1024 * 1024,
 	DIRECT_SLOTS = 2,
+	OFFERS = 1024,
+	OFFER_PROBES = 8,
 };
 
 /* Close to the wrap, so that every busy connection passes it, and not one in a million. */
@@ -110,17 +112,35 @@ struct half {
 	alignas(128) _Atomic uint32_t bell; /* The other side changes ARMED to RUNG. */
 	_Atomic uint32_t ending;
 	_Atomic uint32_t fault; /* With ENDING_BROKEN: the DAT status for the request at `done`, or 0. */
+	alignas(8) _Atomic uint64_t zone; /* Whose offers the other side may use. */
 
-	alignas(128) _Atomic uint32_t copies; /* Odd during a direct copy. */
-	_Atomic int32_t copier;               /* The thread that makes it. */
+	alignas(128) _Atomic uint32_t copies; /* Odd while this side is in the other's memory. */
+	_Atomic int32_t copier;               /* The thread of a direct copy; else 0. */
 	_Atomic uint32_t revoking;            /* Wants a futex wake-up when the other's copy ends. */
 
 	alignas(128) struct slot ring[RING_SLOTS];
 };
 
+/* A region that the other side may map. It lies at its key modulo OFFERS, or in the next few places. */
+struct offer {
+	alignas(64) _Atomic uint32_t key; /* 0 if free. Stored last, and cleared first. */
+	struct terms {
+		uint32_t rights;
+		int32_t file; /* The owner's descriptor of a sealed memfd. */
+		alignas(8) uint64_t inode, offset;
+		uint64_t zone, base, length;
+	} terms;
+};
+
+struct offers {
+	alignas(128) _Atomic uint32_t count;
+	alignas(128) struct offer table[OFFERS];
+};
+
 struct shared {
 	uint8_t lanes[2][LANES * LANE_BYTES];
 	struct half halves[CHANNELS][2];
+	struct offers offers[2];
 };
 
 _Static_assert(sizeof(struct slot) == SLOT_BYTES, "a small message is one cache line");

@@ -1,8 +1,6 @@
 /* Cuts requests into fragments, and completes them as the peer carries those out. */
-#include "base/copy.h"
 #include "transport/shm/direct.h"
-
-#include <sys/param.h>
+#include "transport/shm/mapped.h"
 
 enum {
 	LEAST_DIRECT = 32 * 1024, /* Below this, two system calls cost more than a second copy. */
@@ -38,12 +36,6 @@ static uint32_t free_slots(const struct requester *requester)
 static uint32_t slots_to_wrap(const struct requester *requester)
 {
 	return RING_SLOTS - requester->tail % RING_SLOTS;
-}
-
-/* As much as fits, but the last fragment must hold the whole tail. */
-static uint32_t cut(uint32_t remaining, uint32_t room)
-{
-	return remaining <= room ? remaining : MIN(room, remaining - TAIL_BYTES);
 }
 
 static inline enum progress plan_in_ring(const struct requester *requester, uint32_t remaining,
@@ -187,15 +179,20 @@ static inline enum progress issue_fragment(struct channel *channel, const struct
 	return READY;
 }
 
-FAST_PATH OUT_OF_LINE bool requester_issue(struct channel *channel)
+FAST_PATH OUT_OF_LINE void requester_issue(struct channel *channel)
 {
 	const struct requester *requester = &channel->requester;
 	if (unlikely(requester->discarding))
-		return false;
-	uint32_t before = requester->tail;
+		return;
 	enum progress progress = READY;
 	for (const struct work *work; progress == READY && (work = conn_next_request(&channel->conn));) {
-		progress = issue_fragment(channel, work);
+		enum mapped mapped =
+			unlikely(may_be_mapped(channel, work)) && !requester->offset && !requester->restarting
+				? mapped_access(channel, work)
+				: NOT_MAPPED;
+		if (mapped == MAPPED_DONE)
+			continue;
+		progress = mapped == MAPPED_LATER ? BLOCKED : issue_fragment(channel, work);
 		/* At once, so that the peer wakes while the next is being copied. */
 		if (likely(progress == READY))
 			channel_ring(channel);
@@ -203,7 +200,6 @@ FAST_PATH OUT_OF_LINE bool requester_issue(struct channel *channel)
 	/* Those before it get to succeed first. */
 	if (unlikely(progress == BAD_KEY) && requester->reaped == requester->tail)
 		channel_fail(channel, DAT_DTO_ERR_LOCAL_PROTECTION, 0, 0);
-	return requester->tail != before;
 }
 
 static void reap_direct(struct channel *channel, struct direct *direct, const struct sent *sent)

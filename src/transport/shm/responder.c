@@ -102,6 +102,9 @@ static inline enum step place_send(struct channel *channel, const struct fragmen
 		return fail(channel, DAT_DTO_ERR_LOCAL_LENGTH, DAT_DTO_ERR_REMOTE_RESPONDER);
 	if (unlikely(header->flags & FRAGMENT_DIRECT))
 		return copy_directly(channel, fragment->data, header->length, false, receive, NULL);
+	if (unlikely(header->key) && header->length == header->remaining &&
+	    !conn_invalidate(&channel->conn, header->key))
+		return fail(channel, DAT_DTO_ERR_LOCAL_MM_ERROR, DAT_DTO_ERR_REMOTE_ACCESS);
 	if (unlikely(!conn_scatter(&channel->conn, receive, offset, fragment->data, header->length,
 	                           header->length == header->remaining)))
 		return fail(channel, DAT_DTO_ERR_LOCAL_PROTECTION, DAT_DTO_ERR_REMOTE_RESPONDER);

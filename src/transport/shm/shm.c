@@ -2,6 +2,7 @@
 #include "transport/shm/shm.h"
 
 #include "transport/shm/direct.h"
+#include "transport/shm/mapped.h"
 #include "transport/shm/rendezvous.h"
 
 #include <errno.h>
@@ -14,6 +15,7 @@ enum { REDIAL_NS = 5000000 }; /* Nothing announces room in a listener's backlog.
 struct shm {
 	struct transport transport;
 	struct rendezvous rendezvous;
+	struct offering offering;
 	struct list channels;
 	union address known_local; /* Spares most connects a walk through the interfaces. */
 };
@@ -50,6 +52,7 @@ static void channel_free(struct channel *channel)
 		link_return_lane(channel->port.link, channel->requester.lane);
 	if (channel->port.link)
 		link_remove_port(&channel->port);
+	mapped_unmap_all(channel);
 	list_remove(&channel->node);
 	free(channel);
 }
@@ -59,6 +62,8 @@ static void place(struct channel *channel, struct link *link, uint32_t number)
 	link_add_port(link, &channel->port, number);
 	channel->own = &link->shared->halves[number][link->side];
 	channel->peer = &link->shared->halves[number][!link->side];
+	channel->offers = &link->shared->offers[!link->side];
+	offering_show(&shm_of(channel->conn.transport)->offering, link);
 	channel->own->ending = ENDING_OPEN;
 	/* Before the peer can send anything, so that this first arming needs no second look. */
 	channel->own->bell = BELL_ARMED;
@@ -150,6 +155,7 @@ static void shm_accept(struct conn *conn, const struct private_data *reply, cons
 	(void)attributes;
 	struct channel *channel = channel_of(conn);
 	channel->stage = STAGE_ACCEPTED;
+	channel->own->zone = conn_zone(conn);
 	set_content(&channel->port, MESSAGE_ACCEPT, reply);
 	link_send(&channel->port, MESSAGE_ACCEPT);
 }
@@ -173,6 +179,8 @@ static void shm_release(struct conn *conn, enum cause cause)
 	                       : cause == CAUSE_REJECTED   ? ENDING_REJECTED
 	                       : cause == CAUSE_REFUSED    ? ENDING_REFUSED
 	                                                   : ENDING_BROKEN;
+	if (channel->port.link->shared->offers[channel->port.link->side].count)
+		direct_await_copy(channel);
 	link_send(&channel->port, MESSAGE_CLOSE);
 }
 
@@ -264,6 +272,7 @@ static bool take_step(struct channel *channel, const struct message *message, si
 	} else if (message->type == MESSAGE_ACCEPT && dialer && channel->stage == STAGE_REQUESTED) {
 		struct private_data reply = content_of(message, size);
 		channel->stage = STAGE_OPEN;
+		channel->own->zone = conn_zone(&channel->conn);
 		link_send(&channel->port, MESSAGE_READY);
 		conn_established(&channel->conn, &reply);
 	} else if (message->type == MESSAGE_READY && channel->stage == STAGE_ACCEPTED) {
@@ -307,6 +316,7 @@ static int shm_open_transport(struct transport *transport, const char *parameter
 	struct shm *shm = shm_of(transport);
 	shm->rendezvous.links = (struct links){.transport = transport, .events = &events};
 	list_init(&shm->rendezvous.links.all);
+	shm->offering.links = &shm->rendezvous.links;
 	list_init(&shm->channels);
 	(void)snprintf(adapter->device_name, sizeof adapter->device_name, "shm");
 	return 0;
@@ -319,6 +329,23 @@ static void shm_close(struct transport *transport)
 		channel_free(container_of(node, struct channel, node));
 	list_for_each (node, &shm->rendezvous.links.all)
 		link_close(container_of(node, struct link, node));
+	free(shm->offering.offers);
+}
+
+static void shm_share(struct transport *transport, const struct shared_region *region)
+{
+	offering_add(&shm_of(transport)->offering, region);
+}
+
+static void shm_unshare(struct transport *transport, uint32_t key)
+{
+	struct shm *shm = shm_of(transport);
+	offering_withdraw(&shm->offering, key);
+	list_for_each (node, &shm->channels) {
+		struct channel *channel = container_of(node, struct channel, node);
+		if (channel->port.link && channel->peer && channel->peer->copies % 2)
+			direct_await_copy(channel);
+	}
 }
 
 static int shm_listen(struct transport *transport, uint64_t qualifier, struct listener **listener)
@@ -343,4 +370,6 @@ const struct transport_ops shm_transport = {
 	.release = shm_release,
 	.send = shm_send,
 	.revoke = direct_revoke,
+	.share = shm_share,
+	.unshare = shm_unshare,
 };

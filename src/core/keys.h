@@ -1,0 +1,59 @@
+/* What a key stands for, and the table that finds it. Devices keep their own. */
+#pragma once
+
+#include "core/ia.h"
+
+enum region_state { REGION_OPEN, REGION_PENDING, REGION_CLOSED };
+
+/* An LMR, or one binding of an RMR. Only `state` changes while it is in the table. */
+struct region {
+	uint32_t key;
+	DAT_MEM_PRIV_FLAGS rights;
+	struct pz *pz;
+	uint64_t base; /* The address by which transfers name its first byte: `start`, or 0. */
+	uint64_t start, length;
+
+	struct rmr *window; /* NULL for an LMR, and then the rest is unused. */
+	_Atomic enum region_state state;
+	const struct ep *only_ep; /* With its serial, if the window serves one endpoint. */
+	uint32_t only_serial;
+};
+
+/*
+ * Keys are random, and drawn until their low bits name a free slot. So a key cannot be guessed, a stale
+ * one matches nothing, a look-up is one probe, and no two collide when the table doubles.
+ */
+struct key_table {
+	uint32_t mask, count;
+	struct key_table *older; /* Kept until the IA closes, as a reader may still be in it. */
+	_Atomic(struct region *) slots[];
+};
+
+/* These need the IA's lock and no domain's. */
+bool keys_create(struct ia *ia);
+void keys_destroy(struct ia *ia);
+
+/* Gives it a key, which is never 0. */
+bool region_add(struct ia *ia, struct region *region);
+
+/* Once this returns, no transfer is using it or will. */
+void region_remove(struct ia *ia, const struct region *region);
+
+/* With any domain's lock, for as long as the result is used. */
+static inline struct region *region_find(const struct ia *ia, uint32_t key)
+{
+	const struct key_table *table = atomic_load_explicit(&ia->keys, memory_order_acquire);
+	struct region *region = atomic_load_explicit(&table->slots[key & table->mask], memory_order_acquire);
+	return region && region->key == key ? region : NULL;
+}
+
+static inline bool region_covers(const struct region *region, uint64_t address, uint64_t length)
+{
+	uint64_t offset = address - region->base;
+	return offset <= region->length && length <= region->length - offset;
+}
+
+static inline char *region_memory(const struct region *region, uint64_t address)
+{
+	return (char *)(uintptr_t)(region->start + (address - region->base));
+}

@@ -1,0 +1,222 @@
+#include "core/rmr.h"
+
+#include "base/pool.h"
+#include "core/calls.h"
+#include "core/post.h"
+
+static struct pool rmrs = {.size = sizeof(struct rmr), .kept = sizeof(struct object)};
+
+static DAT_RETURN create(DAT_PZ_HANDLE pz_handle, DAT_RMR_SCOPE scope, DAT_RMR_HANDLE *handle)
+{
+	CALL(call);
+	struct pz *pz = call_enter(&call, pz_handle, KIND_PZ);
+	if (!pz)
+		return BAD_HANDLE(_PZ);
+	if (!handle)
+		return BAD_ARGUMENT(2);
+	if (!call.ia->adapter.windows)
+		return NOT_SUPPORTED;
+	struct rmr *rmr = ia_has_room(call.ia, KIND_RMR) ? pool_get(&rmrs) : NULL;
+	if (!rmr)
+		return OUT_OF(MEMORY_REGION);
+	rmr->pz = pz;
+	rmr->scope = scope;
+	pz->users++;
+	object_publish(&rmr->object, KIND_RMR, call.ia);
+	ia_count(call.ia, DCNT_IA_RMR_CREATE);
+	*handle = rmr;
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN dp_rmr_create(DAT_PZ_HANDLE pz, DAT_RMR_HANDLE *handle)
+{
+	return create(pz, DAT_RMR_SCOPE_PZ, handle);
+}
+
+DAT_RETURN dp_rmr_create_for_ep(DAT_PZ_HANDLE pz, DAT_RMR_HANDLE *handle)
+{
+	return create(pz, DAT_RMR_SCOPE_EP, handle);
+}
+
+static bool is_bound(const struct rmr *rmr)
+{
+	return rmr->bound && rmr->bound->state != REGION_CLOSED;
+}
+
+static void unbind(struct rmr *rmr)
+{
+	if (!rmr->bound)
+		return;
+	region_remove(rmr->object.ia, rmr->bound);
+	list_remove(&rmr->node);
+	rmr->bound = NULL;
+}
+
+bool rmrs_let_go_of(struct lmr *lmr)
+{
+	list_for_each (node, &lmr->windows)
+		if (is_bound(container_of(node, struct rmr, node)))
+			return false;
+	list_for_each (node, &lmr->windows)
+		unbind(container_of(node, struct rmr, node));
+	return true;
+}
+
+void rmr_destroy(struct object *object)
+{
+	struct rmr *rmr = container_of(object, struct rmr, object);
+	unbind(rmr);
+	rmr->pz->users--;
+	ia_count(object->ia, DCNT_IA_RMR_FREE);
+	object_retire(object);
+	pool_put(&rmrs, rmr);
+}
+
+DAT_RETURN dp_rmr_free(DAT_RMR_HANDLE handle)
+{
+	CALL(call);
+	struct object *rmr = call_enter(&call, handle, KIND_RMR);
+	if (!rmr)
+		return BAD_HANDLE(_RMR);
+	rmr_destroy(rmr);
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN dp_rmr_query(DAT_RMR_HANDLE handle, DAT_RMR_PARAM_MASK mask, DAT_RMR_PARAM *param)
+{
+	CALL(call);
+	const struct rmr *rmr = call_enter(&call, handle, KIND_RMR);
+	if (!rmr)
+		return BAD_HANDLE(_RMR);
+	if (mask & ~(unsigned)DAT_RMR_FIELD_ALL)
+		return BAD_ARGUMENT(2);
+	if (!param)
+		return BAD_ARGUMENT(3);
+	*param = (DAT_RMR_PARAM){
+		.ia_handle = ia_handle(call.ia), .pz_handle = rmr->pz, .rmr_scope = rmr->scope};
+	if (is_bound(rmr)) {
+		param->lmr_triplet = rmr->range;
+		param->mem_priv = rmr->bound->rights;
+		param->rmr_context = rmr->bound->key;
+		param->va_type = rmr->va_type;
+	}
+	return DAT_SUCCESS;
+}
+
+static DAT_RETURN check_range(const struct rmr *rmr, const struct lmr *lmr, const DAT_LMR_TRIPLET *range,
+                              DAT_MEM_PRIV_FLAGS rights)
+{
+	if (!lmr)
+		return BAD_HANDLE(_LMR);
+	const struct region *region = &lmr->region;
+	if (range->lmr_context != region->key ||
+	    !region_covers(region, range->virtual_address, range->segment_length))
+		return BAD_ARGUMENT(3);
+	if (region->pz != rmr->pz)
+		return DAT_ERROR(DAT_PROTECTION_VIOLATION, DAT_NO_SUBTYPE);
+	/* As on a card, a window cannot let a peer change what its owner may not. */
+	if (rights & ((unsigned)DAT_MEM_PRIV_WRITE_FLAG | DAT_IB_MEM_PRIV_REMOTE_ATOMIC) &&
+	    !(region->rights & DAT_MEM_PRIV_LOCAL_WRITE_FLAG))
+		return DAT_ERROR(DAT_PRIVILEGES_VIOLATION, DAT_PRIVILEGES_WRITE);
+	return DAT_SUCCESS;
+}
+
+/* Returns the region that is not in use, filled in and with a key; NULL if none can be had. */
+static struct region *prepare(struct rmr *rmr, const struct lmr *lmr, const DAT_LMR_TRIPLET *range,
+                              DAT_MEM_PRIV_FLAGS rights, DAT_VA_TYPE va_type, const struct ep *ep)
+{
+	struct region *region = &rmr->regions[rmr->bound == rmr->regions];
+	uintptr_t start = (uintptr_t)region_memory(&lmr->region, range->virtual_address);
+	*region = (struct region){
+		.rights = rights,
+		.pz = rmr->pz,
+		.base = va_type == DAT_VA_TYPE_ZB ? 0 : range->virtual_address,
+		.start = start,
+		.length = range->segment_length,
+		.window = rmr,
+		.state = REGION_PENDING,
+		.only_ep = rmr->scope == DAT_RMR_SCOPE_EP ? ep : NULL,
+		.only_serial = ep->object.serial,
+	};
+	return region_add(rmr->object.ia, region) ? region : NULL;
+}
+
+DAT_RETURN dp_rmr_bind(DAT_RMR_HANDLE handle, DAT_LMR_HANDLE lmr_handle, const DAT_LMR_TRIPLET *range,
+                       DAT_MEM_PRIV_FLAGS rights, DAT_VA_TYPE va_type, DAT_EP_HANDLE ep_handle,
+                       DAT_RMR_COOKIE cookie, DAT_COMPLETION_FLAGS flags, DAT_RMR_CONTEXT *context)
+{
+	CALL(call);
+	struct rmr *rmr = call_enter(&call, handle, KIND_RMR);
+	if (!rmr)
+		return BAD_HANDLE(_RMR);
+	struct ep *ep = object_of(call.ia, ep_handle, KIND_EP);
+	if (!ep)
+		return BAD_HANDLE(_EP);
+	if (!range)
+		return BAD_ARGUMENT(3);
+	if (rights & ~(unsigned)ALL_RIGHTS)
+		return BAD_ARGUMENT(4);
+	if (va_type != DAT_VA_TYPE_VA && va_type != DAT_VA_TYPE_ZB)
+		return BAD_ARGUMENT(5);
+	if (flags & ~(unsigned)COMPLETION_FLAGS)
+		return BAD_ARGUMENT(8);
+	if (!context)
+		return BAD_ARGUMENT(9);
+	if (ep->pz != rmr->pz)
+		return DAT_ERROR(DAT_PROTECTION_VIOLATION, DAT_NO_SUBTYPE);
+
+	/* A length of zero only unbinds. */
+	struct lmr *lmr = object_of(call.ia, lmr_handle, KIND_LMR);
+	DAT_RETURN status = range->segment_length ? check_range(rmr, lmr, range, rights) : DAT_SUCCESS;
+	if (status != DAT_SUCCESS)
+		return status;
+	struct region *region = range->segment_length ? prepare(rmr, lmr, range, rights, va_type, ep) : NULL;
+	if (range->segment_length && !region)
+		return OUT_OF(MEMORY_REGION);
+	uint32_t key = region ? region->key : 0;
+
+	status = post_bind(ep, rmr, key, cookie, flags);
+	if (status != DAT_SUCCESS) {
+		if (region)
+			region_remove(call.ia, region);
+		return status;
+	}
+	unbind(rmr);
+	if (region) {
+		rmr->bound = region;
+		rmr->range = *range;
+		rmr->va_type = va_type;
+		list_append(&lmr->windows, &rmr->node);
+	}
+	*context = key;
+	return DAT_SUCCESS;
+}
+
+OUT_OF_LINE void rmr_finish_bind(struct ep *ep, const struct work *work, DAT_DTO_COMPLETION_STATUS status)
+{
+	/* It is gone if the RMR was freed or bound again meanwhile. */
+	struct region *region = region_find(ep->ia, work->remote_key);
+	if (region && region->window == work->window)
+		region->state = status == DAT_DTO_SUCCESS ? REGION_OPEN : REGION_CLOSED;
+	if (status == DAT_DTO_SUCCESS && work->flags & DAT_COMPLETION_SUPPRESS_FLAG)
+		return;
+	DAT_EVENT *event = evd_append(ep->request_evd);
+	if (!event)
+		return;
+	*event = (DAT_EVENT){
+		.event_number = DAT_RMR_BIND_COMPLETION_EVENT,
+		.event_data.rmr_completion_event_data = {work->window, {.as_64 = work->cookie}, status},
+	};
+	evd_notify(ep->request_evd);
+}
+
+OUT_OF_LINE bool conn_invalidate(struct conn *conn, uint32_t key)
+{
+	struct ep *ep = conn->ep;
+	struct region *region = region_find(ep->ia, key);
+	if (!region || !region->window || region->pz != ep->pz || !window_serves(region, ep))
+		return false;
+	region->state = REGION_CLOSED;
+	ep->invalidated = key;
+	return true;
+}

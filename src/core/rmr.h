@@ -1,0 +1,32 @@
+/* Memory windows. */
+#pragma once
+
+#include "core/ep.h"
+
+/*
+ * A bind makes its key at once and closes the old one. The new one opens in its turn among the endpoint's
+ * requests. Guarded by the IA's lock.
+ */
+struct rmr {
+	struct object object;
+	struct pz *pz;
+	DAT_RMR_SCOPE scope;
+	struct region regions[2]; /* One for the next bind, so that a failed call changes nothing. */
+	struct region *bound;     /* In the key table, unless NULL. */
+	DAT_LMR_TRIPLET range;
+	DAT_VA_TYPE va_type;
+	struct list node; /* On the LMR's list while `bound`. */
+};
+
+/* These need the IA's lock and no domain's. */
+void rmr_destroy(struct object *object);
+bool rmrs_let_go_of(struct lmr *lmr); /* False if one is bound to it. */
+
+/* These need the endpoint's domain lock. */
+void rmr_finish_bind(struct ep *ep, const struct work *work, DAT_DTO_COMPLETION_STATUS status);
+
+static inline bool window_serves(const struct region *region, const struct ep *ep)
+{
+	return region->state == REGION_OPEN &&
+	       (!region->only_ep || (region->only_ep == ep && region->only_serial == ep->object.serial));
+}
