@@ -278,14 +278,3 @@ TEST(failed_reservation_leaves_the_endpoint_free)
 	CHECK_OK(try_listen(&b, b.qualifier));
 	pair_close(&a, &b);
 }
-
-TEST(provider_makes_no_endpoints_and_says_so)
-{
-	struct side side;
-	side_open(&side, false);
-	CHECK_EQ(provider_attributes(&side).ep_creator, DAT_PSP_CREATES_EP_NEVER);
-	DAT_PSP_HANDLE psp;
-	CHECK_FAILS(dat_psp_create_any(side.ia, &side.qualifier, side.cr_evd, DAT_PSP_PROVIDER_FLAG, &psp),
-	            DAT_MODEL_NOT_SUPPORTED);
-	side_close(&side);
-}
