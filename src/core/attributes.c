@@ -140,6 +140,7 @@ DAT_RETURN dp_ia_query(DAT_IA_HANDLE handle, DAT_EVD_HANDLE *async_evd, DAT_IA_A
 }
 
 /* No Dapple adapter takes over from another. */
+/* NOLINTNEXTLINE(readability-non-const-parameter): the type is DAT's. */
 DAT_RETURN dp_ia_ha_related(DAT_IA_HANDLE handle, DAT_NAME_PTR name, DAT_BOOLEAN *related)
 {
 	if (!object_is(handle, KIND_IA))

@@ -94,11 +94,11 @@ TEST(memory_shown_for_a_read_is_taken_back)
 }
 
 /* Returns whether it got the offer before the library had copied the first half and withdrawn it. */
-static bool take_offer(struct side *side, struct mock *mock, uint8_t *source)
+static bool take_offer(struct side *side, struct mock *mock, void *source)
 {
 	struct direct *direct = direct_in(mock->own);
 	direct->halves[0] = (struct iovec){source, MIB / 2};
-	direct->halves[1] = (struct iovec){source + MIB / 2, MIB / 2};
+	direct->halves[1] = (struct iovec){(char *)source + MIB / 2, MIB / 2};
 	struct slot fragment = mock->own->ring[0];
 	fragment.op = WRITE;
 	fragment.flags = DIRECT;

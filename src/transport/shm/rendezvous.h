@@ -11,7 +11,7 @@ struct rendezvous {
 	void *listeners; /* A tsearch() tree, by qualifier. */
 };
 
-int rendezvous_listen(struct rendezvous *rendezvous, uint64_t qualifier, struct listener **listener);
+int rendezvous_listen(struct rendezvous *rendezvous, uint64_t qualifier, struct listener **made);
 void rendezvous_unlisten(struct rendezvous *rendezvous, struct listener *listener);
 
 /* NULL if this adapter does not hold the qualifier. */

@@ -73,7 +73,7 @@ static enum step fail(struct channel *channel, DAT_DTO_COMPLETION_STATUS own_rec
 
 /* Into `receive` if there is one, else to or from `memory`. */
 OUT_OF_LINE static enum step copy_directly(struct channel *channel, struct direct *direct, uint32_t length,
-                                           bool is_read, const struct work *receive, char *memory)
+                                           bool is_read, const struct work *receive, void *memory)
 {
 	struct iovec halves[2][MAX_SEGMENTS];
 	int counts[2] = {1, 1};
@@ -83,7 +83,7 @@ OUT_OF_LINE static enum step copy_directly(struct channel *channel, struct direc
 			counts[half] = conn_map(&channel->conn, receive, channel->responder.offset + offset,
 			                        size, halves[half]);
 		else
-			halves[half][0] = (struct iovec){memory + offset, size};
+			halves[half][0] = (struct iovec){(char *)memory + offset, size};
 		if (counts[half] < 0)
 			return fail(channel, DAT_DTO_ERR_LOCAL_PROTECTION, DAT_DTO_ERR_REMOTE_RESPONDER);
 	}
