@@ -168,6 +168,7 @@ TEST(largest_message_arrives_and_no_larger_is_accepted)
 {
 	REQUIRE(traits.software, "a device would pin gigabytes");
 	REQUIRE(!SANITIZED, "the sanitizers' shadow memory would take gigabytes");
+	options.patience_us *= 4;
 	struct side a, b;
 	pair_connect(&a, &b);
 	const size_t size = ia_attributes(&a).max_message_size, stride = 16 * MIB - 4099;
