@@ -34,13 +34,18 @@ void log_error(const char *format, ...)
 	va_end(arguments);
 }
 
+static bool debugging;
+
+/* As the library loads: its own threads must not read the environment, which the program may be changing. */
+__attribute__((constructor)) static void read_settings(void)
+{
+	uint64_t old_mask = setting_number(SETTING_DBG_TYPE) | setting_number(SETTING_DBG_LEVEL);
+	debugging = setting_number(SETTING_DEBUG) || old_mask > OLD_ERRORS_AND_WARNINGS;
+}
+
 void log_debug(const char *format, ...)
 {
-	int saved_errno = errno;
-	uint64_t old_mask = setting_number(SETTING_DBG_TYPE) | setting_number(SETTING_DBG_LEVEL);
-	bool wanted = setting_number(SETTING_DEBUG) || old_mask > OLD_ERRORS_AND_WARNINGS;
-	errno = saved_errno;
-	if (!wanted)
+	if (!debugging)
 		return;
 	va_list arguments;
 	va_start(arguments, format);

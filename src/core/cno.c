@@ -352,7 +352,7 @@ static DAT_RETURN wait_for_trigger(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, D
 
 DAT_RETURN dp_cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HANDLE *evd)
 {
-	int cancel_type = wait_defer_cancellation();
+	int cancel_type = cancellation_defer();
 	DAT_RETURN status = wait_for_trigger(handle, timeout, evd);
 	pthread_setcanceltype(cancel_type, NULL);
 	return status;

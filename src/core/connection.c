@@ -9,10 +9,11 @@
 #include "core/watermark.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/param.h>
 
-enum { FIRST_RETRY_NS = 500000, LONGEST_RETRY_NS = 32000000 };
+enum { FIRST_RETRY_NS = 500000, LONGEST_RETRY_NS = 32000000, CONFIRMATION_NS = 1000000 };
 
 DAT_RETURN private_data_take(const struct ia *ia, struct private_data *data, DAT_COUNT size,
                              const void *bytes, unsigned number)
@@ -388,11 +389,30 @@ void connection_accept(struct ep *ep, struct conn *conn, const struct conn_reque
 	conn->transport->ops->accept(conn, reply, &ep->attributes);
 }
 
+/*
+ * What has left will still be delivered, and on a card it is confirmed before a disconnect can flush it.
+ * So a running peer gets the moment that it needs for that.
+ */
+static void await_confirmations(struct ep *ep)
+{
+	connection_catch_up(ep);
+	for (uint64_t deadline = now_ns() + CONFIRMATION_NS;
+	     ep->issued && !ep->ia->device && now_ns() < deadline;) {
+		object_unlock(ep);
+		sched_yield();
+		member_lock(&ep->object.member);
+		connection_catch_up(ep);
+	}
+}
+
 static DAT_RETURN disconnect(struct ep *ep, bool graceful)
 {
 	if (ep_is_datagram(ep))
 		return DAT_SUCCESS;
-	connection_catch_up(ep);
+	if (graceful)
+		connection_catch_up(ep);
+	else
+		await_confirmations(ep);
 	switch (ep->state) {
 	case DAT_EP_STATE_DISCONNECTED:
 		return DAT_SUCCESS;

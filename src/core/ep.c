@@ -216,13 +216,21 @@ static void share_domains(struct ep *ep, const struct recipe *recipe)
 		paths_share_domain(ep);
 }
 
+static bool keeps_receives(const struct queue *receives, const DAT_EP_ATTR *attributes)
+{
+	for (uint32_t i = 0; i < receives->count; i++)
+		if (queue_at(receives, i)->segment_count > MAX(attributes->max_recv_iov, 1))
+			return false;
+	return receives->count <= (uint32_t)attributes->max_recv_dtos;
+}
+
 static DAT_RETURN follow_recipe(struct ep *ep, const struct recipe *recipe)
 {
 	share_domains(ep, recipe);
 	struct recipe before = recipe_of(ep);
 	struct domain *domain = member_lock(&ep->object.member);
 	DAT_RETURN status = DAT_SUCCESS;
-	if (!recipe->srq && ep->inbox.queue.count > (uint32_t)recipe->attributes.max_recv_dtos) {
+	if (!recipe->srq && !keeps_receives(&ep->inbox.queue, &recipe->attributes)) {
 		status = BAD_STATE(EP_NOTREADY);
 	} else if (!shape_queues(ep, recipe)) {
 		shape_queues(ep, &before);

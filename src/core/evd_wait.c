@@ -122,7 +122,7 @@ static DAT_RETURN check_wait(const struct evd *evd, DAT_COUNT threshold, const D
 DAT_RETURN dp_evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT threshold, DAT_EVENT *event,
                        DAT_COUNT *remaining)
 {
-	int cancel_type = wait_defer_cancellation();
+	int cancel_type = cancellation_defer();
 	struct evd *evd = object_lock(handle, KIND_EVD);
 	DAT_RETURN status = evd ? check_wait(evd, threshold, event, remaining) : BAD_HANDLE(1);
 	if (status == DAT_SUCCESS) {

@@ -50,7 +50,7 @@ void *object_of(struct ia *ia, DAT_HANDLE handle, enum kind kind)
 
 void call_lock(struct call *call, struct ia *ia)
 {
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &call->cancel_state);
+	call->cancellation = cancellation_forbid();
 	call->ia = ia;
 	fair_lock(&ia->lock);
 }
@@ -76,7 +76,7 @@ void call_leave(struct call *call)
 		return;
 	fair_unlock(&call->ia->lock);
 	call->ia = NULL;
-	pthread_setcancelstate(call->cancel_state, NULL);
+	cancellation_restore(call->cancellation);
 }
 
 DAT_RETURN status_of_errno(int error)

@@ -1,6 +1,7 @@
 /* What every handle points at, and how a call gets from a handle to a locked object. */
 #pragma once
 
+#include "base/cancel.h"
 #include "base/status.h"
 #include "core/domain.h"
 #include "registry/handles.h"
@@ -75,7 +76,7 @@ static inline void object_unlock(void *object)
 /* Every other call's way in. It holds the IA's lock, with cancellation off, until its scope ends. */
 struct call {
 	struct ia *ia;
-	int cancel_state;
+	struct cancellation cancellation;
 };
 
 #define CALL(name) __attribute__((cleanup(call_leave))) struct call name = {0}

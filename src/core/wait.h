@@ -10,17 +10,6 @@ struct wait {
 	struct wait_habits habits;
 };
 
-/*
- * Programs cancel waiting threads asynchronously, which must not find a lock held. So waits defer
- * cancellation to their sleep. Disabling it would not do: glibc 2.36 acts on a signal already under way.
- */
-static inline int wait_defer_cancellation(void)
-{
-	int type;
-	pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &type);
-	return type;
-}
-
 struct wait wait_begin(DAT_TIMEOUT timeout, uint64_t spin_ns, struct wait_habits habits);
 
 /* Between two polls, with no lock. Returns whether to poll again rather than sleep. */

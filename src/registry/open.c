@@ -1,25 +1,12 @@
 /* The calls that load and unload providers: open and close, and their counterparts among the extensions. */
+#include "base/cancel.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/status.h"
 #include "registry/adapter.h"
 #include "registry/handles.h"
 
-#include <pthread.h>
 #include <string.h>
-
-/* A thread cancelled halfway through an open or a close would leave locks held and numbers taken. */
-static int forbid_cancellation(void)
-{
-	int state;
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
-	return state;
-}
-
-static void restore_cancellation(int state)
-{
-	pthread_setcancelstate(state, NULL);
-}
 
 /* Loads the adapter and reserves a number. `wanted` lacks only its name. */
 static DAT_RETURN begin_open(const char *name, DAT_PROVIDER_INFO wanted, struct open_ia *ia)
@@ -61,7 +48,7 @@ DAT_RETURN dat_ia_openv(DAT_NAME_PTR name, DAT_COUNT async_evd_length, DAT_EVD_H
 	if (!name || !ia)
 		return DAT_ERROR(DAT_INVALID_PARAMETER, name ? DAT_INVALID_ARG4 : DAT_INVALID_ARG1);
 
-	int cancellation = forbid_cancellation();
+	struct cancellation cancellation = cancellation_forbid();
 	struct open_ia opened = {0};
 	DAT_RETURN status =
 		begin_open(name, (DAT_PROVIDER_INFO){"", version_major, version_minor, thread_safe}, &opened);
@@ -72,20 +59,20 @@ DAT_RETURN dat_ia_openv(DAT_NAME_PTR name, DAT_COUNT async_evd_length, DAT_EVD_H
 	}
 	if (status == DAT_SUCCESS)
 		*ia = opened.number;
-	restore_cancellation(cancellation);
+	cancellation_restore(cancellation);
 	return status;
 }
 
 DAT_RETURN dat_ia_close(DAT_IA_HANDLE ia, DAT_CLOSE_FLAGS flags)
 {
-	int cancellation = forbid_cancellation();
+	struct cancellation cancellation = cancellation_forbid();
 	struct open_ia closed;
 	DAT_RETURN status = DAT_ERROR(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_IA);
 	if (handle_claim(ia, &closed)) {
 		status = DAT_HANDLE_TO_PROVIDER(closed.object)->ia_close_func(closed.object, flags);
 		settle(&closed, status != DAT_SUCCESS);
 	}
-	restore_cancellation(cancellation);
+	cancellation_restore(cancellation);
 	return status;
 }
 
@@ -105,7 +92,7 @@ static DAT_RETURN open_query(const char *name, va_list arguments)
 	if (!name || !query)
 		return DAT_ERROR(DAT_INVALID_PARAMETER, name ? DAT_INVALID_ARG2 : DAT_INVALID_ARG1);
 
-	int cancellation = forbid_cancellation();
+	struct cancellation cancellation = cancellation_forbid();
 	struct open_ia opened = {0};
 	DAT_RETURN status = begin_open(
 		name, (DAT_PROVIDER_INFO){"", DAT_VERSION_MAJOR, DAT_VERSION_MINOR, DAT_THREADSAFE}, &opened);
@@ -116,20 +103,20 @@ static DAT_RETURN open_query(const char *name, va_list arguments)
 			opened.object = *query;
 		settle(&opened, status == DAT_SUCCESS);
 	}
-	restore_cancellation(cancellation);
+	cancellation_restore(cancellation);
 	return status;
 }
 
 static DAT_RETURN close_query(DAT_HANDLE query, va_list arguments)
 {
-	int cancellation = forbid_cancellation();
+	struct cancellation cancellation = cancellation_forbid();
 	struct open_ia closed;
 	DAT_RETURN status = DAT_ERROR(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE1);
 	if (handle_claim(query, &closed)) {
 		status = extend(closed.adapter->table, closed.object, DAT_CLOSE_EXTENSION_BASE, arguments);
 		settle(&closed, status != DAT_SUCCESS);
 	}
-	restore_cancellation(cancellation);
+	cancellation_restore(cancellation);
 	return status;
 }
 

@@ -81,6 +81,23 @@ TEST(fragments_match_fixed_bytes_both_ways)
 	hang_up(&mock, &side);
 }
 
+TEST(dialer_that_closed_before_its_ready_could_leave_is_heard)
+{
+	struct side side;
+	struct mock mock;
+	side_open(&side, false);
+	post_recv(&side, 0, 64, 1);
+	mock_request(&mock, &side);
+	mock.own->ready = 1;
+	mock_post(&mock, 0, &(struct slot){.op = SEND, .length = 4, .remaining = 4});
+	mock.own->ending = 2;
+	mock_close(&mock);
+	expect_established(&side);
+	expect_received(&side, 1, 4);
+	expect_disconnected(&side);
+	side_close(&side);
+}
+
 static void expect_dropped(int socket)
 {
 	struct packet packet;

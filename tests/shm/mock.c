@@ -77,7 +77,7 @@ void mock_tell(const struct mock *mock, uint8_t type)
 	mock_send(mock->socket, &(struct packet){.version = 1, .type = type}, sizeof(struct packet), -1);
 }
 
-void mock_connect(struct mock *mock, struct side *side)
+void mock_request(struct mock *mock, struct side *side)
 {
 	start_listening(side);
 	mock->socket = mock_dial(side);
@@ -96,6 +96,11 @@ void mock_connect(struct mock *mock, struct side *side)
 	accept_next(side);
 	CHECK_EQ(mock_receive(mock->socket, &packet, sizeof packet, NULL), sizeof packet);
 	CHECK_EQ(packet.type, ACCEPT);
+}
+
+void mock_connect(struct mock *mock, struct side *side)
+{
+	mock_request(mock, side);
 	mock_tell(mock, READY);
 	expect_established(side);
 }

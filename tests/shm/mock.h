@@ -40,8 +40,8 @@ struct direct {
 struct half {
 	_Atomic uint32_t done;
 	uint8_t gap1[124];
-	_Atomic uint32_t bell, ending, fault;
-	uint8_t gap2[116];
+	_Atomic uint32_t bell, ending, fault, ready;
+	uint8_t gap2[112];
 	_Atomic uint32_t copies, copier, revoking;
 	uint8_t gap3[116];
 	struct slot ring[128];
@@ -70,6 +70,9 @@ void mock_send(int socket, const void *bytes, size_t size, int descriptor);
 size_t mock_receive(int socket, void *bytes, size_t room, int *descriptor);
 
 void mock_tell(const struct mock *mock, uint8_t type);
+
+/* Like the next, but stops short of READY. */
+void mock_request(struct mock *mock, struct side *side);
 
 /* Dials, and sets up channel 0 with the side's endpoint. */
 void mock_connect(struct mock *mock, struct side *side);

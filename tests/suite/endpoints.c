@@ -310,3 +310,16 @@ TEST(full_request_queue_refuses_until_one_completes)
 	}
 	pair_close(&a, &b);
 }
+
+TEST(modify_cannot_cut_off_the_segments_of_a_posted_receive)
+{
+	struct side side;
+	side_open(&side, false);
+	DAT_LMR_TRIPLET room[] = {local_span(&side.memory, 0, 8), local_span(&side.memory, 8, 8)};
+	CHECK_OK(dat_ep_post_recv(side.ep, 2, room, cookie_of(0), DAT_COMPLETION_DEFAULT_FLAG));
+	DAT_EP_PARAM change = {.ep_attr.max_recv_iov = 1};
+	CHECK_FAILS(dat_ep_modify(side.ep, DAT_EP_FIELD_EP_ATTR_MAX_RECV_IOV, &change), DAT_INVALID_STATE);
+	change.ep_attr.max_recv_iov = 2;
+	CHECK_OK(dat_ep_modify(side.ep, DAT_EP_FIELD_EP_ATTR_MAX_RECV_IOV, &change));
+	side_close(&side);
+}

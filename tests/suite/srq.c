@@ -210,3 +210,25 @@ TEST(size_ends_at_the_reported_limit)
 	CHECK_FAILS(dat_srq_create(b->ia, b->pz, &attributes, &largest), DAT_INVALID_PARAMETER);
 	tear_down();
 }
+
+TEST(backlogged_endpoints_share_a_trickle_of_receives)
+{
+	enum { BACKLOG = 100 };
+	REQUIRE(traits.software, "a device decides by itself whose send it tries again");
+	set_up();
+	for (uint64_t i = 0; i < 2 * BACKLOG; i++)
+		post_send(&a[i % 2], 0, 8, i);
+	expect_quiet(b->recv_evd);
+	unsigned first_share = 0;
+	for (uint64_t cookie = 0; cookie < 2 * BACKLOG; cookie++) {
+		supply(cookie, cookie + 1);
+		DAT_EVENT event;
+		SPIN_UNTIL(dat_evd_dequeue(b->recv_evd, &event) == DAT_SUCCESS);
+		first_share +=
+			cookie < BACKLOG && event.event_data.dto_completion_event_data.ep_handle == b->ep;
+	}
+	CHECK(first_share > BACKLOG / 10 && first_share < BACKLOG - BACKLOG / 10);
+	for (int i = 0; i < 2 * BACKLOG; i++)
+		CHECK_EQ(next_completion(a->request_evd).status, DAT_DTO_SUCCESS);
+	tear_down();
+}

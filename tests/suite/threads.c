@@ -241,3 +241,26 @@ TEST(waiter_can_be_cancelled_while_it_moves_data)
 	}
 	pair_close(&a, &b);
 }
+
+static void *query_until_cancelled(void *started)
+{
+	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL);
+	for (DAT_PZ_PARAM zone;; *(atomic_bool *)started = true)
+		dat_pz_query(a.pz, DAT_PZ_FIELD_ALL, &zone);
+	return NULL;
+}
+
+TEST(thread_can_be_cancelled_in_a_set_up_call)
+{
+	REQUIRE(!SANITIZED, "the sanitizers' own code cannot be cancelled at any instruction");
+	side_open(&a, false);
+	for (unsigned round = 0; round < rounds(200); round++) {
+		atomic_bool started = false;
+		pthread_t thread = start_thread(query_until_cancelled, &started);
+		SPIN_UNTIL(started);
+		pthread_cancel(thread);
+		CHECK(join_thread(thread) == PTHREAD_CANCELED);
+		CHECK_EQ(ep_state(&a), DAT_EP_STATE_UNCONNECTED);
+	}
+	side_close(&a);
+}

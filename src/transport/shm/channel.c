@@ -17,6 +17,7 @@ OUT_OF_LINE static void ring_if_armed(struct channel *channel)
 /* A polling peer is spared even the fence. One that has just stopped makes up for it with a second look. */
 void channel_ring(struct channel *channel)
 {
+	atomic_signal_fence(memory_order_seq_cst);
 	if (unlikely(atomic_load_explicit(&channel->peer->bell, memory_order_relaxed) != BELL_OFF))
 		ring_if_armed(channel);
 }

@@ -34,6 +34,7 @@ static int copy(struct channel *channel, bool to_peer, const struct iovec *local
 	struct half *own = channel->own;
 	own->copier = gettid();
 	own->copies++;
+	atomic_thread_fence(memory_order_seq_cst);
 	/* Not through libc, where a sanitizer would read the iovec first. */
 	long copied = syscall(to_peer ? SYS_process_vm_writev : SYS_process_vm_readv, link->peer, local,
 	                      count, remote, 1, 0);

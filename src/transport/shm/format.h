@@ -112,7 +112,8 @@ struct half {
 	alignas(128) _Atomic uint32_t bell; /* The other side changes ARMED to RUNG. */
 	_Atomic uint32_t ending;
 	_Atomic uint32_t fault; /* With ENDING_BROKEN: the DAT status for the request at `done`, or 0. */
-	alignas(8) _Atomic uint64_t zone; /* Whose offers the other side may use. */
+	_Atomic uint32_t ready; /* The dialer has had the ACCEPT, even if its READY never leaves. */
+	_Atomic uint64_t zone;  /* Whose offers the other side may use. */
 
 	alignas(128) _Atomic uint32_t copies; /* Odd while this side is in the other's memory. */
 	_Atomic int32_t copier;               /* The thread of a direct copy; else 0. */

@@ -2,7 +2,6 @@
 
 #include "base/fd.h"
 #include "base/log.h"
-#include "base/settings.h"
 #include "base/share.h"
 
 #include <errno.h>
@@ -208,7 +207,7 @@ static int create(struct links *links, int socket, pid_t peer, enum side side, s
 		return ENOMEM;
 	}
 	/* Two widths of process would not agree on a struct iovec. */
-	bool direct = peer > 0 && sizeof(void *) == sizeof(uint64_t) && setting_number(SETTING_SHM_DIRECT);
+	bool direct = peer > 0 && sizeof(void *) == sizeof(uint64_t) && links->direct;
 	*link = (struct link){
 		.links = links,
 		.serial = ++links->made,
@@ -279,6 +278,7 @@ int link_dial(struct links *links, int socket, pid_t peer, struct link **link)
 
 void link_close(struct link *link)
 {
+	link->may_copy = false; /* The process may have become another program. */
 	for (uint32_t number = 0; link->port_count; number++)
 		if (link->ports[number])
 			link->links->events->lost(link->ports[number]);

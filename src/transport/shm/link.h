@@ -34,6 +34,7 @@ struct links {
 	const struct link_events *events;
 	struct list all; /* Oldest first. */
 	uint64_t made;
+	bool direct; /* Copies are allowed. */
 };
 
 /* Ends when its peer does, or a while after its last port is removed. */

@@ -299,7 +299,9 @@ static bool awaiting_reply(struct requester *requester)
 void requester_hear(struct channel *channel, uint32_t done)
 {
 	struct requester *requester = &channel->requester;
-	requester->heard = done;
+	/* A message that waited for its receive has old news. */
+	if (done - requester->reaped <= requester->tail - requester->reaped)
+		requester->heard = done;
 	requester->peer_replies = done == requester->tail && done != requester->last_heard;
 	requester->last_heard = done;
 	requester->patient_polls = 0;

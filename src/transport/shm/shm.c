@@ -1,6 +1,7 @@
 /* Opening and closing channels. */
 #include "transport/shm/shm.h"
 
+#include "base/settings.h"
 #include "transport/shm/direct.h"
 #include "transport/shm/mapped.h"
 #include "transport/shm/rendezvous.h"
@@ -193,6 +194,10 @@ static void shm_send(struct conn *conn)
 static void end_as_peer_did(struct channel *channel, const struct private_data *reply)
 {
 	struct conn *conn = &channel->conn;
+	if (channel->stage == STAGE_ACCEPTED && channel->peer->ready) {
+		channel->stage = STAGE_OPEN;
+		conn_established(conn, NULL);
+	}
 	for (int i = 0; i < RING_SLOTS && conn->source.started && responder_serve(channel); i++)
 		;
 	if (conn->source.started)
@@ -273,6 +278,7 @@ static bool take_step(struct channel *channel, const struct message *message, si
 		struct private_data reply = content_of(message, size);
 		channel->stage = STAGE_OPEN;
 		channel->own->zone = conn_zone(&channel->conn);
+		channel->own->ready = true;
 		link_send(&channel->port, MESSAGE_READY);
 		conn_established(&channel->conn, &reply);
 	} else if (message->type == MESSAGE_READY && channel->stage == STAGE_ACCEPTED) {
@@ -314,7 +320,8 @@ static int shm_open_transport(struct transport *transport, const char *parameter
 		.received = receive, .flushed = free_if_closed, .lost = lose};
 	(void)parameters;
 	struct shm *shm = shm_of(transport);
-	shm->rendezvous.links = (struct links){.transport = transport, .events = &events};
+	shm->rendezvous.links = (struct links){
+		.transport = transport, .events = &events, .direct = setting_number(SETTING_SHM_DIRECT)};
 	list_init(&shm->rendezvous.links.all);
 	shm->offering.links = &shm->rendezvous.links;
 	list_init(&shm->channels);
