@@ -19,6 +19,7 @@ include_directories(include src)
 if(DAPPLE_SANITIZE)
 	add_compile_options(-fsanitize=${DAPPLE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
 	add_link_options(-fsanitize=${DAPPLE_SANITIZE})
+	add_compile_options(-Wno-tsan) # It cannot see fences, which only order memory shared with other processes.
 endif()
 
 add_subdirectory(src)
