@@ -124,7 +124,10 @@ void leave_supply(struct ep *ep)
 	if (ep->supply == &ep->inbox || !ep->inbox.queue.count)
 		return;
 	struct work *work = queue_at(&ep->inbox.queue, 0);
-	work->length += work->skipped;
+	uint64_t room = 0;
+	for (uint32_t i = 0; i < work->segment_count; i++)
+		room += work->segments[i].segment_length;
+	work->length = (uint32_t)MIN(room, UINT32_MAX);
 	work->skipped = 0;
 	queue_take_back(&ep->supply->queue, &ep->inbox.queue);
 	list_for_each (node, &ep->supply->starving) {
@@ -212,7 +215,8 @@ OUT_OF_LINE static const struct work *borrow_receive(struct ep *ep)
 	struct work *work = queue_at(&ep->inbox.queue, 0);
 	if (ep_is_datagram(ep)) {
 		work->skipped = MIN(work->length, (uint32_t)DATAGRAM_HEADER_BYTES);
-		work->length -= work->skipped;
+		/* No more than the MTU, so that whatever was begun also fits the bin of an orphaned path. */
+		work->length = MIN(work->length - work->skipped, ep->ia->adapter.datagram_mtu);
 	}
 	return work;
 }
