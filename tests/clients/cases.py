@@ -132,6 +132,7 @@ def dapltest_transactions():
             rounds = 100 if option == "10x50" and operation != "write" else 1000  # 500 endpoints take long.
             yield served(f"{option}-{operation}", "T", f"-i {rounds} {flags} {steps}", expect, finished)
     yield served("qualifier", "T", f"-i 1000 {operations['write'][0]}", ["----- Stats ----"], finished, "-n 62500")
+    yield served("brief", "T", f"-i 20 -V -w 2 {operations['mixed'][0]}", ["----- Stats ----"], finished)
 
 
 def dapltest_performance():

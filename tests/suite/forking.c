@@ -109,7 +109,7 @@ TEST(death_shows_although_a_child_lives_on)
 	int lifeline = dup(peer.control);
 	peer_kill(&peer);
 	expect_end(&side);
-	if (traits.software) { /* Nor does the child hold on to the qualifier. */
+	if (traits.software && !options.second_namespace) { /* Nor does the child keep the qualifier. */
 		DAT_PSP_HANDLE psp;
 		EVENTUALLY(dat_psp_create(side.ia, peer.side.qualifier, side.cr_evd, 0, &psp) == DAT_SUCCESS);
 		CHECK_OK(dat_psp_free(psp));

@@ -18,8 +18,10 @@ static void send_rest(struct tcp_conn *tcp)
 
 static bool has_last_words(struct tcp_conn *tcp)
 {
-	return (tcp->phase == PHASE_OPENING || tcp->phase == PHASE_OPEN) && !tcp->stream.ending.by_peer &&
-	       !tcp->send_error && wire_prepare(tcp);
+	const struct stream *stream = &tcp->stream;
+	bool may_speak = (tcp->phase == PHASE_OPENING || tcp->phase == PHASE_OPEN) &&
+	                 stream->state != STREAM_AWAITING_RTR;
+	return may_speak && !stream->ending.by_peer && !tcp->send_error && wire_prepare(tcp);
 }
 
 void tcp_release(struct conn *conn, enum cause cause)

@@ -13,6 +13,8 @@ static void dispatch(struct tcp_conn *tcp, uint32_t events)
 	conn_lock(&tcp->conn);
 	tcp->hung_up |= (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
 	bool released = tcp->phase >= PHASE_CLOSING;
+	if (!released && !events)
+		handshake_nudge(tcp);
 	if (released)
 		closing_step(tcp);
 	else if (tcp->phase != PHASE_OPEN)

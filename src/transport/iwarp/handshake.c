@@ -9,6 +9,9 @@
  */
 enum { DIALS_WITH_REVISION_2 = 2 };
 
+/* siw overlooks an RTR that comes too soon after its Reply, until more bytes follow. */
+enum { NUDGES = 5, LAST_NUDGE_MS = 2048 };
+
 static bool wants_crc(const struct tcp_conn *tcp)
 {
 	return tcp->local ? tcp->transport->crc_within_host : tcp->transport->crc_between_hosts;
@@ -98,6 +101,20 @@ static void continue_opening(struct tcp_conn *tcp)
 	}
 }
 
+static void nudge_later(struct tcp_conn *tcp)
+{
+	tcp_wake_at(tcp, now_ns() + (LAST_NUDGE_MS * NS_PER_MS >> 2 * (tcp->nudges - 1)));
+}
+
+void handshake_nudge(struct tcp_conn *tcp)
+{
+	if (!tcp->nudges || tcp->stream.in.heard || !wire_prepare(tcp))
+		return;
+	stream_nudge(&tcp->stream);
+	if (--tcp->nudges)
+		nudge_later(tcp);
+}
+
 static void take_reply(struct tcp_conn *tcp, struct startup *reply)
 {
 	if (reply->kind != STARTUP_REPLY) {
@@ -109,6 +126,10 @@ static void take_reply(struct tcp_conn *tcp, struct startup *reply)
 	} else {
 		if (begin_stream(tcp, &tcp->request, reply))
 			stream_initiate(&tcp->stream, reply);
+		if (tcp->stream.rtr == RTR_WRITE) {
+			tcp->nudges = NUDGES;
+			nudge_later(tcp);
+		}
 		continue_opening(tcp);
 	}
 }

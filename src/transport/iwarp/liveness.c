@@ -13,12 +13,13 @@ static bool set_tcp_option(int fd, int name, uint32_t value)
 	return setsockopt(fd, IPPROTO_TCP, name, &value, sizeof value) == 0;
 }
 
-/* Gives up one interval early where it can, as the kernel's long timers run late by up to an eighth. */
+/* Many probes, so that loss does not end it. They stop early, as long timers run late by up to an eighth. */
 static bool set_keepalive(int fd, uint32_t timeout_ms)
 {
-	uint32_t seconds = MAX(timeout_ms, MIN_TIMEOUT_MS) / 1000, interval = MAX(seconds / 6, 1);
-	uint32_t probes = MAX(seconds / interval, 3) - 2;
-	return set_tcp_option(fd, TCP_KEEPIDLE, interval) && set_tcp_option(fd, TCP_KEEPINTVL, interval) &&
+	uint32_t seconds = MAX(timeout_ms, MIN_TIMEOUT_MS) / 1000;
+	uint32_t idle = MAX(seconds / 6, 1), interval = MAX(seconds / 15, 1);
+	uint32_t probes = MAX((seconds * 7 / 8 - idle) / interval, 1);
+	return set_tcp_option(fd, TCP_KEEPIDLE, idle) && set_tcp_option(fd, TCP_KEEPINTVL, interval) &&
 	       set_tcp_option(fd, TCP_KEEPCNT, probes);
 }
 

@@ -14,10 +14,6 @@ enum {
 	/* A standard initiator that sent no RTR may be waiting for us. By then it has surely read the Reply.
 	 */
 	HOLD_MS = 500,
-
-	/* siw overlooks an RTR that comes too soon after its Reply, until more bytes follow. */
-	NUDGES = 4,
-	LAST_NUDGE_MS = 512,
 };
 
 static void start_checking(struct tcp_conn *tcp)
@@ -164,36 +160,20 @@ void pump_send(struct conn *conn)
 	settle(tcp);
 }
 
-static void nudge_later(struct tcp_conn *tcp)
-{
-	if (tcp->nudges)
-		tcp_wake_at(tcp, now_ns() + (LAST_NUDGE_MS * NS_PER_MS >> 2 * --tcp->nudges));
-}
-
 void pump_start(struct tcp_conn *tcp, const struct private_data *reply)
 {
 	const struct stream *stream = &tcp->stream;
 	tcp->phase = PHASE_OPEN;
 	liveness_open(tcp->watch.fd, tcp->transport->timeout_ms, stream->timeout_ms);
-	if (stream->out.held) {
+	if (stream->out.held)
 		tcp_wake_at(tcp, now_ns() + HOLD_MS * NS_PER_MS);
-	} else if (!stream->in.heard) {
-		tcp->nudges = NUDGES;
-		nudge_later(tcp);
-	}
 	start_checking(tcp);
 	conn_established(&tcp->conn, reply);
 }
 
 void pump_timer(struct tcp_conn *tcp)
 {
-	struct stream *stream = &tcp->stream;
-	if (stream->out.held) {
-		stream->out.held = false;
-	} else if (!stream->in.heard && wire_prepare(tcp)) {
-		stream_nudge(stream);
-		nudge_later(tcp);
-	}
+	tcp->stream.out.held = false;
 	source_serve(&tcp->conn.source);
 }
 

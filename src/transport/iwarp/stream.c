@@ -41,14 +41,20 @@ static void offer_extension(struct stream *stream)
 void stream_initiate(struct stream *stream, const struct startup *reply)
 {
 	stream->state = STREAM_OPEN;
-	if (reply->peer_to_peer && stream->rtr == RTR_NONE)
+	if (reply->peer_to_peer && stream->rtr == RTR_NONE) {
 		stream_fail(stream, FAULT_NO_RTR, NULL);
-	else if (startup_demands_too_many_reads(reply))
+		return;
+	}
+	if (startup_demands_too_many_reads(reply)) {
 		stream_fail(stream, FAULT_TOO_MANY_READS, NULL);
-	else if (stream->rtr == RTR_READ)
+		return;
+	}
+	/* Even where an empty Write is no RTR, it allows the responder to speak. */
+	if (stream->rtr != RTR_READ)
+		stream_nudge(stream);
+	/* Any answer shows that the responder has the connection too, so the program may end it at once. */
+	if (stream->rtr == RTR_READ || (stream->rtr == RTR_WRITE && stream->out.max_reads))
 		offer_extension(stream);
-	else
-		stream_nudge(stream); /* Even where it is no RTR, it allows the responder to speak. */
 }
 
 void stream_respond(struct stream *stream)
@@ -114,10 +120,11 @@ void stream_end_by_peer(struct stream *stream, enum cause cause)
 static DAT_DTO_COMPLETION_STATUS status_of(const struct stream *stream, enum fault fault)
 {
 	unsigned class = fault & FAULT_CLASS_MASK;
-	if (class == FAULT_SOURCE_KEY || (stream->extended && class == FAULT_SINK_KEY))
+	if (!stream->extended && (class != FAULT_SOURCE_KEY || fault == FAULT_CANNOT_INVALIDATE))
+		return DAT_DTO_ERR_FLUSHED;
+	if (class == FAULT_SOURCE_KEY || class == FAULT_SINK_KEY)
 		return DAT_DTO_ERR_REMOTE_ACCESS;
-	if (stream->extended &&
-	    (fault == FAULT_TOO_LONG || fault == FAULT_BAD_RECEIVE || fault == FAULT_MALFORMED))
+	if (fault == FAULT_TOO_LONG || fault == FAULT_BAD_RECEIVE || fault == FAULT_MALFORMED)
 		return DAT_DTO_ERR_REMOTE_RESPONDER;
 	return DAT_DTO_ERR_FLUSHED;
 }

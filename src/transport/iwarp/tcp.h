@@ -107,6 +107,9 @@ void tcp_accept(struct conn *conn, const struct private_data *reply, const DAT_E
 void tcp_reject(struct conn *conn, const struct private_data *reply);
 void handshake_step(struct tcp_conn *tcp);
 
+/* When the timer is due: frames the RTR again, if the responder may have missed it. */
+void handshake_nudge(struct tcp_conn *tcp);
+
 /* wire.c. These two return whether bytes moved. */
 bool wire_read(struct tcp_conn *tcp);
 bool wire_write(struct tcp_conn *tcp);

@@ -1,0 +1,51 @@
+# The protocol alone. These link its objects, and so must be compiled as they are.
+get_target_property(CMAKE_INTERPROCEDURAL_OPTIMIZATION iwarp_protocol INTERPROCEDURAL_OPTIMIZATION)
+add_executable(iwarp_codec_test protocol/codec_test.c)
+add_executable(iwarp_stream_test protocol/stream_test.c protocol/end.c)
+foreach(part codec stream)
+	target_link_libraries(iwarp_${part}_test iwarp_protocol cmocka)
+	add_test(NAME iwarp-${part} COMMAND iwarp_${part}_test)
+endforeach()
+unset(CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+
+# Through the DAT API, against a mock peer and on networks that fail. They use the suite's harness.
+file(GLOB live_sources CONFIGURE_DEPENDS live/*.c)
+add_executable(iwarp_live ${live_sources})
+target_include_directories(iwarp_live PRIVATE ../suite/harness)
+target_link_libraries(iwarp_live suite_harness)
+
+set(isolate ${PROJECT_SOURCE_DIR}/scripts/isolate)
+set(two_hosts ${CMAKE_CURRENT_SOURCE_DIR}/two-hosts)
+set(suite $<TARGET_FILE:suite>)
+
+set(live ${isolate} $<TARGET_FILE:iwarp_live> dapple-tcp)
+
+file(GENERATE OUTPUT faulty.conf CONTENT
+	"dapple-tcp u2.0 nonthreadsafe default \"$<TARGET_FILE:faulty_provider>\" dapl.2.0 \"tcp\" \"\"\n")
+add_suite_test(suite-tcp-faults ${isolate} $<TARGET_FILE:suite-faults> dapple-tcp
+	SETTINGS DAT_OVERRIDE=${CMAKE_CURRENT_BINARY_DIR}/faulty.conf)
+
+if(DAPPLE_SANITIZE)
+	add_suite_test(iwarp-live ${live} -network.*stopped_peer*) # Those mostly wait.
+	add_suite_test(suite-tcp ${isolate} ${suite} dapple-tcp)
+	return()
+endif()
+
+add_suite_test(iwarp-live ${live})
+add_suite_test(suite-tcp ${isolate} ${suite} dapple-tcp SETTINGS SUITE_SCALE=30)
+add_suite_test(suite-two-hosts ${two_hosts} ${suite} dapple SETTINGS SUITE_SEED=8 SUITE_SCALE=10)
+
+# With 500 endpoints a case makes millions of system calls, so one such has to do. Across the veth pair each
+# program runs in each of its modes, and `two-hosts clients-across --adapter dapple` runs all cases.
+set(across ${CMAKE_CURRENT_SOURCE_DIR}/clients-across --lib $<TARGET_FILE_DIR:dat2> --adapter dapple)
+add_clients_test(clients-tcp --adapter dapple-tcp --skip *-10x50-[rsm]*)
+add_test(NAME clients-two-hosts COMMAND ${two_hosts} ${across}
+	dtest-default dtest-stream dtest-ping-pong-check dtestcm-default dtestcm-ud dtestx-ud* dtestsrq-*
+	dapltest-T-check-* dapltest-T-rsp-mixed dapltest-T-4x8-mixed dapltest-P-* dapltest-L-few)
+
+# Against code that is not ours. The first has tshark decode the extension, with immediate data and atomics.
+add_test(NAME iwarp-tshark COMMAND ${two_hosts} ${CMAKE_CURRENT_SOURCE_DIR}/interop/decode host1 0,1,2,3,8,10,11
+	${across} dtestx-default dapltest-T-brief)
+add_test(NAME iwarp-siw COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/interop/run $<TARGET_FILE_DIR:dat2>)
+
+set_tests_properties(suite-two-hosts clients-two-hosts iwarp-tshark PROPERTIES SKIP_RETURN_CODE 77)

@@ -1,0 +1,55 @@
+#include "tools.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+void shell(const char *format, ...)
+{
+	char command[1024] = "PATH=$PATH:/usr/sbin:/sbin; set -e; ";
+	size_t start = strlen(command);
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(command + start, sizeof command - start, format, arguments);
+	va_end(arguments);
+	if (system(command) != 0)
+		fail_test("failed: %s", command + start);
+}
+
+void make_network(void)
+{
+	isolate_network(true);
+	shell("ip link set lo mtu 1500 gso_max_segs 1");
+}
+
+void drop_packets(const char *match)
+{
+	shell("nft 'add table inet faults; add chain inet faults in { type filter hook input priority 0; }; "
+	      "add rule inet faults in %s counter drop'",
+	      match);
+}
+
+void heal(void)
+{
+	shell("nft list table inet faults | grep -q 'packets [1-9]'; nft delete table inet faults");
+}
+
+static int real_stderr;
+
+void hear_complaints(void)
+{
+	int file = memfd_create("stderr", MFD_CLOEXEC);
+	real_stderr = dup(STDERR_FILENO);
+	CHECK(file >= 0 && real_stderr >= 0 && dup2(file, STDERR_FILENO) >= 0);
+	close(file);
+}
+
+void expect_complaint(const char *text)
+{
+	char heard[1024] = "";
+	ssize_t length = pread(STDERR_FILENO, heard, sizeof heard - 1, 0);
+	CHECK(dup2(real_stderr, STDERR_FILENO) >= 0);
+	close(real_stderr);
+	if (length <= 0 || !strstr(heard, text) || strchr(heard, '\n') != heard + length - 1)
+		fail_test("wanted one line with \"%s\" on stderr, but got: %s", text, heard);
+}
