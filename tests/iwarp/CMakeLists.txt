@@ -4,7 +4,9 @@ add_executable(iwarp_codec_test protocol/codec_test.c)
 add_executable(iwarp_stream_test protocol/stream_test.c protocol/end.c)
 foreach(part codec stream)
 	target_link_libraries(iwarp_${part}_test iwarp_protocol cmocka)
-	add_test(NAME iwarp-${part} COMMAND iwarp_${part}_test)
+	if(NOT DAPPLE_SANITIZE STREQUAL thread) # They have one thread.
+		add_test(NAME iwarp-${part} COMMAND iwarp_${part}_test)
+	endif()
 endforeach()
 unset(CMAKE_INTERPROCEDURAL_OPTIMIZATION)
 
@@ -12,6 +14,7 @@ unset(CMAKE_INTERPROCEDURAL_OPTIMIZATION)
 file(GLOB live_sources CONFIGURE_DEPENDS live/*.c)
 add_executable(iwarp_live ${live_sources})
 target_include_directories(iwarp_live PRIVATE ../suite/harness)
+target_compile_definitions(iwarp_live PRIVATE PROVIDER="$<TARGET_FILE:dapple_provider>")
 target_link_libraries(iwarp_live suite_harness)
 
 set(isolate ${PROJECT_SOURCE_DIR}/scripts/isolate)

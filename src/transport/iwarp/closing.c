@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <stdlib.h>
 
 enum { FINAL_WAIT_MS = 500 }; /* For all connections together, when the adapter closes. */
 
@@ -72,21 +73,37 @@ static bool is_delivered(const struct tcp_conn *tcp)
 	return tcp->phase == PHASE_FINISHED || (!tcp->blocked && unconfirmed_bytes(tcp->watch.fd) <= 1);
 }
 
-void closing_finish_all(struct tcp_transport *transport)
+/* Frees those that are done, and lists the sockets of the others. With no list, frees all. */
+static nfds_t step_all(struct tcp_transport *transport, struct pollfd *sockets)
 {
-	uint64_t deadline_ns = now_ns() + FINAL_WAIT_MS * NS_PER_MS;
+	nfds_t count = 0;
 	list_for_each (node, &transport->conns) {
 		struct tcp_conn *tcp = container_of(node, struct tcp_conn, node);
-		for (;;) {
-			closing_step(tcp);
-			uint64_t now = now_ns();
-			if (is_delivered(tcp) || now >= deadline_ns)
-				break;
-			struct pollfd ready = {tcp->watch.fd, (short)(POLLIN | (tcp->blocked ? POLLOUT : 0)),
-			                       0};
-			struct timespec left = timespec_of(deadline_ns - now);
-			ppoll(&ready, 1, &left, NULL);
-		}
-		tcp_conn_free(tcp);
+		closing_step(tcp);
+		if (!sockets || is_delivered(tcp))
+			tcp_conn_free(tcp);
+		else
+			sockets[count++] =
+				(struct pollfd){tcp->watch.fd, tcp->blocked ? POLLIN | POLLOUT : POLLIN, 0};
 	}
+	return count;
+}
+
+void closing_finish_all(struct tcp_transport *transport)
+{
+	size_t most = 1;
+	list_for_each (node, &transport->conns)
+		most++;
+	struct pollfd *sockets = calloc(most, sizeof *sockets);
+	uint64_t deadline_ns = now_ns() + FINAL_WAIT_MS * NS_PER_MS;
+	for (;;) {
+		nfds_t count = step_all(transport, sockets);
+		uint64_t now = now_ns();
+		if (!count || now >= deadline_ns)
+			break;
+		struct timespec left = timespec_of(deadline_ns - now);
+		ppoll(sockets, count, &left, NULL);
+	}
+	free(sockets);
+	step_all(transport, NULL);
 }

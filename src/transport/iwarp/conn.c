@@ -11,7 +11,7 @@
 static void dispatch(struct tcp_conn *tcp, uint32_t events)
 {
 	conn_lock(&tcp->conn);
-	tcp->hung_up |= (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
+	tcp->reset |= (events & (EPOLLHUP | EPOLLERR)) != 0;
 	bool released = tcp->phase >= PHASE_CLOSING;
 	if (!released && !events)
 		handshake_nudge(tcp);
@@ -74,7 +74,7 @@ int tcp_attach(struct tcp_conn *tcp, int fd, uint32_t interest)
 	watch_close(tcp->transport->transport.loop, &tcp->watch);
 	tcp->watch.fd = fd;
 	tcp->interest = interest;
-	tcp->hung_up = false;
+	tcp->reset = false;
 	return watch_add(tcp->transport->transport.loop, &tcp->watch, interest);
 }
 

@@ -64,6 +64,7 @@ static void begin_write(struct stream *stream, const uint8_t *fpdu)
 		in->write_announced ? MAX(in->write_length, in->segment.length) : in->segment.length;
 	in->write_announced = false;
 	in->in_write = !in->segment.last;
+	in->written += in->segment.length;
 	if (in->discarding)
 		return;
 	in->sink = SINK_MEMORY;
@@ -103,6 +104,8 @@ static enum fault take_immediate(struct stream *stream, const uint8_t *payload)
 		return FAULT_NONE;
 	if (!in->immediate_due)
 		return FAULT_OPCODE;
+	if (in->in_write || in->written != in->write_length)
+		return FAULT_MALFORMED;
 	if (!need_receive(stream))
 		return FAULT_NONE;
 	struct arrival arrival = {
@@ -154,6 +157,8 @@ static void complete_query(struct stream *stream)
 {
 	stream->out.reads--;
 	stream_complete(stream);
+	if (!outbox_size(&stream->outbox))
+		stream_flushed(stream); /* Those behind it may have waited for nothing else. */
 }
 
 static enum fault begin_read_response(struct stream *stream)
@@ -215,6 +220,7 @@ static void take_announcement(struct stream *stream, bool immediate, uint32_t le
 		return;
 	in->write_announced = true;
 	in->write_length = length;
+	in->written = 0;
 	in->immediate_due = immediate;
 }
 
@@ -327,10 +333,13 @@ static void end_message(struct stream *stream)
 	}
 }
 
-/* The receive or the read that the current segment fills. */
+/* The receive or the read that the current segment fills. NULL if the core has swapped in a shorter one. */
 static const struct work *sink_work(struct stream *stream)
 {
-	return stream->in.sink == SINK_RECEIVE ? conn_receive(stream->conn) : conn_request(stream->conn, 0);
+	const struct inbound *in = &stream->in;
+	const struct work *work =
+		in->sink == SINK_RECEIVE ? conn_receive(stream->conn) : conn_request(stream->conn, 0);
+	return in->segment.offset + in->segment.length <= work->length ? work : NULL;
 }
 
 static void place(struct stream *stream, const uint8_t *from, uint32_t length, bool last)
@@ -342,13 +351,15 @@ static void place(struct stream *stream, const uint8_t *from, uint32_t length, b
 			copy_tail_last(to, from, length);
 		else if (to)
 			memcpy(to, from, length);
-	} else if (!conn_scatter(stream->conn, sink_work(stream), (uint32_t)in->segment.offset, from, length,
-	                         last)) {
-		if (in->sink == SINK_RECEIVE)
-			fail_receive(stream, DAT_DTO_ERR_LOCAL_PROTECTION, NULL);
-		else
-			fail_own_request(stream);
+		return;
 	}
+	const struct work *work = sink_work(stream);
+	if (work && conn_scatter(stream->conn, work, (uint32_t)in->segment.offset, from, length, last))
+		return;
+	if (in->sink == SINK_RECEIVE)
+		fail_receive(stream, work ? DAT_DTO_ERR_LOCAL_PROTECTION : DAT_DTO_ERR_LOCAL_LENGTH, NULL);
+	else
+		fail_own_request(stream);
 }
 
 /* What can be placed before the rest of the FPDU is there. The tail is placed with the completion. */
@@ -372,8 +383,9 @@ int stream_sink(struct stream *stream, struct iovec pieces[MAX_SEGMENTS])
 		return 0;
 	/* If the memory is gone, place() will find that out too. */
 	if (in->sink != SINK_MEMORY) {
+		const struct work *work = sink_work(stream);
 		int count =
-			conn_map(stream->conn, sink_work(stream), (uint32_t)segment->offset, length, pieces);
+			work ? conn_map(stream->conn, work, (uint32_t)segment->offset, length, pieces) : 0;
 		return MAX(count, 0);
 	}
 	pieces[0].iov_len = length;

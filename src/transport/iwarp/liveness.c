@@ -8,6 +8,8 @@
 #include <sys/ioctl.h>
 #include <sys/param.h>
 
+enum { CHECKS_PER_TIMEOUT = 16 };
+
 static bool set_tcp_option(int fd, int name, uint32_t value)
 {
 	return setsockopt(fd, IPPROTO_TCP, name, &value, sizeof value) == 0;
@@ -36,9 +38,15 @@ void liveness_open(int fd, uint32_t prepared_ms, uint32_t timeout_ms)
 		set_keepalive(fd, timeout_ms);
 }
 
-uint64_t liveness_period_ns(uint32_t timeout_ms)
+static uint64_t period_ns(uint32_t timeout_ms)
 {
-	return MAX(timeout_ms, MIN_TIMEOUT_MS) * NS_PER_MS / 16;
+	return MAX(timeout_ms, MIN_TIMEOUT_MS) * NS_PER_MS / CHECKS_PER_TIMEOUT;
+}
+
+uint64_t liveness_plan(struct liveness *liveness, uint32_t timeout_ms)
+{
+	liveness->due_ns = now_ns() + period_ns(timeout_ms);
+	return liveness->due_ns;
 }
 
 int unconfirmed_bytes(int fd)
@@ -55,16 +63,16 @@ enum verdict liveness_check(struct liveness *liveness, int fd, uint32_t timeout_
 	    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) != 0)
 		return PEER_IDLE;
 
-	uint64_t now = now_ns(), period = liveness_period_ns(timeout_ms);
+	uint64_t now = now_ns(), period = period_ns(timeout_ms);
 	uint64_t quiet_ns = MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) * NS_PER_MS;
 	liveness->heard_ns = MAX(liveness->heard_ns, now - MIN(quiet_ns, now));
 
 	/* Probes of a full window grow minutes apart. Between them, only the peer's own probes show life. */
-	bool probed_by_peer = liveness->checked_ns && info.tcpi_segs_in != liveness->segments;
+	bool probed_by_peer = liveness->segments && info.tcpi_segs_in != liveness->segments;
 	bool nothing_asked = !peer_probes && !info.tcpi_unacked && !info.tcpi_probes;
-	if (probed_by_peer || nothing_asked)
+	bool we_were_stopped = now > liveness->due_ns + 4 * period;
+	if (probed_by_peer || nothing_asked || we_were_stopped)
 		liveness->heard_ns = MAX(liveness->heard_ns, now - period);
 	liveness->segments = info.tcpi_segs_in;
-	liveness->checked_ns = now;
-	return now - liveness->heard_ns >= 15 * period ? PEER_SILENT : PEER_BUSY;
+	return now - liveness->heard_ns >= (CHECKS_PER_TIMEOUT - 1) * period ? PEER_SILENT : PEER_BUSY;
 }

@@ -14,8 +14,8 @@ enum { MIN_TIMEOUT_MS = 2000 }; /* Keepalive counts in seconds. */
 
 /* Zeroed before a series of checks. */
 struct liveness {
-	uint64_t checked_ns, heard_ns;
-	uint32_t segments;
+	uint64_t due_ns, heard_ns;
+	uint32_t segments; /* That had arrived by the previous check. */
 };
 
 enum verdict { PEER_IDLE, PEER_BUSY, PEER_SILENT };
@@ -25,7 +25,8 @@ bool liveness_prepare(int fd, uint32_t timeout_ms);
 /* The handshake is over. */
 void liveness_open(int fd, uint32_t prepared_ms, uint32_t timeout_ms);
 
-uint64_t liveness_period_ns(uint32_t timeout_ms);
+/* Returns when to check next. */
+uint64_t liveness_plan(struct liveness *liveness, uint32_t timeout_ms);
 
 /* `peer_probes` says that the peer's kernel sends keepalives as often as ours. */
 enum verdict liveness_check(struct liveness *liveness, int fd, uint32_t timeout_ms, bool peer_probes);

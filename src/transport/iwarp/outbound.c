@@ -259,6 +259,7 @@ void stream_fill(struct stream *stream)
 		else
 			break;
 	}
+	stream_put_ack(stream); /* It may have waited for a response that took the last of the room. */
 }
 
 void stream_complete(struct stream *stream)

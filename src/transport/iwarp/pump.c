@@ -20,7 +20,7 @@ static void start_checking(struct tcp_conn *tcp)
 {
 	tcp->checking = true;
 	timer_start(tcp->transport->transport.loop, &tcp->check,
-	            now_ns() + liveness_period_ns(tcp->stream.timeout_ms));
+	            liveness_plan(&tcp->liveness, tcp->stream.timeout_ms));
 }
 
 static bool flush(struct tcp_conn *tcp)
@@ -71,7 +71,7 @@ static bool output_is_due(struct tcp_conn *tcp)
 static uint64_t starvation_deadline(const struct tcp_conn *tcp)
 {
 	const struct stream *stream = &tcp->stream;
-	if (!stream->extended && !tcp->hung_up)
+	if (!stream->extended && !tcp->reset)
 		return tcp->starved_ns + stream->timeout_ms * NS_PER_MS;
 	bool awaiting = conn_issued(&tcp->conn) || stream->out.stopped;
 	return tcp->starved_ns + (awaiting ? PATIENCE_WHILE_AWAITING_US : PATIENCE_US) * NS_PER_US;
@@ -98,9 +98,8 @@ static bool receive(struct tcp_conn *tcp)
 static void keep_watch(struct tcp_conn *tcp)
 {
 	struct stream *stream = &tcp->stream;
-	uint32_t input = !stream->in.starved ? EPOLLIN : tcp->hung_up ? 0 : EPOLLRDHUP;
 	bool output = !tcp->send_error && (tcp->blocked || stream_has_output(stream));
-	tcp_watch(tcp, input | (output ? EPOLLOUT : 0));
+	tcp_watch(tcp, (stream->in.starved ? 0 : EPOLLIN) | (output ? EPOLLOUT : 0));
 	if (stream->in.starved && tcp->deadline_ns != starvation_deadline(tcp)) {
 		tcp->deadline_ns = starvation_deadline(tcp);
 		tcp_wake_at(tcp, tcp->deadline_ns);
@@ -118,6 +117,8 @@ static bool settle(struct tcp_conn *tcp)
 	if (likely(tcp->stream.state == STREAM_OPEN)) {
 		if (tcp->conn.source.watched)
 			keep_watch(tcp);
+		else
+			tcp_watch(tcp, 0); /* The core may have called it watched for a single poll. */
 		return false;
 	}
 	wire_explain(tcp);

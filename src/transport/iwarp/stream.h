@@ -41,7 +41,7 @@ struct inbound {
 	uint32_t send_offset, read_offset;
 
 	bool write_announced, immediate_due;
-	uint32_t write_length;
+	uint32_t write_length, written; /* As announced, and as arrived since. */
 
 	bool starved;    /* The next FPDU needs a receive, and there is none. */
 	bool discarding; /* Requests are dropped, after a refusal or a failure. */

@@ -55,7 +55,7 @@ struct tcp_conn {
 	struct inbox inbox;
 	int send_error;
 	bool blocked;         /* The socket did not take all of the outbox. */
-	bool hung_up;         /* The watch saw the peer's end close. */
+	bool reset;           /* The watch saw that, which it cannot be told to ignore. */
 	bool posted;          /* A request joined the outbox since the last poll. */
 	unsigned ack_delay;   /* Polls for which an acknowledgement has waited. */
 	unsigned nudges;      /* Left to send. */

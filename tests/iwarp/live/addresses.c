@@ -121,8 +121,8 @@ TEST(interface_that_is_absent_or_has_no_address_is_named)
 	isolate_network(false);
 	char path[] = "/tmp/dat.conf.XXXXXX";
 	int conf = mkstemp(path);
-	dprintf(conf, "absent u2.0 nonthreadsafe default libdapple.so.2 dapl.2.0 \"tcp eth9\" \"\"\n"
-	              "bare u2.0 nonthreadsafe default libdapple.so.2 dapl.2.0 \" AUTO\tlo \" \"\"\n");
+	const char *middle = "u2.0 nonthreadsafe default \"" PROVIDER "\" dapl.2.0";
+	dprintf(conf, "absent %s \"tcp eth9\" \"\"\nbare %s \" AUTO\tlo \" \"\"\n", middle, middle);
 	CHECK(close(conf) == 0 && setenv("DAT_OVERRIDE", path, true) == 0);
 	DAT_EVD_HANDLE async_evd = NULL;
 	CHECK_FAILS(dat_ia_open("dapple-tcp-lo", 8, &async_evd, &a.ia), DAT_PROVIDER_NOT_FOUND);

@@ -97,6 +97,18 @@ TEST(acknowledgement_of_too_much_is_a_breach)
 	side_close(&side);
 }
 
+TEST(immediate_data_without_its_write_is_a_breach)
+{
+	join(1);
+	post_receives(&side, 1);
+	put_notice(WRITE_NOTIFY, UINT32_MAX);
+	put_text(WIRE_IMMEDIATE, "12345678");
+	mock_expect_terminate(&mock, 0x0207);
+	expect_broken(&side);
+	expect_flushed(&side, side.recv_evd, 0, 1);
+	side_close(&side);
+}
+
 TEST(receiver_stops_a_send_that_has_no_receive)
 {
 	join(1);

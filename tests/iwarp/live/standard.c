@@ -196,6 +196,34 @@ TEST(reads_keep_within_what_the_peer_allows)
 	side_close(&side);
 }
 
+TEST(send_behind_a_read_completes_with_it)
+{
+	side_open(&side, false);
+	mock_join(&mock, &side, 0);
+	post(&side, &remote, READ, 0, 0, 1, DAT_COMPLETION_DEFAULT_FLAG);
+	post_send(&side, 0, 8, 2);
+	mock_get(&mock, WIRE_READ);
+	mock_get(&mock, WIRE_SEND);
+	mock_put(&mock, (struct frame){.opcode = WIRE_READ_RESPONSE});
+	expect_done(&side, 1, 0);
+	expect_done(&side, 2, 8);
+	mock_part(&mock, &side);
+	side_close(&side);
+}
+
+TEST(last_send_waits_for_its_receive_although_the_peer_has_closed)
+{
+	side_open(&side, false);
+	mock_join(&mock, &side, 0);
+	put_message((struct frame){.opcode = WIRE_SEND}, 8, 8);
+	close(mock.fd);
+	expect_quiet(side.connect_evd);
+	post_recv(&side, 0, 64, 1);
+	expect_received(&side, 1, 8);
+	expect_disconnected(&side);
+	side_close(&side);
+}
+
 TEST(what_needs_the_extension_fails_in_turn_and_says_why)
 {
 	static const enum op ops[] = {WRITE_IMMEDIATE, FETCH_ADD, COMPARE_SWAP};

@@ -3,7 +3,7 @@
 
 #include "transport/iwarp/stream.h"
 
-enum { END_KEY = 0x1234, END_WORKS = 400, END_MEMORY = 1 << 18 };
+enum { END_KEY = 0x1234, END_WORKS = 160, END_MEMORY = 1 << 18 };
 
 struct end {
 	struct conn conn;

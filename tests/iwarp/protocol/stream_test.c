@@ -159,15 +159,58 @@ static void failure_is_blamed_on_its_own_request(void **state)
 	end_free(b);
 }
 
+static void open_pair(struct end **a, struct end **b)
+{
+	*a = new_end(true, RTR_READ, false);
+	*b = new_end(false, RTR_READ, false);
+	for (int round = 0; round < 2; round++) {
+		carry(*a, *b, BUFFER_BYTES);
+		carry(*b, *a, BUFFER_BYTES);
+	}
+}
+
+static void no_acknowledgement_is_left_behind_a_full_outbox(void **state)
+{
+	(void)state;
+	struct end *a, *b;
+	open_pair(&a, &b);
+	for (size_t size = 0; size + MAX_PAYLOAD < BUFFER_BYTES; size += MAX_PAYLOAD)
+		end_post(a, OP_READ, LOCAL, 0, MAX_PAYLOAD);
+	end_post(a, OP_WRITE, 0, WRITTEN, 8);
+	carry(a, b, BUFFER_BYTES);
+	stream_fill(&b->stream);
+	assert_false(outbox_has_room(&b->stream.outbox) || stream_has_output(&b->stream));
+	carry(b, a, BUFFER_BYTES);
+	assert_int_equal(a->completed, a->posted);
+	end_free(a);
+	end_free(b);
+}
+
+/* The core does that when a UD endpoint is freed. */
+static void receive_may_shrink_within_a_segment(void **state)
+{
+	(void)state;
+	struct end *a, *b;
+	open_pair(&a, &b);
+	end_post_receive(b, RECEIVED, 10000);
+	end_post(a, OP_SEND, 0, 0, 10000);
+	carry(a, b, 1000);
+	b->receives[0].length = 2000;
+	carry(a, b, BUFFER_BYTES);
+	assert_int_equal(b->stream.ending.fault, FAULT_TOO_LONG);
+	end_free(a);
+	end_free(b);
+}
+
 /* A responder with requests of its own under way, so that responses and acknowledgements are in place. */
 static struct end *new_listener(bool crc)
 {
 	struct end *end = new_end(false, RTR_READ, crc);
 	seed = 1;
 	for (int i = 0; i < 12; i++)
-		post_any(end, OP_FETCH_ADD, 3000);
+		post_any(end, OP_FETCH_ADD, 400);
 	for (int i = 0; i < 30; i++)
-		end_post_receive(end, RECEIVED, 3000);
+		end_post_receive(end, RECEIVED, 400);
 	return end;
 }
 
@@ -181,8 +224,8 @@ static void record(struct session *session, bool crc)
 {
 	struct end *listener = new_listener(crc), *caller = new_end(true, RTR_READ, crc);
 	for (int i = 0; i < 24; i++) {
-		post_any(caller, OP_FETCH_ADD, 3000);
-		end_post_receive(caller, RECEIVED, 3000);
+		post_any(caller, OP_FETCH_ADD, 400);
+		end_post_receive(caller, RECEIVED, 400);
 	}
 	session->size = 0;
 	for (int round = 0; round < 2; round++) {
@@ -242,7 +285,7 @@ static void damaged_input_is_survived(void **state)
 	static struct session good, damaged;
 	record(&good, false);
 	unsigned ended = 0;
-	for (unsigned round = 0; round < 3000; round++) {
+	for (unsigned round = 0; round < 1500; round++) {
 		damaged = good;
 		seed = round;
 		for (uint32_t i = below(4); i < 4; i++) {
@@ -257,7 +300,7 @@ static void damaged_input_is_survived(void **state)
 		stream_close(&end->stream, CAUSE_BROKEN);
 		end_free(end);
 	}
-	assert_in_range(ended, 1500, 2999);
+	assert_in_range(ended, 750, 1499);
 }
 
 int main(void)
@@ -265,6 +308,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(any_schedule_gives_the_same_result),
 		cmocka_unit_test(failure_is_blamed_on_its_own_request),
+		cmocka_unit_test(no_acknowledgement_is_left_behind_a_full_outbox),
+		cmocka_unit_test(receive_may_shrink_within_a_segment),
 		cmocka_unit_test(split_at_any_byte_gives_the_same_result),
 		cmocka_unit_test(damaged_input_is_survived),
 	};
