@@ -120,8 +120,8 @@ typedef enum dat_mem_priv_flags {
 #define DAT_MEM_PRIV_WRITE_FLAG (DAT_MEM_PRIV_LOCAL_WRITE_FLAG | DAT_MEM_PRIV_REMOTE_WRITE_FLAG)
 
 typedef enum dat_va_type {
-	DAT_VA_TYPE_VA = 0x0, /* Peers give virtual addresses. */
-	DAT_VA_TYPE_ZB = 0x1  /* Peers give offsets. */
+	DAT_VA_TYPE_VA = 0x0, /* Segments give virtual addresses. */
+	DAT_VA_TYPE_ZB = 0x1  /* They give offsets, also local ones. */
 } DAT_VA_TYPE;
 
 #define DAT_LMR_COOKIE_SIZE 40

@@ -74,7 +74,7 @@ DAT_RETURN dat_rmr_create(DAT_PZ_HANDLE pz, DAT_RMR_HANDLE *rmr);
 /* The window will serve only the endpoint that binds it. */
 DAT_RETURN dat_rmr_create_for_ep(DAT_PZ_HANDLE pz, DAT_RMR_HANDLE *rmr);
 
-/* Takes its turn among the requests of `ep`, and completes on that endpoint's request EVD. */
+/* The old key ends at once. The new one works from the bind's turn among the requests of `ep`. */
 DAT_RETURN dat_rmr_bind(DAT_RMR_HANDLE rmr, DAT_LMR_HANDLE lmr, const DAT_LMR_TRIPLET *range,
                         DAT_MEM_PRIV_FLAGS privileges, DAT_VA_TYPE va_type, DAT_EP_HANDLE ep,
                         DAT_RMR_COOKIE cookie, DAT_COMPLETION_FLAGS flags, DAT_RMR_CONTEXT *rmr_context);
@@ -115,13 +115,13 @@ DAT_RETURN dat_evd_free(DAT_EVD_HANDLE evd);
 
 DAT_RETURN dat_cno_create(DAT_IA_HANDLE ia, DAT_OS_WAIT_PROXY_AGENT agent, DAT_CNO_HANDLE *cno);
 
-/* Makes a CNO that poll() can watch. */
+/* `fd` is readable while an EVD of the CNO has events. It is the CNO's: never read or close it. */
 DAT_RETURN dat_cno_fd_create(DAT_IA_HANDLE ia, DAT_FD *fd, DAT_CNO_HANDLE *cno);
 
 /* Names an EVD that got an event; the event stays queued there. */
 DAT_RETURN dat_cno_wait(DAT_CNO_HANDLE cno, DAT_TIMEOUT timeout, DAT_EVD_HANDLE *evd);
 
-/* Names the EVD that triggered the CNO last, without waiting. */
+/* Names the next EVD that has triggered the CNO, without waiting: DAT_QUEUE_EMPTY if none has. */
 DAT_RETURN dat_cno_trigger(DAT_CNO_HANDLE cno, DAT_EVD_HANDLE *evd);
 
 DAT_RETURN dat_cno_modify_agent(DAT_CNO_HANDLE cno, DAT_OS_WAIT_PROXY_AGENT agent);
@@ -216,7 +216,7 @@ DAT_RETURN dat_ep_post_recv(DAT_EP_HANDLE ep, DAT_COUNT segment_count, DAT_LMR_T
 DAT_RETURN dat_ep_post_send(DAT_EP_HANDLE ep, DAT_COUNT segment_count, DAT_LMR_TRIPLET *segments,
                             DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags);
 
-/* Also revokes one of the peer's keys, on arrival. */
+/* Also closes one of the peer's windows, on arrival. Behind a read of that window it needs a fence. */
 DAT_RETURN dat_ep_post_send_with_invalidate(DAT_EP_HANDLE ep, DAT_COUNT segment_count,
                                             DAT_LMR_TRIPLET *segments, DAT_DTO_COOKIE cookie,
                                             DAT_COMPLETION_FLAGS flags, DAT_BOOLEAN invalidate,
@@ -229,7 +229,7 @@ DAT_RETURN dat_ep_post_rdma_read(DAT_EP_HANDLE ep, DAT_COUNT segment_count, DAT_
                                  DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
                                  DAT_COMPLETION_FLAGS flags);
 
-/* Reads into a local window. */
+/* Reads into a local window, which needs a right to write. */
 DAT_RETURN dat_ep_post_rdma_read_to_rmr(DAT_EP_HANDLE ep, const DAT_RMR_TRIPLET *local, DAT_DTO_COOKIE cookie,
                                         const DAT_RMR_TRIPLET *remote, DAT_COMPLETION_FLAGS flags);
 

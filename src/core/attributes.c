@@ -25,6 +25,7 @@ void ia_name_attributes(struct ia *ia)
 		{DAT_IB_ATTR_IMMED_DATA, truth(adapter->immediate_data)},
 		{DAT_IB_ATTR_UD, truth(adapter->datagrams)},
 		{DAT_IB_ATTR_COUNTERS, "TRUE"},
+		{"DAPPLE_COMMON_SERVICE_POINTS", truth(adapter->ip_addresses)},
 	};
 	_Static_assert(sizeof attributes / sizeof *attributes + 4 < NAMED_ATTRIBUTES,
 	               "an unnamed one ends the list");

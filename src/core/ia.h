@@ -3,7 +3,7 @@
 #include "core/device.h"
 #include "core/evd.h"
 
-enum { NAMED_ATTRIBUTES = 16 };
+enum { NAMED_ATTRIBUTES = 20 };
 
 struct registration {
 	DAT_PROVIDER calls;

@@ -50,6 +50,14 @@ bool region_add(struct ia *ia, struct region *region)
 	return true;
 }
 
+void region_revoke(struct domain *domain, const struct region *region)
+{
+	list_for_each (node, &domain->exposed) {
+		struct conn *conn = container_of(node, struct conn, exposed);
+		conn->transport->ops->revoke(conn, region->start, region->length);
+	}
+}
+
 /* Once each domain's lock has been had, every transfer that found the key has finished its piece. */
 void region_remove(struct ia *ia, const struct region *region)
 {
@@ -59,10 +67,7 @@ void region_remove(struct ia *ia, const struct region *region)
 	list_for_each (node, &ia->active_domains) {
 		struct domain *domain = container_of(node, struct domain, node);
 		biased_lock(&domain->lock);
-		list_for_each (exposed, &domain->exposed) {
-			struct conn *conn = container_of(exposed, struct conn, exposed);
-			conn->transport->ops->revoke(conn, region->start, region->length);
-		}
+		region_revoke(domain, region);
 		domain_unlock(domain);
 	}
 }

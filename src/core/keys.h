@@ -15,8 +15,9 @@ struct region {
 
 	struct rmr *window; /* NULL for an LMR, and then the rest is unused. */
 	_Atomic enum region_state state;
-	const struct ep *only_ep; /* With its serial, if the window serves one endpoint. */
-	uint32_t only_serial;
+	const struct ep *binder; /* With its serial, as it may have been freed. */
+	uint32_t binder_serial;
+	bool binder_only; /* The window serves no other endpoint. */
 };
 
 /*
@@ -38,6 +39,9 @@ bool region_add(struct ia *ia, struct region *region);
 
 /* Once this returns, no transfer is using it or will. */
 void region_remove(struct ia *ia, const struct region *region);
+
+/* With the domain's lock: stops the copies that the peers of its connections are making themselves. */
+void region_revoke(struct domain *domain, const struct region *region);
 
 /* With any domain's lock, for as long as the result is used. */
 static inline struct region *region_find(const struct ia *ia, uint32_t key)

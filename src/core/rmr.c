@@ -38,9 +38,15 @@ DAT_RETURN dp_rmr_create_for_ep(DAT_PZ_HANDLE pz, DAT_RMR_HANDLE *handle)
 	return create(pz, DAT_RMR_SCOPE_EP, handle);
 }
 
+/* A bind that was waiting when its endpoint was freed will never complete. */
 static bool is_bound(const struct rmr *rmr)
 {
-	return rmr->bound && rmr->bound->state != REGION_CLOSED;
+	const struct region *region = rmr->bound;
+	if (!region)
+		return false;
+	enum region_state state = region->state;
+	return state == REGION_OPEN ||
+	       (state == REGION_PENDING && region->binder->object.serial == region->binder_serial);
 }
 
 static void unbind(struct rmr *rmr)
@@ -135,8 +141,9 @@ static struct region *prepare(struct rmr *rmr, const struct lmr *lmr, const DAT_
 		.length = range->segment_length,
 		.window = rmr,
 		.state = REGION_PENDING,
-		.only_ep = rmr->scope == DAT_RMR_SCOPE_EP ? ep : NULL,
-		.only_serial = ep->object.serial,
+		.binder = ep,
+		.binder_serial = ep->object.serial,
+		.binder_only = rmr->scope == DAT_RMR_SCOPE_EP,
 	};
 	return region_add(rmr->object.ia, region) ? region : NULL;
 }
@@ -217,6 +224,7 @@ OUT_OF_LINE bool conn_invalidate(struct conn *conn, uint32_t key)
 	if (!region || !region->window || region->pz != ep->pz || !window_serves(region, ep))
 		return false;
 	region->state = REGION_CLOSED;
+	region_revoke(member_domain(&ep->object.member), region);
 	ep->invalidated = key;
 	return true;
 }

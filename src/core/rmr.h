@@ -28,5 +28,5 @@ void rmr_finish_bind(struct ep *ep, const struct work *work, DAT_DTO_COMPLETION_
 static inline bool window_serves(const struct region *region, const struct ep *ep)
 {
 	return region->state == REGION_OPEN &&
-	       (!region->only_ep || (region->only_ep == ep && region->only_serial == ep->object.serial));
+	       (!region->binder_only || (region->binder == ep && region->binder_serial == ep->object.serial));
 }

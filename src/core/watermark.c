@@ -20,10 +20,10 @@ OUT_OF_LINE bool watermarks_allow(struct ep *ep, uint32_t held)
 	return false;
 }
 
-/* A device takes from an SRQ unseen, and a UD endpoint has no connection to break. */
+/* A device takes from an SRQ unseen, and so do the paths of a UD endpoint. */
 static bool is_countable(const struct ep *ep)
 {
-	return !(ep->srq && ep->srq->device) && !ep_is_datagram(ep);
+	return !ep->srq || !(ep->srq->device || ep_is_datagram(ep));
 }
 
 DAT_RETURN dp_ep_set_watermark(DAT_EP_HANDLE handle, DAT_COUNT soft, DAT_COUNT hard)
@@ -36,7 +36,7 @@ DAT_RETURN dp_ep_set_watermark(DAT_EP_HANDLE handle, DAT_COUNT soft, DAT_COUNT h
 		return BAD_ARGUMENT(2);
 	if (hard < DAT_WATERMARK_INFINITE)
 		return BAD_ARGUMENT(3);
-	if (!is_countable(ep))
+	if (!is_countable(ep) || ep_is_datagram(ep)) /* The latter has no connection to break. */
 		return NOT_SUPPORTED;
 	struct domain *domain = member_lock(&ep->object.member);
 	ep->attributes.srq_soft_hw = soft;
@@ -52,11 +52,9 @@ DAT_RETURN dp_ep_recv_query(DAT_EP_HANDLE handle, DAT_COUNT *held, DAT_COUNT *sp
 	struct ep *ep = object_lock(handle, KIND_EP);
 	if (!ep)
 		return BAD_HANDLE(_EP);
-	bool countable = is_countable(ep);
-	DAT_COUNT count = (DAT_COUNT)ep->inbox.queue.count;
+	const struct queue *queue = &ep->inbox.queue;
+	DAT_COUNT count = is_countable(ep) ? (DAT_COUNT)(queue->count + queue->lent) : DAT_VALUE_UNKNOWN;
 	object_unlock(ep);
-	if (!countable)
-		return NOT_SUPPORTED;
 	if (held)
 		*held = count;
 	if (span)

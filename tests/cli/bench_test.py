@@ -83,6 +83,14 @@ class Results(Case):
             else:
                 self.assertAlmostEqual(result["latency_us"] * speed / 1e6, 1)
 
+    def test_every_test_runs_on_dapples_own_memory(self):
+        self.assertIn("memory from dapple_mem_alloc", self.output(*BRIEF, "--mem-alloc", "send-latency"))
+        for adapter in "dapple-shm", "dapple-tcp":
+            with self.subTest(adapter):
+                report = json.loads(self.output(*BRIEF, "--json", "--mem-alloc", "--ia", adapter))
+                self.assertIs(report["mem_alloc"], True)
+                self.assertEqual({result["test"] for result in report["results"]}, set(TESTS))
+
     def test_reports_the_adapter_that_was_forced(self):
         output = self.output(*BRIEF, "--json", "send-latency", env=os.environ | {"DAPPLE_IA": "dapple-shm"})
         self.assertEqual(json.loads(output)["ia"], "dapple-shm")

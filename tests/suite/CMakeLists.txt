@@ -9,6 +9,8 @@ target_link_libraries(suite_harness PUBLIC dat2 cmocka backtrace)
 file(GLOB topics CONFIGURE_DEPENDS *.c)
 add_executable(suite ${topics})
 target_link_libraries(suite suite_harness)
+set_source_files_properties(manual.c PROPERTIES COMPILE_DEFINITIONS ROOT="${PROJECT_SOURCE_DIR}"
+	OBJECT_DEPENDS "${PROJECT_SOURCE_DIR}/docs/calls.md;${PROJECT_SOURCE_DIR}/src/registry/libdat2.map")
 set_target_properties(suite PROPERTIES ENABLE_EXPORTS ON) # For the sanitizers' settings in main.c.
 
 # add_suite_test(NAME COMMAND... [SETTINGS VARIABLE=VALUE...])
@@ -27,7 +29,8 @@ endfunction()
 # A namespace of their own keeps other programs from taking a qualifier that a test has just freed.
 set(isolate ${PROJECT_SOURCE_DIR}/scripts/isolate)
 set(suite $<TARGET_FILE:suite>)
-set(data_path card.* extensions.* failures.* protection.* regions.* revocation.* srq.* transfers.*)
+set(data_path addressing.* allocated.* invalidation.* windows.*
+	card.* extensions.* failures.* protection.* regions.* revocation.* srq.* transfers.*)
 
 add_suite_test(suite-shm ${isolate} ${suite} dapple-shm)
 if(NOT DAPPLE_SANITIZE)

@@ -11,7 +11,7 @@
 #include <string.h>
 
 enum { MOST_SIZES = 64, LARGEST_SIZE = 1 << 30, SMALL_SIZE = 8, LARGE_SIZE = 1 << 20 };
-enum { OPTION_IA = 256, OPTION_CPUS, OPTION_SIZES, OPTION_TIME, OPTION_WAIT, OPTION_JSON };
+enum { OPTION_IA = 256, OPTION_CPUS, OPTION_SIZES, OPTION_TIME, OPTION_WAIT, OPTION_MEM_ALLOC, OPTION_JSON };
 
 struct request {
 	struct conditions conditions;
@@ -29,6 +29,7 @@ static const struct argp_option options[] = {
                 "8,1M)"},
 	{"time", OPTION_TIME, "SECONDS", .doc = "How long to measure each test at each size (default: 0.25)"},
 	{"wait", OPTION_WAIT, .doc = "Block in dat_evd_wait for completions instead of polling"},
+	{"mem-alloc", OPTION_MEM_ALLOC, .doc = "Take the buffers from dapple_mem_alloc instead of the heap"},
 	{"json", OPTION_JSON, .doc = "Print JSON instead of a table"},
 	{0},
 };
@@ -122,6 +123,9 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 		return 0;
 	case OPTION_WAIT:
 		request->conditions.blocking = true;
+		return 0;
+	case OPTION_MEM_ALLOC:
+		request->conditions.mem_alloc = true;
 		return 0;
 	case OPTION_JSON:
 		request->json = true;

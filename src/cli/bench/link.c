@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 
+#include <dapple.h>
 #include <err.h>
 #include <inttypes.h>
 #include <netinet/in.h>
@@ -112,7 +113,7 @@ static struct region create_memory(struct link *link, DAT_PZ_HANDLE pz)
 	size_t page = (size_t)getpagesize();
 	size_t source_size = roundup(view_offset(VIEWS - 1) + link->size, page);
 	size_t total = source_size + roundup(destination_size(link), page);
-	link->source = aligned_alloc(page, total);
+	link->source = link->mem_alloc ? dapple_mem_alloc(total) : aligned_alloc(page, total);
 	if (!link->source)
 		err(EXIT_FAILURE, "cannot allocate %zu bytes", total);
 	link->destination = link->source + source_size;
@@ -184,11 +185,12 @@ static void create_endpoint(struct link *link, DAT_PZ_HANDLE pz, const DAT_IA_AT
 
 /* The follower connects, because it sends first and iWARP may not let the passive side do that. */
 void link_open(struct link *link, const struct partner *partner, const char *ia_name, uint32_t size,
-               bool blocking)
+               bool blocking, bool mem_alloc)
 {
 	*link = (struct link){.size = size,
 	                      .slots = size <= CACHE_LINE ? WINDOW : 1,
 	                      .blocking = blocking,
+	                      .mem_alloc = mem_alloc,
 	                      .partner = partner};
 	bool leading = partner->follower;
 	struct invitation invitation;
@@ -225,5 +227,8 @@ void link_close(struct link *link)
 	partner_tell(link->partner, &finished, sizeof finished);
 	partner_hear(link->partner, &finished, sizeof finished);
 	MUST(dat_ia_close, link->ia, DAT_CLOSE_ABRUPT_FLAG);
-	free(link->source);
+	if (link->mem_alloc)
+		dapple_mem_free(link->source);
+	else
+		free(link->source);
 }

@@ -35,6 +35,7 @@ struct link {
 	uint32_t size;
 	uint32_t slots;                /* WINDOW or 1. */
 	bool blocking;                 /* Use dat_evd_wait, not dat_evd_dequeue. */
+	bool mem_alloc;                /* The memory is from dapple_mem_alloc, not the heap. */
 	uint8_t *source, *destination; /* One allocation, owned through `source`. */
 	DAT_LMR_CONTEXT key;
 	struct region remote;
@@ -51,7 +52,7 @@ struct spin {
 
 /* Both processes call these at the same point of their run. */
 void link_open(struct link *link, const struct partner *partner, const char *ia_name, uint32_t size,
-               bool blocking);
+               bool blocking, bool mem_alloc);
 void link_close(struct link *link);
 
 /* Compares every byte of what the last of `count` messages left in the destination, then wipes it. */

@@ -59,7 +59,8 @@ void measure(struct measurement *measurement, const struct conditions *condition
              const struct partner *partner)
 {
 	struct link link;
-	link_open(&link, partner, conditions->ia_name, measurement->size, conditions->blocking);
+	link_open(&link, partner, conditions->ia_name, measurement->size, conditions->blocking,
+	          conditions->mem_alloc);
 	if (partner->follower)
 		lead(measurement, &link, conditions->duration_ns);
 	else

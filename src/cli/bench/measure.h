@@ -8,7 +8,7 @@
 struct conditions {
 	const char *ia_name;
 	int cpus[2]; /* The leader's and the follower's, or UNPINNED. */
-	bool blocking;
+	bool blocking, mem_alloc;
 	uint64_t duration_ns;
 };
 

@@ -30,6 +30,8 @@ static double latency_us(const struct measurement *measurement)
 void report_heading(const struct conditions *conditions)
 {
 	printf("Adapter %s, %s, ", conditions->ia_name, conditions->blocking ? "waiting" : "polling");
+	if (conditions->mem_alloc)
+		printf("memory from dapple_mem_alloc, ");
 	if (conditions->cpus[0] == UNPINNED)
 		printf("not pinned\n\n");
 	else
@@ -78,6 +80,7 @@ void report_json(const struct conditions *conditions, const struct measurement *
 {
 	printf("{\n  \"version\": \"%s\",\n  \"ia\": ", DAPPLE_VERSION);
 	print_json_string(conditions->ia_name);
+	printf(",\n  \"mem_alloc\": %s", conditions->mem_alloc ? "true" : "false");
 	printf(",\n  \"wait\": %s,\n  \"cpus\": ", conditions->blocking ? "true" : "false");
 	if (conditions->cpus[0] == UNPINNED)
 		printf("null");

@@ -109,6 +109,16 @@ void mapped_unmap_all(struct channel *channel)
 	free(channel->mappings);
 }
 
+/* Nothing tells of a withdrawal, so this is done whenever a mapping is about to be added. */
+static void unmap_withdrawn(struct channel *channel)
+{
+	for (uint32_t place = 0; place < OFFERS; place++) {
+		struct mapping *mapping = &channel->mappings[place];
+		if (mapping->key && mapping->key != channel->offers->table[place].key)
+			unmap(mapping);
+	}
+}
+
 /* Only a file that cannot shrink, and is long enough, is safe to touch. */
 static bool holds(int file, const struct terms *terms)
 {
@@ -152,6 +162,7 @@ static const struct mapping *mapping_of(struct channel *channel, uint32_t place,
 	const struct offer *offer = &channel->offers->table[place];
 	if (unlikely(mapping->key != key || mapping->terms.offset != offer->terms.offset)) {
 		unmap(mapping);
+		unmap_withdrawn(channel);
 		mapping->terms = offer->terms;
 		atomic_thread_fence(memory_order_seq_cst);
 		if (offer->key != key)
