@@ -369,8 +369,10 @@ DAT_RETURN dp_ep_dup_connect(DAT_EP_HANDLE handle, DAT_EP_HANDLE model_handle, D
 	object_unlock(model);
 	if (!usable)
 		return object_is(handle, KIND_EP) ? refusal : BAD_HANDLE(_EP);
-	return dp_ep_connect(handle, &address.any, qualifier, timeout, size, bytes, qos,
-	                     DAT_CONNECT_DEFAULT_FLAG);
+	DAT_RETURN status = dp_ep_connect(handle, &address.any, qualifier, timeout, size, bytes, qos,
+	                                  DAT_CONNECT_DEFAULT_FLAG);
+	/* Its arguments from the timeout on come one place earlier. */
+	return status >= BAD_ARGUMENT(4) && status <= BAD_ARGUMENT(6) ? status - 1 : status;
 }
 
 void connection_accept(struct ep *ep, struct conn *conn, const struct conn_request *request,

@@ -142,6 +142,15 @@ static DAT_RETURN find_room(struct ep *ep, struct work **work)
 	return likely(*work) ? DAT_SUCCESS : OUT_OF(TEP);
 }
 
+DAT_RETURN post_check_room(struct ep *ep)
+{
+	struct domain *domain = member_lock(&ep->object.member);
+	struct work *work;
+	DAT_RETURN status = find_room(ep, &work);
+	domain_unlock(domain);
+	return status;
+}
+
 DAT_RETURN post_bind(struct ep *ep, struct rmr *rmr, uint32_t key, DAT_RMR_COOKIE cookie,
                      DAT_COMPLETION_FLAGS flags)
 {

@@ -19,6 +19,7 @@ struct post {
 DAT_RETURN post_request(DAT_EP_HANDLE handle, const struct post *post);
 
 /* With the IA's lock and no domain's. `key` is 0 if it only unbinds. */
+DAT_RETURN post_check_room(struct ep *ep);
 DAT_RETURN post_bind(struct ep *ep, struct rmr *rmr, uint32_t key, DAT_RMR_COOKIE cookie,
                      DAT_COMPLETION_FLAGS flags);
 

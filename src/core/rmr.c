@@ -182,13 +182,17 @@ DAT_RETURN dp_rmr_bind(DAT_RMR_HANDLE handle, DAT_LMR_HANDLE lmr_handle, const D
 		return OUT_OF(MEMORY_REGION);
 	uint32_t key = region ? region->key : 0;
 
-	status = post_bind(ep, rmr, key, cookie, flags);
+	/* The old key ends first, as another thread may act on the completion at once. */
+	status = post_check_room(ep);
+	if (status == DAT_SUCCESS) {
+		unbind(rmr);
+		status = post_bind(ep, rmr, key, cookie, flags);
+	}
 	if (status != DAT_SUCCESS) {
 		if (region)
 			region_remove(call.ia, region);
 		return status;
 	}
-	unbind(rmr);
 	if (region) {
 		rmr->bound = region;
 		rmr->range = *range;

@@ -361,8 +361,10 @@ TEST(duplicate_needs_an_active_model_and_outlives_it)
 	CHECK_FAILS(dat_ep_dup_connect(a.ep, a.ep, never, 0, NULL, 0), DAT_INVALID_STATE);
 	CHECK_FAILS(dat_ep_dup_connect(a2.ep, a.ep, never, 0, NULL, DAT_QOS_PREMIUM),
 	            DAT_MODEL_NOT_SUPPORTED);
-	CHECK_FAILS(dat_ep_dup_connect(a2.ep, a.ep, 0, 0, NULL, 0), DAT_INVALID_PARAMETER);
-	CHECK_FAILS(dat_ep_dup_connect(a2.ep, a.ep, never, 5, NULL, 0), DAT_INVALID_PARAMETER);
+	CHECK_RETURNS(dat_ep_dup_connect(a2.ep, a.ep, 0, 0, NULL, 0),
+	              ERROR_WORD(DAT_INVALID_PARAMETER, DAT_INVALID_ARG3));
+	CHECK_RETURNS(dat_ep_dup_connect(a2.ep, a.ep, never, 5, NULL, 0),
+	              ERROR_WORD(DAT_INVALID_PARAMETER, DAT_INVALID_ARG5));
 
 	side_enter(&a);
 	CHECK_OK(dat_ep_dup_connect(a2.ep, a.ep, never, 5, "hello", DAT_QOS_BEST_EFFORT));
