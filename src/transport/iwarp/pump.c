@@ -4,6 +4,7 @@
 enum {
 	/* While the program polls, small things wait a little to share a system call. */
 	GATHER_BYTES = 2048,
+	GATHER_US = 20,
 	ACK_DELAY_POLLS = 3,
 	ACK_DELAY_REQUESTS = 8,
 
@@ -11,8 +12,7 @@ enum {
 	PATIENCE_US = 10000,
 	PATIENCE_WHILE_AWAITING_US = 200,
 
-	/* A standard initiator that sent no RTR may be waiting for us. By then it has surely read the Reply.
-	 */
+	/* An initiator that sent no RTR may be waiting for us. By then it has surely read the Reply. */
 	HOLD_MS = 500,
 };
 
@@ -59,7 +59,7 @@ static bool output_is_due(struct tcp_conn *tcp)
 	if (tcp->blocked || stream_has_output(stream))
 		return true;
 	if (outbox_size(&stream->outbox))
-		return watched || !bursting;
+		return watched || !bursting || now_ns() - tcp->gathering_ns >= GATHER_US * NS_PER_US;
 	uint32_t owed = stream_unacknowledged(stream);
 	return owed && (watched || owed >= ACK_DELAY_REQUESTS || ++tcp->ack_delay > ACK_DELAY_POLLS);
 }
@@ -151,12 +151,14 @@ void pump_send(struct conn *conn)
 {
 	struct tcp_conn *tcp = tcp_conn_of(conn);
 	const struct outbox *outbox = &tcp->stream.outbox;
-	bool quiet = !conn_issued(conn);
+	bool quiet = !conn_issued(conn), first = !outbox_size(outbox);
 	if (fill(tcp)) {
 		tcp->posted = true;
 		if (quiet || conn->source.watched || outbox->loan_count ||
 		    outbox_size(outbox) >= GATHER_BYTES)
 			flush(tcp);
+		else if (first)
+			tcp->gathering_ns = now_ns();
 	}
 	settle(tcp);
 }

@@ -54,13 +54,14 @@ struct tcp_conn {
 
 	struct inbox inbox;
 	int send_error;
-	bool blocked;         /* The socket did not take all of the outbox. */
-	bool reset;           /* The watch saw that, which it cannot be told to ignore. */
-	bool posted;          /* A request joined the outbox since the last poll. */
-	unsigned ack_delay;   /* Polls for which an acknowledgement has waited. */
-	unsigned nudges;      /* Left to send. */
-	uint64_t starved_ns;  /* When the stream began to wait for a receive. */
-	uint64_t deadline_ns; /* Of that wait, as the timer has it; later, of closing. */
+	bool blocked;          /* The socket did not take all of the outbox. */
+	bool reset;            /* The watch saw an error, which it will keep reporting. */
+	bool posted;           /* A request joined the outbox since the last poll. */
+	uint64_t gathering_ns; /* When the first such did. */
+	unsigned ack_delay;    /* Polls for which an acknowledgement has waited. */
+	unsigned nudges;       /* Left to send. */
+	uint64_t starved_ns;   /* When the stream began to wait for a receive. */
+	uint64_t deadline_ns;  /* Of that wait, as the timer has it; later, of closing. */
 
 	bool checking; /* The timer below is running. */
 	struct timer check;

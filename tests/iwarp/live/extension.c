@@ -85,6 +85,34 @@ TEST(request_completes_when_acknowledged_and_not_before)
 	part();
 }
 
+/* Such a program looks as if it were always in the middle of a burst. */
+TEST(slow_posts_between_polls_are_not_gathered_for_long)
+{
+	join(1);
+	for (uint64_t i = 0; i < 100; i++) { /* Polls that find work take the connection from the thread. */
+		post_recv(&side, 0, 64, i);
+		put_text(WIRE_SEND, "poll");
+		DAT_EVENT event;
+		SPIN_UNTIL(dat_evd_dequeue(side.recv_evd, &event) == DAT_SUCCESS);
+		SPIN_UNTIL(dat_evd_dequeue(side.recv_evd, &event) != DAT_SUCCESS && mock_has_input(&mock, 0));
+		expect_notice(ACK, i + 2);
+	}
+	enum { POSTS = 8, REPLY_BYTES = 24, SEND_BYTES = 32 };
+	for (uint64_t i = 0; i < POSTS; i++) {
+		post_send(&side, 0, 8, i);
+		for (uint64_t start = now_us(); now_us() - start < 50;)
+			;
+		expect_empty(side.request_evd);
+		CHECK(mock_bytes_sent_to(&mock) >= REPLY_BYTES + mock.position + (i + 1) * SEND_BYTES);
+	}
+	for (int i = 0; i < POSTS; i++)
+		mock_get(&mock, WIRE_SEND);
+	put_notice(ACK, POSTS);
+	for (uint64_t i = 0; i < POSTS; i++)
+		expect_done(&side, i, 8);
+	part();
+}
+
 TEST(acknowledgement_of_too_much_is_a_breach)
 {
 	join(1);

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 #include <linux/sockios.h>
-#include <netinet/tcp.h>
+#include <linux/tcp.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 
@@ -103,6 +103,15 @@ static bool has_read_all(const struct mock *mock)
 void mock_await_reader(const struct mock *mock)
 {
 	EVENTUALLY(has_read_all(mock));
+}
+
+size_t mock_bytes_sent_to(const struct mock *mock)
+{
+	int fd = other_end(mock), queued = 0;
+	struct tcp_info info = {0};
+	CHECK(ioctl(fd, SIOCOUTQ, &queued) == 0);
+	CHECK(getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) == 0);
+	return (size_t)queued + info.tcpi_bytes_acked;
 }
 
 void mock_expect_end(struct mock *mock)

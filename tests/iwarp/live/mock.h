@@ -65,6 +65,9 @@ bool mock_has_input(const struct mock *mock, uint64_t wait_us);
 /* Returns once the other end has read all that was written. */
 void mock_await_reader(const struct mock *mock);
 
+/* How many bytes the other end has given to TCP, or a few more. */
+size_t mock_bytes_sent_to(const struct mock *mock);
+
 /* Nothing more arrives but the end. Closes the socket. */
 void mock_expect_end(struct mock *mock);
 

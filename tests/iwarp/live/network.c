@@ -48,7 +48,7 @@ TEST(five_percent_loss_loses_no_data)
 	static const size_t lengths[] = {8, 3000, 70000, 300000};
 	make_network();
 	configure("DAPPLE_TCP_CRC", 1);
-	drop_packets("meta l4proto tcp numgen random mod 100 < 5");
+	drop_packets("meta l4proto tcp numgen inc mod 100 { 7, 31, 32, 64, 90 }");
 	pair_connect(&a, &b);
 	for (size_t i = 0; i < 3 * COUNT_OF(lengths); i++)
 		for (enum op op = SEND; op <= READ; op++)
