@@ -111,7 +111,7 @@ size_t mock_bytes_sent_to(const struct mock *mock)
 	struct tcp_info info = {0};
 	CHECK(ioctl(fd, SIOCOUTQ, &queued) == 0);
 	CHECK(getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) == 0);
-	return (size_t)queued + info.tcpi_bytes_acked;
+	return (size_t)queued + (size_t)info.tcpi_bytes_acked;
 }
 
 void mock_expect_end(struct mock *mock)
