@@ -16,6 +16,7 @@ add_executable(iwarp_live ${live_sources})
 target_include_directories(iwarp_live PRIVATE ../suite/harness)
 target_compile_definitions(iwarp_live PRIVATE PROVIDER="$<TARGET_FILE:dapple_provider>")
 target_link_libraries(iwarp_live suite_harness)
+set_target_properties(iwarp_live PROPERTIES ENABLE_EXPORTS ON) # For the sanitizers' settings.
 
 set(isolate ${PROJECT_SOURCE_DIR}/scripts/isolate)
 set(two_hosts ${CMAKE_CURRENT_SOURCE_DIR}/two-hosts)

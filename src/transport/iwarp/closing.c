@@ -4,7 +4,6 @@
  */
 #include "transport/iwarp/tcp.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
 
@@ -42,21 +41,13 @@ void tcp_release(struct conn *conn, enum cause cause)
 	tcp_wake_at(tcp, 0);
 }
 
-/* Returns whether the peer has closed. */
-static bool drain(const struct tcp_conn *tcp)
-{
-	static char nowhere[BUFFER_BYTES]; /* MSG_TRUNC drops the bytes without storing them. */
-	ssize_t dropped = recv(tcp->watch.fd, nowhere, sizeof nowhere, MSG_TRUNC);
-	return dropped == 0 || (dropped < 0 && errno != EAGAIN);
-}
-
 void closing_step(struct tcp_conn *tcp)
 {
 	if (tcp->phase == PHASE_FINISHED)
 		return;
 	if (tcp->blocked)
 		send_rest(tcp);
-	if (drain(tcp) || now_ns() >= tcp->deadline_ns) {
+	if (!socket_discard(tcp->watch.fd) || now_ns() >= tcp->deadline_ns) {
 		tcp->phase = PHASE_FINISHED;
 		return;
 	}

@@ -105,6 +105,12 @@ ssize_t socket_receive(int fd, struct iovec *pieces, size_t count)
 	return received < 0 ? -errno : received;
 }
 
+bool socket_discard(int fd)
+{
+	long dropped = syscall(SYS_recvfrom, fd, NULL, (size_t)1 << 20, MSG_TRUNC, NULL, NULL);
+	return dropped > 0 || (dropped < 0 && errno == EAGAIN);
+}
+
 int socket_send_startup(int fd, const struct startup *startup)
 {
 	uint8_t frame[STARTUP_MAX_BYTES];

@@ -23,6 +23,9 @@ uint32_t socket_segment_size(int fd);
 ssize_t socket_send(int fd, struct iovec *pieces, size_t count);
 ssize_t socket_receive(int fd, struct iovec *pieces, size_t count);
 
+/* Drops the input that is there. Returns whether more can come. */
+bool socket_discard(int fd);
+
 /* All or nothing, as a new socket has room for it. Gives an errno: EAGAIN while TCP is connecting. */
 int socket_send_startup(int fd, const struct startup *startup);
 

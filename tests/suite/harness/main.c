@@ -29,6 +29,13 @@ const char *__tsan_default_options(void)
 	return "detect_deadlocks=0 halt_on_error=1 atexit_sleep_ms=0";
 }
 
+/* The library closes descriptors unseen, so the next user of a number seems to race with the last. */
+const char *__tsan_default_suppressions(void);
+const char *__tsan_default_suppressions(void)
+{
+	return "race:count_entries";
+}
+
 /* Cancellation leaves a thread's stack poisoned, and AddressSanitizer's own clean-up trips over that. */
 const char *__asan_default_suppressions(void);
 const char *__asan_default_suppressions(void)
