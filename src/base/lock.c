@@ -65,8 +65,10 @@ static void favour(struct biased_lock *lock, void *thread)
 {
 	for (size_t i = 0; i < sizeof lock->seats / sizeof *lock->seats; i++) {
 		struct seat *seat = &lock->seats[i];
-		if (!seat->thread)
+		if (!seat->thread) {
 			seat->thread = thread;
+			seat->lock = lock;
+		}
 		if (seat->thread == thread) {
 			atomic_store_explicit(&lock->favourite, seat, memory_order_release);
 			return;

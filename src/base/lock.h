@@ -32,6 +32,7 @@ struct biased_lock {
 	struct seat {
 		void *thread;
 		_Atomic uint32_t inside;
+		struct biased_lock *lock;
 	} seats[8];
 
 	struct fair_lock fair;
@@ -56,13 +57,26 @@ static inline void biased_leave_seat(struct biased_lock *lock, struct seat *seat
 		biased_wake_evictor(seat);
 }
 
-static inline void biased_lock(struct biased_lock *lock)
+/* NULL unless this thread is the favourite. */
+static inline struct seat *biased_own_seat(struct biased_lock *lock)
 {
 	struct seat *seat = atomic_load_explicit(&lock->favourite, memory_order_acquire);
-	if (likely(seat && seat->thread == __builtin_thread_pointer())) {
-		atomic_store_explicit(&seat->inside, 1, memory_order_relaxed);
-		atomic_signal_fence(memory_order_seq_cst);
-		if (likely(atomic_load_explicit(&lock->favourite, memory_order_acquire) == seat)) {
+	return likely(seat && seat->thread == __builtin_thread_pointer()) ? seat : NULL;
+}
+
+/* False if the favour has just ended. The seat has to be left either way. */
+static inline bool biased_take_seat(struct biased_lock *lock, struct seat *seat)
+{
+	atomic_store_explicit(&seat->inside, 1, memory_order_relaxed);
+	atomic_signal_fence(memory_order_seq_cst);
+	return atomic_load_explicit(&lock->favourite, memory_order_acquire) == seat;
+}
+
+static inline void biased_lock(struct biased_lock *lock)
+{
+	struct seat *seat = biased_own_seat(lock);
+	if (likely(seat)) {
+		if (likely(biased_take_seat(lock, seat))) {
 			lock->holder = seat;
 			return;
 		}

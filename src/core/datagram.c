@@ -273,7 +273,7 @@ static DAT_RETURN hand_to_device(struct ep *ep, const struct ep *path, uint32_t 
 	memcpy(queued, work, offsetof(struct work, segments) + work->segment_count * sizeof *work->segments);
 	queue_push(&ep->requests);
 	if (ep->conn)
-		ep->ia->device->send_datagram(ep->conn, path->conn, number);
+		ep->ia->device->send_datagram(ep->conn, queued, path->conn, number);
 	else
 		flush_queues(ep, DAT_DTO_ERR_FLUSHED, DAT_DTO_ERR_FLUSHED);
 	return DAT_SUCCESS;

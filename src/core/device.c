@@ -3,6 +3,8 @@
 
 #include "core/srq.h"
 
+#include <sys/param.h>
+
 struct ep_shape ep_shape(const struct ep *ep)
 {
 	const struct ep *owner = ep->owner;
@@ -17,6 +19,13 @@ struct ep_shape ep_shape(const struct ep *ep)
 		.reads_in = (uint8_t)ep->attributes.max_rdma_read_in,
 		.reads_out = (uint8_t)ep->attributes.max_rdma_read_out,
 	};
+}
+
+struct conn *ep_take_spare(struct ep *ep)
+{
+	struct conn *spare = ep->spare;
+	ep->spare = NULL;
+	return spare;
 }
 
 const struct work *ep_queued_receive(const struct ep *ep, uint32_t number)
@@ -43,6 +52,22 @@ void source_lock(struct source *source)
 void source_unlock(struct source *source)
 {
 	member_unlock(&source->member);
+}
+
+static uint32_t room_in(const struct ep *ep, const struct queue *queue)
+{
+	return ep->state == DAT_EP_STATE_CONNECTED ? MIN(queue->depth, queue->capacity) : 0;
+}
+
+uint32_t conn_request_room(const struct conn *conn)
+{
+	return room_in(conn->ep, &conn->ep->requests);
+}
+
+uint32_t conn_receive_room(const struct conn *conn)
+{
+	const struct ep *ep = conn->ep;
+	return MIN(room_in(ep, &ep->inbox.queue), MIN(ep->soft_watermark, ep->hard_watermark));
 }
 
 void transport_failed(struct transport *transport)

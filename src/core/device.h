@@ -8,6 +8,8 @@
 
 #include "core/transfer.h"
 
+#include <dat2/dat_registry.h>
+
 /* The transport's own. Each may still be in use by released connections when it is destroyed. */
 struct device_zone;
 struct device_srq;
@@ -18,6 +20,10 @@ struct device_region {
 };
 
 struct device_ops {
+	/* For live endpoints and EVDs: the core's tables, with some of their own calls replaced. See
+	 * express.h. */
+	const DAT_PROVIDER *ep_calls, *evd_calls;
+
 	/* [IA] */
 	int (*create_zone)(struct transport *transport, struct device_zone **zone);
 	void (*destroy_zone)(struct device_zone *zone);
@@ -29,7 +35,16 @@ struct device_ops {
 	void (*destroy_srq)(struct device_srq *srq);
 	int (*resize_srq)(struct device_srq *srq, uint32_t depth); /* [both] */
 
-	/* A receive was posted. Those from before the connection are in ep_queued_receive(). [domain] */
+	/*
+	 * Makes ahead what a reliable endpoint's first connection needs, so that connecting is quick and a
+	 * shortage shows when the endpoint is created. Even if it fails, `spare` may be set. [both], then
+	 * [IA]
+	 */
+	int (*prepare)(struct transport *transport, struct ep *ep, struct conn **spare);
+	void (*discard)(struct conn *spare);
+
+	/* In place of send(). Receives from before the connection are in ep_queued_receive(). [domain] */
+	void (*request)(struct conn *conn, const struct work *work);
 	void (*receive)(struct conn *conn, const struct work *work);
 	int (*receive_shared)(struct device_srq *srq, const struct work *work);
 
@@ -46,7 +61,8 @@ struct device_ops {
 	 */
 	int (*open_datagrams)(struct transport *transport, struct ep *ep, struct conn **conn);
 	uint32_t (*peer_number)(const struct conn *address);
-	void (*send_datagram)(struct conn *conn, const struct conn *address, uint32_t peer_number);
+	void (*send_datagram)(struct conn *conn, const struct work *work, const struct conn *address,
+	                      uint32_t peer_number);
 };
 
 /* What a connection has to be built for. All of these need both locks. */
@@ -60,6 +76,9 @@ struct ep_shape {
 
 struct ep_shape ep_shape(const struct ep *ep);
 
+/* What prepare() made, or NULL. It is the caller's from now on. */
+struct conn *ep_take_spare(struct ep *ep);
+
 /* NULL past the last. */
 const struct work *ep_queued_receive(const struct ep *ep, uint32_t number);
 
@@ -70,6 +89,11 @@ bool source_is_beside(const struct source *source, const struct ep *ep);
 /* Take and release the domain's lock of a source that was started. [IA] */
 void source_lock(struct source *source);
 void source_unlock(struct source *source);
+
+/* How many operations each of its queues takes with no growth and no warning. None unless it is connected.
+ * [domain] */
+uint32_t conn_request_room(const struct conn *conn);
+uint32_t conn_receive_room(const struct conn *conn);
 
 /* Completes a receive that the connection took from its SRQ. [domain] */
 void conn_complete_shared(struct conn *conn, uint64_t cookie, DAT_DTO_COMPLETION_STATUS status,

@@ -17,7 +17,8 @@ struct domain {
 	struct biased_lock lock; /* Outlives the domain: see member_lock(). */
 
 	/* Guarded by `lock`. */
-	struct list hot; /* Sources that polling visits. The others are watched. */
+	struct list hot;     /* Sources that polling visits. The others are watched. */
+	struct source *sole; /* The one hot source of a leased domain, or NULL. */
 	uint32_t hot_count;
 	bool leased;               /* The hot sources rely on the program's polling. */
 	atomic_bool renewed;       /* It has polled since the lease was last looked at. */

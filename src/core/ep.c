@@ -256,6 +256,22 @@ static DAT_RETURN follow_recipe(struct ep *ep, const struct recipe *recipe)
 	return status;
 }
 
+static void discard_spare(struct ep *ep)
+{
+	if (ep->spare)
+		ep->ia->device->discard(ep_take_spare(ep));
+}
+
+static bool prepare_spare(struct ep *ep)
+{
+	if (!ep->ia->device || ep_is_datagram(ep))
+		return true;
+	struct domain *domain = member_lock(&ep->object.member);
+	int error = ep->ia->device->prepare(ep->ia->transports[0], ep, &ep->spare);
+	domain_unlock(domain);
+	return !error;
+}
+
 /* With an SRQ, the last two arguments come one place later. */
 static DAT_RETURN create(struct ia *ia, const DAT_EP_PARAM *handles, struct srq *srq,
                          const DAT_EP_ATTR *attributes, DAT_EP_HANDLE *handle)
@@ -285,6 +301,10 @@ static DAT_RETURN create(struct ia *ia, const DAT_EP_PARAM *handles, struct srq 
 	}
 	object_publish(&ep->object, KIND_EP, ia);
 	ia_count(ia, DCNT_IA_EP_CREATE);
+	if (!prepare_spare(ep)) {
+		ep_destroy(&ep->object);
+		return OUT_OF(TEP);
+	}
 	*handle = ep;
 	return DAT_SUCCESS;
 }
@@ -429,7 +449,10 @@ DAT_RETURN dp_ep_modify(DAT_EP_HANDLE handle, DAT_EP_PARAM_MASK mask, const DAT_
 	DAT_RETURN status = find_parts(call.ia, &param, &recipe);
 	if (status != DAT_SUCCESS)
 		return status;
-	return valid_attributes(&call.ia->adapter, &recipe) ? follow_recipe(ep, &recipe) : BAD_ARGUMENT(3);
+	if (!valid_attributes(&call.ia->adapter, &recipe))
+		return BAD_ARGUMENT(3);
+	discard_spare(ep);
+	return follow_recipe(ep, &recipe);
 }
 
 DAT_RETURN dp_ep_get_status(DAT_EP_HANDLE handle, DAT_EP_STATE *state, DAT_BOOLEAN *receives_idle,
@@ -457,6 +480,7 @@ void ep_destroy(struct object *object)
 	paths_orphan(ep);
 	object_retire(object);
 	domain_unlock(domain);
+	discard_spare(ep);
 	member_leave(&object->member);
 	struct recipe recipe = recipe_of(ep);
 	drop_parts(&recipe);

@@ -34,7 +34,7 @@ struct ep {
 	struct pz *pz;
 
 	struct queue requests;
-	uint32_t issued; /* The first so many requests are with the transport. */
+	uint32_t issued; /* The first so many requests are with the transport. A device has all, uncounted. */
 	uint32_t reads;  /* Requests that bring data back. */
 	struct evd *request_evd;
 
@@ -51,6 +51,7 @@ struct ep {
 
 	struct evd_ref connect_evd;
 	struct srq *srq;
+	struct conn *spare; /* See prepare() in device.h. Guarded by the IA's lock. */
 	struct timer timer; /* The deadline of the present state. */
 	struct attempt attempt;
 	bool passive;

@@ -356,29 +356,20 @@ DAT_RETURN dp_evd_post_se(DAT_EVD_HANDLE handle, const DAT_EVENT *event)
 	return status;
 }
 
-FAST_PATH DAT_RETURN dp_evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
+void evd_count_express(struct evd *evd)
 {
-	struct evd *evd = object_lock(handle, KIND_EVD);
-	if (unlikely(!evd))
-		return BAD_HANDLE(1);
 	struct domain *domain = member_domain(&evd->object.member);
-	if (unlikely(!event || evd->waiter)) {
-		domain_unlock(domain);
-		return event ? BAD_STATE(EVD_WAITER) : BAD_ARGUMENT(2);
-	}
-	evd->counters[DCNT_EVD_DEQUEUE]++;
-	if (!evd->count) {
-		evd->counters[DCNT_EVD_DEQUEUE_POLL]++;
-		domain_poll(domain);
-	}
-	if (evd->count) {
-		evd->counters[DCNT_EVD_DEQUEUE_FOUND]++;
-		evd_take(evd, event);
-		if (unlikely(evd->cno) && !evd->count)
-			cno_follow(evd);
-		domain_unlock(domain);
-		return DAT_SUCCESS;
-	}
+	evd->counters[DCNT_EVD_DEQUEUE] += evd->express_dequeues;
+	evd->counters[DCNT_EVD_DEQUEUE_POLL] += evd->express_dequeues;
+	evd->counters[DCNT_EVD_DEQUEUE_FOUND] += evd->express_dequeues;
+	domain->finds += (uint32_t)evd->express_dequeues;
+	domain->empty_polls = 0;
+	evd->express_dequeues = 0;
+}
+
+DAT_RETURN evd_dequeue_nothing(struct evd *evd)
+{
+	struct domain *domain = member_domain(&evd->object.member);
 	evd->counters[DCNT_EVD_DEQUEUE_NOT_FOUND]++;
 	if (unlikely(evd->cno) && domain->leased)
 		cno_follow(evd);
@@ -389,4 +380,33 @@ FAST_PATH DAT_RETURN dp_evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
 	if (unlikely(long_idle))
 		sched_yield(); /* Whoever the program is waiting for may need this core. */
 	return status;
+}
+
+DAT_RETURN evd_dequeue_locked(struct evd *evd, DAT_EVENT *event)
+{
+	struct domain *domain = member_domain(&evd->object.member);
+	evd->counters[DCNT_EVD_DEQUEUE]++;
+	if (!evd->count) {
+		evd->counters[DCNT_EVD_DEQUEUE_POLL]++;
+		domain_poll(domain);
+	}
+	if (!evd->count)
+		return evd_dequeue_nothing(evd);
+	evd->counters[DCNT_EVD_DEQUEUE_FOUND]++;
+	evd_take(evd, event);
+	if (unlikely(evd->cno) && !evd->count)
+		cno_follow(evd);
+	domain_unlock(domain);
+	return DAT_SUCCESS;
+}
+
+FAST_PATH DAT_RETURN dp_evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
+{
+	struct evd *evd = object_lock(handle, KIND_EVD);
+	if (unlikely(!evd))
+		return BAD_HANDLE(1);
+	if (likely(event && !evd->waiter))
+		return evd_dequeue_locked(evd, event);
+	object_unlock(evd);
+	return event ? BAD_STATE(EVD_WAITER) : BAD_ARGUMENT(2);
 }

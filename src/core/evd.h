@@ -28,6 +28,7 @@ struct evd {
 	struct waiter *waiter;
 	struct cno *cno; /* Changes under the IA's lock too. */
 	uint64_t counters[DCNT_EVD_ALL_COUNTERS];
+	uint64_t express_dequeues; /* Not yet counted there: see evd_count_express(). */
 
 	DAT_COUNT length;
 	DAT_EVD_FLAGS flags;
@@ -76,6 +77,13 @@ void evd_notify(struct evd *evd);
 
 /* There must be one. */
 void evd_take(struct evd *evd, DAT_EVENT *event);
+
+/* Catches up on the books for the events that express calls have handed out. */
+void evd_count_express(struct evd *evd);
+
+/* The rest of dat_evd_dequeue(), after its checks and after a vain poll. Both let go of the lock. */
+DAT_RETURN evd_dequeue_locked(struct evd *evd, DAT_EVENT *event);
+DAT_RETURN evd_dequeue_nothing(struct evd *evd);
 
 static inline void event_set_extension(DAT_EVENT *event, DAT_IB_EXTENSION_EVENT_DATA data)
 {

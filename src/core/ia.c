@@ -131,6 +131,7 @@ static DAT_RETURN assemble(struct ia *ia, const char *name, DAT_COUNT async_leng
 	ia->registration = registration_copy(name);
 	if (!ia->registration || !keys_create(ia))
 		return OUT_OF(MEMORY);
+	ia->adapter.name = ia->registration->info.ia_name;
 	int error = open_transports(ia);
 	if (error)
 		return status_of_errno(error);

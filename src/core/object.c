@@ -24,7 +24,9 @@ enum kind object_kind(const struct object *object)
 
 void object_publish(struct object *object, enum kind kind, struct ia *ia)
 {
-	if (!object->provider)
+	if (ia->device && (kind == KIND_EP || kind == KIND_EVD))
+		object->provider = kind == KIND_EP ? ia->device->ep_calls : ia->device->evd_calls;
+	else if (!object->provider)
 		object->provider = &core_calls;
 	object->ia = ia;
 	object->context.as_64 = 0;
@@ -38,6 +40,8 @@ void object_retire(struct object *object)
 	struct ia *ia = object->ia;
 	ia->object_counts[object_kind(object)]--;
 	list_remove(&object->node);
+	if (ia->device && object != &ia->object)
+		object->provider = &core_calls; /* Express calls take a handle on trust. */
 	object->tag = 0;
 	object->serial++;
 }

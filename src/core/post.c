@@ -187,8 +187,10 @@ static DAT_RETURN queue_request(struct ep *ep, const struct post *post)
 	queue_push(&ep->requests);
 	ep->reads += op_fills_local_memory(post->op);
 	count_post(ep, post->op, work->length);
-	if (likely(ep->conn))
+	if (likely(ep->conn && !ep->ia->device))
 		post_send_off(ep);
+	else if (ep->conn)
+		ep->ia->device->request(ep->conn, work);
 	else
 		flush_queues(ep, DAT_DTO_ERR_FLUSHED, DAT_DTO_ERR_FLUSHED);
 	return DAT_SUCCESS;

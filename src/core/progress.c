@@ -37,12 +37,20 @@ OUT_OF_LINE static bool watch_and_look(struct source *source)
 	return found;
 }
 
+static void find_sole(struct domain *domain)
+{
+	bool is_one = domain->leased && domain->hot_count == 1;
+	domain->sole = is_one ? container_of(domain->hot.next, struct source, hot) : NULL;
+}
+
 static void cool(struct source *source)
 {
 	if (list_empty(&source->hot))
 		return;
 	list_remove(&source->hot);
-	member_domain(&source->member)->hot_count--;
+	struct domain *domain = member_domain(&source->member);
+	domain->hot_count--;
+	find_sole(domain);
 }
 
 void source_heat(struct source *source)
@@ -53,6 +61,7 @@ void source_heat(struct source *source)
 	struct domain *domain = member_domain(&source->member);
 	list_append(&domain->hot, &source->hot);
 	domain->hot_count++;
+	find_sole(domain);
 	if (domain->leased)
 		set_watch(source, false);
 }
@@ -65,6 +74,7 @@ static void end_lease(struct domain *domain, bool lapsed)
 {
 	bool stranded = false;
 	domain->leased = false;
+	find_sole(domain);
 	list_for_each (node, &domain->hot)
 		stranded |= watch_and_look(container_of(node, struct source, hot));
 	if (lapsed && stranded && domain->finds < WORTHWHILE_FINDS)
@@ -97,6 +107,7 @@ static void check_lease(struct timer *timer)
 OUT_OF_LINE static void begin_lease(struct domain *domain)
 {
 	domain->leased = true;
+	find_sole(domain);
 	domain->finds = 0;
 	list_for_each (node, &domain->hot)
 		set_watch(container_of(node, struct source, hot), false);

@@ -22,8 +22,8 @@ bool queue_grow(struct queue *queue);
 
 static inline struct work *queue_at(const struct queue *queue, uint32_t number)
 {
-	size_t slot = (queue->head + number) & (queue->capacity - 1);
-	return (struct work *)(void *)(queue->slots + slot * queue->stride);
+	uint32_t offset = ((queue->head + number) & (queue->capacity - 1)) * queue->stride;
+	return (struct work *)(void *)(queue->slots + offset);
 }
 
 /* The slot after the last, which queue_push() adds to the queue. NULL if it is full or memory is short. */

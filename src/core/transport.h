@@ -28,6 +28,7 @@ struct private_data {
 
 /* What dat_ia_query() reports and the core enforces. It starts with the core's own limits. */
 struct adapter {
+	const char *name;      /* As the program opened it. */
 	union address address; /* Loopback, until a transport knows better. */
 	char device_name[64];
 	int32_t max_objects; /* Of each kind. */

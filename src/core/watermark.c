@@ -1,6 +1,7 @@
 #include "core/watermark.h"
 
 #include "core/calls.h"
+#include "core/connection.h"
 
 /* DAT gives these events a reason but no number. This is the one that tells of no broken object. */
 static const DAT_EVENT_NUMBER WATERMARK_EVENT = DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR;
@@ -39,6 +40,8 @@ DAT_RETURN dp_ep_set_watermark(DAT_EP_HANDLE handle, DAT_COUNT soft, DAT_COUNT h
 	if (!is_countable(ep) || ep_is_datagram(ep)) /* The latter has no connection to break. */
 		return NOT_SUPPORTED;
 	struct domain *domain = member_lock(&ep->object.member);
+	if (ep->ia->device)
+		connection_catch_up(ep); /* Which has it ask for its room anew. */
 	ep->attributes.srq_soft_hw = soft;
 	ep->soft_watermark = (uint32_t)soft;
 	ep->hard_watermark = (uint32_t)hard;

@@ -17,3 +17,8 @@ function(add_provider target name source)
 endfunction()
 
 add_provider(dapple_provider dapple dapple.c shm iwarp)
+
+# The old library's names, so that dat.conf files keep working.
+add_provider(cma_provider daplofa cma.c verbs rdmacm)
+add_provider(scm_provider daploscm scm.c verbs)
+add_provider(ucm_provider daploucm ucm.c verbs)

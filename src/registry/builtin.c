@@ -1,5 +1,7 @@
 #include "registry/builtin.h"
 
+#include "registry/devices.h"
+
 #include <errno.h>
 #include <ifaddrs.h>
 #include <string.h>
@@ -17,6 +19,48 @@ static bool append(struct list *entries, const char *name, const char *library, 
 	};
 	(void)snprintf(entry.info.ia_name, sizeof entry.info.ia_name, "%s", name);
 	return entries_append(entries, &entry);
+}
+
+static bool append_cma_interface(void *entries, const char *interface)
+{
+	char name[32], parameters[32];
+	(void)snprintf(name, sizeof name, "dapple-cma-%s", interface);
+	(void)snprintf(parameters, sizeof parameters, "%s 0", interface);
+	return append(entries, name, "libdaplofa.so.2", parameters);
+}
+
+static bool append_port(struct list *entries, const char *manager, const char *device, const char *port)
+{
+	char name[96], library[32], parameters[96];
+	(void)snprintf(name, sizeof name, "dapple-%s-%s-%s", manager, device, port);
+	(void)snprintf(library, sizeof library, "libdaplo%s.so.2", manager);
+	(void)snprintf(parameters, sizeof parameters, "%s %s", device, port);
+	return append(entries, name, library, parameters);
+}
+
+static bool append_scm_port(void *entries, const char *device, const char *port)
+{
+	return append_port(entries, "scm", device, port);
+}
+
+static bool append_ucm_port(void *entries, const char *device, const char *port)
+{
+	return append_port(entries, "ucm", device, port);
+}
+
+static bool append_cma(struct list *entries)
+{
+	return devices_each_interface(append_cma_interface, entries);
+}
+
+static bool append_scm(struct list *entries)
+{
+	return devices_each_port(append_scm_port, entries);
+}
+
+static bool append_ucm(struct list *entries)
+{
+	return devices_each_port(append_ucm_port, entries);
 }
 
 static bool append_software(struct list *entries)
@@ -64,8 +108,8 @@ static const struct family {
 	const char *prefix; /* Of every name in the family. */
 	bool (*append)(struct list *entries);
 } families[] = {
-	{"dapple", append_software},
-	{"dapple-tcp-", append_interfaces},
+	{"dapple-cma-", append_cma}, {"dapple-scm-", append_scm},        {"dapple-ucm-", append_ucm},
+	{"dapple", append_software}, {"dapple-tcp-", append_interfaces},
 };
 
 bool builtin_append(struct list *entries, const char *name)

@@ -45,6 +45,7 @@ def dtest():
     yield case("stream", "-w", "RDMA WRITE IMM DATA", "rdma writes completed == 1000")
     yield case("one-way", "-u", *everything, client_expect=["uni-direction"])
     yield case("ping-pong", "-W", "RDMA write PingPong: ")
+    yield case("ping-pong-short", "-W -D -b 1024", "PINGPONG with DATA CHECK", r"PingPong: \(\d+ x 1024\)")
     yield case("ping-pong-check", "-D -b 65537", "PINGPONG with DATA CHECK", r"PingPong: \(\d+ x 65537\)")
     yield case("ping-pong-sizes", "-W -a -b 65536", *(rf"PingPong: \(\d+ x {size}\)" for size in (1, 4097, 65536)))
     yield case("signal-all", "-S 1", *everything)
@@ -131,6 +132,8 @@ def dapltest_transactions():
             expect = ["----- Stats ----", *map(moved, kinds)]
             rounds = 100 if option == "10x50" and operation != "write" else 1000  # 500 endpoints take long.
             yield served(f"{option}-{operation}", "T", f"-i {rounds} {flags} {steps}", expect, finished)
+    steps, kinds = operations["mixed"]
+    yield served("short", "T", f"-i 100 -V {steps}", ["----- Stats ----", *map(moved, kinds)], finished)
     yield served("qualifier", "T", f"-i 1000 {operations['write'][0]}", ["----- Stats ----"], finished, "-n 62500")
     yield served("brief", "T", f"-i 20 -V -w 2 {operations['mixed'][0]}", ["----- Stats ----"], finished)
 
@@ -157,6 +160,7 @@ def dapltest_limits():
 
     yield case("default", "", 1000)
     yield case("few", "-m 50 -w 1", 50)
+    yield case("two-hundred", "-m 200 limit_ia limit_pz limit_cno limit_evd limit_ep limit_rsp limit_psp limit_lmr", 200, everything=False)
     yield case("two-adapters", "-w 2", 1000)
     yield case("selected", "limit_ep limit_psp", 1000, ("EP", "PSP"), everything=False)
 

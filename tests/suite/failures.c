@@ -43,7 +43,10 @@ TEST(killed_peer_breaks_and_flushes_promptly)
 		CHECK(kill(peer.pid, SIGKILL) == 0);
 		expect_death(&side);
 		expect_flushed(&side, side.recv_evd, 0, PENDING);
-		expect_flushed(&side, side.request_evd, 0, sends);
+		/* A device may be the first to notice, by the send that it cannot deliver. */
+		unsigned first = sends && !traits.software;
+		CHECK(!first || next_completion(side.request_evd).status != DAT_DTO_SUCCESS);
+		expect_flushed(&side, side.request_evd, first, sends);
 		times[round] = now_us() - start;
 		peer_kill(&peer);
 	}
@@ -94,6 +97,7 @@ static STEP(takes_the_request)
 TEST(listener_killed_at_each_step_ends_the_attempt)
 {
 	enum { BEFORE_THE_REQUEST, HOLDING_THE_REQUEST, AFTER_ACCEPTING, STEPS };
+	configure("DAPL_UCM_RETRY", 3); /* Datagrams cannot tell a dead listener from a slow one. */
 	struct side side;
 	struct peer peer;
 	side_open(&side, false);

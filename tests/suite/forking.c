@@ -100,6 +100,7 @@ static STEP(forks_a_sleeper)
 
 TEST(death_shows_although_a_child_lives_on)
 {
+	REQUIRE(!traits.probes, "the child's mappings keep the queue pair alive, and that answers probes");
 	struct side side;
 	struct peer peer;
 	peer_connect(&side, &peer);

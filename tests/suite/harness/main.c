@@ -51,12 +51,22 @@ void register_test(const char *file, const char *behaviour, void (*run)(void))
 	test->run = run;
 }
 
+static void open_and_close(void)
+{
+	DAT_EVD_HANDLE async = DAT_HANDLE_NULL;
+	DAT_IA_HANDLE ia;
+	CHECK_OK(dat_ia_open(options.adapter, 1, &async, &ia));
+	CHECK_OK(dat_ia_close(ia, DAT_CLOSE_ABRUPT_FLAG));
+}
+
 static int run_here(void (*run)(void))
 {
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	trace_fatal_signals();
 	if (options.refuse_process_vm)
 		refuse_process_vm();
+	if (traits.keeps_device)
+		open_and_close();
 	struct usage before = usage_at_start();
 	run();
 	expect_released(before);

@@ -34,6 +34,8 @@ extern struct traits {
 	bool shared_memory;   /* Needs no network, and no descriptor per connection. */
 	bool sends_wait;      /* A send that finds no receive waits for one. */
 	bool death_is_broken; /* A killed peer gives BROKEN, never DISCONNECTED. */
+	bool probes;          /* Nothing tells of a death: the peer's device has to be asked. */
+	bool keeps_device;    /* librdmacm never closes a device that it has opened. */
 	unsigned death_ms;    /* How soon, if that is promised. */
 } traits;
 

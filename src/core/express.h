@@ -1,0 +1,103 @@
+/*
+ * The core's half of a device's express calls. Those serve only the commonest case: a thread that has the
+ * domain to itself moves one segment, or finds one plain success. They change nothing unless they can see it
+ * through, and leave all else, errors included, to the calls of calls.h.
+ *
+ * They are reached only through the table of a live object of the right kind, so they need not check the
+ * handle. Nor can it go stale: a thread that is still the lock's favourite knows that no other has had it.
+ */
+#pragma once
+
+#include "core/calls.h"
+#include "core/ep.h"
+
+/* Nobody may have been woken. */
+static inline DAT_RETURN express_leave(struct seat *seat)
+{
+	biased_leave_seat(seat->lock, seat);
+	return DAT_SUCCESS;
+}
+
+/* From here on the lock is held as any call holds it. */
+static inline void express_slow_down(struct seat *seat)
+{
+	seat->lock->holder = seat;
+}
+
+/* Records what a flush or a completion needs. The device has the rest. */
+static inline void express_queue(struct ep *ep, enum op op, DAT_DTO_COOKIE cookie, uint32_t length,
+                                 DAT_COMPLETION_FLAGS flags)
+{
+	struct queue *queue = op == OP_RECEIVE ? &ep->inbox.queue : &ep->requests;
+	struct work *work = queue_at(queue, queue->count);
+	queue_push(queue);
+	work->cookie = cookie.as_64;
+	if (op == OP_RECEIVE) {
+		work->skipped = 0;
+	} else {
+		work->length = length;
+		work->op = (uint8_t)op;
+		work->flags = (uint8_t)flags;
+	}
+	DAT_EP_COUNTERS counter = op == OP_SEND    ? DCNT_EP_POST_SEND
+	                          : op == OP_WRITE ? DCNT_EP_POST_WRITE
+	                                           : DCNT_EP_POST_RECV;
+	ep->counters[counter]++;
+	ep->counters[counter + 1] += length;
+}
+
+/* The source to poll, if there is just that to do for a dequeue. */
+static inline struct source *express_source(struct domain *domain, const struct evd *evd)
+{
+	atomic_store_explicit(&domain->renewed, true, memory_order_relaxed);
+	return unlikely(evd->count | (uintptr_t)evd->waiter | (uintptr_t)evd->cno) ? NULL : domain->sole;
+}
+
+static inline DAT_RETURN express_leave_empty(struct seat *seat, struct evd *evd)
+{
+	express_slow_down(seat);
+	if (evd->express_dequeues)
+		evd_count_express(evd);
+	evd->counters[DCNT_EVD_DEQUEUE]++;
+	evd->counters[DCNT_EVD_DEQUEUE_POLL]++;
+	return evd_dequeue_nothing(evd);
+}
+
+static inline void express_report(struct ep *ep, struct queue *queue, DAT_DTOS operation, uint32_t length,
+                                  struct evd *evd, DAT_EVENT *event)
+{
+	DAT_DTO_COOKIE cookie = {.as_64 = queue_at(queue, 0)->cookie};
+	queue_pop(queue);
+	evd->express_dequeues++;
+	event->event_number = DAT_DTO_COMPLETION_EVENT;
+	event->evd_handle = evd;
+	DAT_DTO_COMPLETION_EVENT_DATA *data = &event->event_data.dto_completion_event_data;
+	data->ep_handle = ep;
+	data->user_cookie = cookie;
+	data->status = DAT_DTO_SUCCESS;
+	data->transfered_length = length;
+	data->operation = operation;
+	data->rmr_context = 0;
+}
+
+/* These hand a plain send, write or receive, the oldest, to the program as a success, if `evd` is its EVD. */
+
+static inline bool express_report_request(struct ep *ep, struct evd *evd, DAT_EVENT *event)
+{
+	_Static_assert((int)OP_SEND == DAT_DTO_SEND && (int)OP_WRITE == DAT_DTO_RDMA_WRITE, "they convert");
+	const struct work *work = queue_at(&ep->requests, 0);
+	if (unlikely(ep->request_evd != evd))
+		return false;
+	express_report(ep, &ep->requests, (DAT_DTOS)work->op, work->length, evd, event);
+	return true;
+}
+
+static inline bool express_report_receive(struct ep *ep, uint32_t length, struct evd *evd, DAT_EVENT *event)
+{
+	if (unlikely(ep->receive_evd != evd))
+		return false;
+	ep->counters[DCNT_EP_RECV]++;
+	ep->counters[DCNT_EP_RECV_DATA] += length;
+	express_report(ep, &ep->inbox.queue, DAT_DTO_RECEIVE, length, evd, event);
+	return true;
+}

@@ -1,0 +1,110 @@
+#include "registry/devices.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <glob.h>
+#include <ifaddrs.h>
+#include <limits.h>
+#include <net/ethernet.h>
+#include <net/if_arp.h>
+#include <netpacket/packet.h>
+#include <stdio.h>
+#include <string.h>
+
+#define DEVICES "/sys/class/infiniband/"
+
+enum { GIDS_SEARCHED = 64, IPV4_OFFSET = 12 };
+
+/* Empty if it cannot be read. */
+static void read_word(const char *folder, const char *name, char word[static INET6_ADDRSTRLEN])
+{
+	char path[PATH_MAX];
+	(void)snprintf(path, sizeof path, "%s/%s", folder, name);
+	FILE *file = fopen(path, "re");
+	if (!file || fscanf(file, "%45s", word) != 1)
+		*word = '\0';
+	if (file)
+		(void)fclose(file);
+}
+
+static bool is_iwarp(const char *port)
+{
+	char type[INET6_ADDRSTRLEN];
+	read_word(port, "../../node_type", type);
+	return strcmp(type, "4:") == 0;
+}
+
+static bool find_ports(glob_t *ports)
+{
+	return glob(DEVICES "*/ports/*", 0, NULL, ports) != GLOB_NOSPACE;
+}
+
+bool devices_each_port(bool (*found)(void *context, const char *device, const char *port), void *context)
+{
+	glob_t ports;
+	bool going = find_ports(&ports);
+	for (size_t i = 0; going && i < ports.gl_pathc; i++) {
+		char device[64], port[4];
+		if (sscanf(ports.gl_pathv[i], DEVICES "%63[^/]/ports/%3s", device, port) == 2 &&
+		    !is_iwarp(ports.gl_pathv[i]))
+			going = found(context, device, port);
+	}
+	globfree(&ports);
+	return going;
+}
+
+static bool has_gid(const char *port, const struct in6_addr *wanted)
+{
+	for (int index = 0; index < GIDS_SEARCHED; index++) {
+		char name[16], text[INET6_ADDRSTRLEN];
+		struct in6_addr gid;
+		(void)snprintf(name, sizeof name, "gids/%d", index);
+		read_word(port, name, text);
+		if (inet_pton(AF_INET6, text, &gid) != 1)
+			break;
+		if (IN6_ARE_ADDR_EQUAL(&gid, wanted) && !IN6_IS_ADDR_UNSPECIFIED(&gid))
+			return true;
+	}
+	return false;
+}
+
+static const struct ifaddrs *find_entry(const struct ifaddrs *entry, const char *name, int family)
+{
+	while (entry && (!entry->ifa_addr || entry->ifa_addr->sa_family != family ||
+	                 strcmp(entry->ifa_name, name) != 0))
+		entry = entry->ifa_next;
+	return entry;
+}
+
+/* A RoCE port has the interface's IPv4 address among its GIDs, and an iWARP port its Ethernet address. */
+static bool has_device(const glob_t *ports, const struct sockaddr_ll *link, const struct sockaddr_in *ipv4)
+{
+	struct in6_addr roce = {.s6_addr = {[10] = 0xff, [11] = 0xff}}, iwarp = {0};
+	memcpy(&roce.s6_addr[IPV4_OFFSET], &ipv4->sin_addr, sizeof ipv4->sin_addr);
+	memcpy(&iwarp, link->sll_addr, ETH_ALEN);
+	for (size_t i = 0; i < ports->gl_pathc; i++) {
+		const char *port = ports->gl_pathv[i];
+		if (link->sll_hatype == ARPHRD_INFINIBAND ||
+		    (link->sll_hatype == ARPHRD_ETHER && has_gid(port, is_iwarp(port) ? &iwarp : &roce)))
+			return true;
+	}
+	return false;
+}
+
+bool devices_each_interface(bool (*found)(void *context, const char *interface), void *context)
+{
+	glob_t ports;
+	struct ifaddrs *all = NULL;
+	bool going = find_ports(&ports) && (!ports.gl_pathc || getifaddrs(&all) == 0 || errno != ENOMEM);
+	for (const struct ifaddrs *link = all; going && link; link = link->ifa_next) {
+		if (!link->ifa_addr || link->ifa_addr->sa_family != AF_PACKET)
+			continue;
+		const struct ifaddrs *ipv4 = find_entry(all, link->ifa_name, AF_INET);
+		if (ipv4 && has_device(&ports, (const void *)link->ifa_addr, (const void *)ipv4->ifa_addr))
+			going = found(context, link->ifa_name);
+	}
+	if (all)
+		freeifaddrs(all);
+	globfree(&ports);
+	return going;
+}

@@ -1,0 +1,124 @@
+/*
+ * One connection's queue pair. It is never reused, so a reset endpoint starts afresh.
+ * link.c has its life, transfer.c its data path. The marks are those of core/transport.h.
+ */
+#pragma once
+
+#include "transport/verbs/cq.h"
+#include "transport/verbs/srq.h"
+
+/* The first member of a manager's own connection, and freed by that manager: see struct manager_ops. */
+struct link {
+	struct conn conn;
+
+	/* Fixed by link_open(). */
+	struct verbs *verbs;
+	struct ibv_qp *qp; /* NULL if the link only finds the address of a UD peer. */
+	struct cq *cq;
+	struct device_zone *zone;
+	struct device_srq *srq;
+	uint32_t qpn, ticket, entries;
+	uint32_t inline_below, longest_message;
+	uint64_t longest_silence; /* Between tickets that are signalled: the send queue is freed only by
+	                             completions. */
+	uint8_t reads_in, reads_out;
+	bool datagrams;
+	bool spare; /* It only holds a queue pair for an endpoint's first connection. */
+
+	/* Of a UD peer. */
+	struct ibv_ah *ah;
+	uint32_t peer_qpn;
+
+	/* Guarded by the domain's lock. */
+	uint64_t posted, completed; /* The tickets of the next request, and of the oldest. */
+	uint64_t signalled;         /* What `completed` will be when the device next falls silent. */
+	uint32_t express_requests,
+		express_receives; /* Up to how many express.c may queue. 0 if all is not well. */
+	uint32_t marks;           /* Outstanding. */
+	bool established, settled, released;
+	bool requests_stopped, receives_stopped; /* By an error or a flush. */
+	bool refuses;                            /* A post has failed, so no later one may be made. */
+	bool broken;
+	DAT_DTO_COMPLETION_STATUS request_status, receive_status;
+	struct ibv_wc *early; /* Receives that completed before the link was established. */
+	uint32_t early_count;
+
+	struct ibv_send_wr request, *refused; /* Kept for express.c, which then fills in only what changes. */
+
+	struct timer errand; /* Has the service thread look at it. */
+	struct list node;
+};
+
+static inline struct link *link_of(const struct conn *conn)
+{
+	return container_of(conn, struct link, conn);
+}
+
+/* For managers. */
+
+/* Allocates a zeroed connection of the manager's, which starts with the link. NULL if it cannot. [IA] */
+void *link_create(struct verbs *verbs, size_t size);
+
+/* Takes or makes a queue pair, and posts the endpoint's receives. Gives 0 or an errno. [both] */
+int link_open(struct link *link, struct ep *ep);
+
+/* For a connect() that fails: the service thread retires the link. [both] */
+int link_discard(struct link *link, int error);
+
+/* As conn_established() and conn_ended(), but they take the domain's lock, and may come too late. [IA] */
+void link_establish(struct link *link, const struct private_data *reply);
+void link_end(struct link *link, enum cause cause, const struct private_data *reply);
+
+/* Has the device find out whether the peer's queue pair is still there; if not, the link breaks. [IA] */
+void link_probe(struct link *link);
+
+/* Frees the link itself too. [IA] */
+void link_destroy(struct link *link);
+
+/* For struct transport_ops and struct device_ops. */
+int link_prepare(struct transport *transport, struct ep *ep, struct conn **spare);
+void link_discard_spare(struct conn *spare);
+void link_release(struct conn *conn, enum cause cause);
+void link_request(struct conn *conn, const struct work *work);
+void link_receive(struct conn *conn, const struct work *work);
+void link_catch_up(struct conn *conn);
+void link_settle(struct conn *conn);
+int link_open_datagrams(struct transport *transport, struct ep *ep, struct conn **conn);
+uint32_t link_peer_number(const struct conn *address);
+void link_send_datagram(struct conn *conn, const struct work *work, const struct conn *address,
+                        uint32_t peer_qpn);
+
+/* Within the data path. [domain], but the last is [IA]. */
+void link_complete(struct cq *cq, const struct ibv_wc *done);
+void link_post_mark(struct link *link);
+void link_break(struct link *link);
+void link_stall(struct link *link);
+void link_refused(struct link *link);
+void link_retire(struct link *link);
+
+static inline void link_stop_express(struct link *link)
+{
+	link->express_requests = link->express_receives = 0;
+}
+
+/* Gives a request its ticket. Returns IBV_SEND_SIGNALED if the device is to report it, else 0. */
+static inline unsigned link_number_request(struct link *link, enum ticket kind, bool suppressed,
+                                           uint64_t *ticket)
+{
+	*ticket = link->posted | kind;
+	link->posted += TICKET_STEP;
+	if (suppressed && link->posted - link->signalled <= link->longest_silence)
+		return 0;
+	link->signalled = link->posted;
+	return IBV_SEND_SIGNALED;
+}
+
+static inline int link_post_receive(struct link *link, const DAT_LMR_TRIPLET *segments, int count)
+{
+	struct ibv_recv_wr *refused, request = {
+					     .wr_id = link->ticket | TICKET_RECEIVE,
+					     .sg_list = pieces_of(segments),
+					     .num_sge = count,
+				     };
+	return ibv_post_recv(link->qp, &request, &refused);
+}

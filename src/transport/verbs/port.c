@@ -1,0 +1,161 @@
+#include "transport/verbs/port.h"
+
+#include "base/log.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+
+enum { PKEY_PARTITION = 0x7fff }; /* The top bit tells full from limited members. */
+
+int port_refused(const struct port *port, const char *what)
+{
+	int error = errno ? errno : ENOMEM;
+	struct rlimit limit;
+	if ((error == ENOMEM || error == EPERM) && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 &&
+	    limit.rlim_cur != RLIM_INFINITY) {
+		log_error("%s cannot %s: locked memory is limited to %llu KiB; raise RLIMIT_MEMLOCK (ulimit "
+		          "-l)",
+		          port_name(port), what, (unsigned long long)limit.rlim_cur / 1024);
+		return ENOMEM;
+	}
+	log_error("%s: %s cannot %s: %s", port->adapter, port_name(port), what, strerror(error));
+	return error;
+}
+
+static uint16_t find_pkey(const struct port *port)
+{
+	for (uint16_t i = 0; port->tuning.pkey && i < port->attributes.pkey_tbl_len; i++) {
+		__be16 pkey;
+		if (ibv_query_pkey(port->context, port->number, i, &pkey) == 0 &&
+		    ((ntohs(pkey) ^ port->tuning.pkey) & PKEY_PARTITION) == 0)
+			return i;
+	}
+	if (port->tuning.pkey)
+		log_error("%s: %s has no partition key DAPL_IB_PKEY=%#x; using its first", port->adapter,
+		          port_name(port), port->tuning.pkey);
+	return 0;
+}
+
+int port_open(struct port *port, struct ibv_device *device, uint8_t number, enum manager manager)
+{
+	port->context = ibv_open_device(device);
+	port->number = number;
+	port->tuning = tuning_read(manager);
+	if (!port->context) {
+		int error = errno;
+		log_error("%s: cannot open %s: %s; check the rights on /dev/infiniband", port->adapter,
+		          ibv_get_device_name(device), strerror(error));
+		return error;
+	}
+	if (ibv_query_device(port->context, &port->device) != 0 ||
+	    ibv_query_port(port->context, number, &port->attributes) != 0) {
+		log_error("%s: %s has no port %u; ibv_devinfo lists its ports", port->adapter,
+		          port_name(port), number);
+		return ENODEV;
+	}
+	if (manager != MANAGER_CMA && port_is_iwarp(port)) {
+		log_error("%s: %s is an iWARP device, which only cma can use", port->adapter,
+		          port_name(port));
+		return ENODEV;
+	}
+	if (manager == MANAGER_UCM && port->attributes.state != IBV_PORT_ACTIVE) {
+		log_error("%s: %s port %u is not active; check its cable and its subnet manager",
+		          port->adapter, port_name(port), number);
+		return ENODEV;
+	}
+	port->mtu = MIN(port->attributes.active_mtu, port->tuning.max_mtu);
+	port->pkey_index = manager == MANAGER_CMA ? 0 : find_pkey(port);
+	return 0;
+}
+
+int port_open_named(struct port *port, const char *parameters, enum manager manager)
+{
+	char name[IBV_SYSFS_NAME_MAX], *end;
+	int length = 0;
+	unsigned long number = 0;
+	if (sscanf(parameters, "%63s%n", name, &length) == 1)
+		number = strtoul(parameters + length, &end, 0);
+	if (number == 0 || number > UINT8_MAX) {
+		log_error("%s: \"%s\" names no device and port; write them as in \"mlx5_0 1\"", port->adapter,
+		          parameters);
+		return EINVAL;
+	}
+	struct ibv_device **devices = ibv_get_device_list(NULL), **device = devices;
+	while (device && *device && strcmp(ibv_get_device_name(*device), name) != 0)
+		device++;
+	int error = ENODEV;
+	if (device && *device)
+		error = port_open(port, *device, (uint8_t)number, manager);
+	else
+		log_error("%s: there is no RDMA device %s; name one that ibv_devices lists", port->adapter,
+		          name);
+	if (devices)
+		ibv_free_device_list(devices);
+	return error;
+}
+
+void port_close(struct port *port)
+{
+	if (port->context)
+		ibv_close_device(port->context);
+	port->context = NULL;
+}
+
+/* Tables have up to a thousand places, and fill from the front. */
+int port_read_addresses(struct port *port)
+{
+	struct addresses *addresses = &port->addresses;
+	addresses->ethernet = port->attributes.link_layer == IBV_LINK_LAYER_ETHERNET;
+	addresses->lid = port->attributes.lid;
+	bool just_one = port->tuning.gid_index >= 0 || !addresses->ethernet;
+	int first = MAX(port->tuning.gid_index, 0);
+	int end = MIN(first + (just_one ? 1 : MAX_GIDS), port->attributes.gid_tbl_len);
+	for (int index = first; index < end; index++) {
+		struct ibv_gid_entry entry;
+		if (ibv_query_gid_ex(port->context, port->number, (uint32_t)index, &entry, 0) != 0)
+			continue;
+		struct gid *gid = &addresses->gids[addresses->count++];
+		*gid = (struct gid){.index = (uint8_t)index, .type = (uint8_t)entry.gid_type};
+		memcpy(&gid->address, &entry.gid, sizeof gid->address);
+	}
+	if (addresses->count)
+		return 0;
+	log_error("%s port %u has no GID at index %d; ibv_devinfo -v lists those that DAPPLE_GID_INDEX can "
+	          "name",
+	          port_name(port), port->number, first);
+	return ENODEV;
+}
+
+static void lower(int32_t *limit, int64_t most)
+{
+	*limit = (int32_t)MIN(*limit, most);
+}
+
+void port_limit_adapter(const struct port *port, struct adapter *adapter)
+{
+	const struct ibv_device_attr *device = &port->device;
+	(void)snprintf(adapter->device_name, sizeof adapter->device_name, "%s", port_name(port));
+	lower(&adapter->max_objects, MIN(device->max_qp, device->max_cq));
+	lower(&adapter->max_objects, MIN(device->max_mr, device->max_pd));
+	/* Both of an endpoint's queues have to fit in one completion queue. */
+	lower(&adapter->max_dtos, MIN(device->max_qp_wr, device->max_cqe / 2) - SPARE_REQUESTS);
+	lower(&adapter->max_dtos, port->tuning.max_work);
+	lower(&adapter->max_segments, device->max_sge);
+	if (device->max_srq) {
+		lower(&adapter->max_dtos, device->max_srq_wr);
+		lower(&adapter->max_segments, device->max_srq_sge);
+	}
+	lower(&adapter->max_read_segments, adapter->max_segments);
+	if (device->max_sge_rd)
+		lower(&adapter->max_read_segments, device->max_sge_rd);
+	lower(&adapter->max_reads, MIN(device->max_qp_rd_atom, device->max_qp_init_rd_atom));
+	adapter->max_message = MIN(adapter->max_message, port->attributes.max_msg_sz);
+	adapter->datagram_mtu = 128U << port->mtu;
+	adapter->atomics = device->atomic_cap != IBV_ATOMIC_NONE;
+	adapter->shared_queues = device->max_srq > 0;
+	adapter->immediate_data = !port_is_iwarp(port);
+}

@@ -1,0 +1,52 @@
+/* One port of an open device, and what it can do. Functions returning int give 0 or an errno. */
+#pragma once
+
+#include "core/transport.h"
+#include "transport/verbs/tuning.h"
+
+enum {
+	SPARE_REQUESTS = 2, /* In each send queue, for the empty writes that probe a peer and end a stream. */
+	DATAGRAM_QKEY = 0x78654321,
+	FIRST_PSN = 1,
+	SIW_VENDOR = 0x626d74,
+};
+
+struct port {
+	const char *adapter; /* Its name, for messages. Set it first. */
+	struct ibv_context *context;
+	uint8_t number;
+	uint16_t pkey_index;
+	enum ibv_mtu mtu;
+	struct ibv_device_attr device;
+	struct ibv_port_attr attributes;
+	struct addresses addresses; /* Once port_read_addresses() was called. */
+	struct tuning tuning;
+};
+
+/* These three log the cause of a failure. The second takes instance data, as in "mlx5_0 1". */
+int port_open(struct port *port, struct ibv_device *device, uint8_t number, enum manager manager);
+int port_open_named(struct port *port, const char *parameters, enum manager manager);
+int port_read_addresses(struct port *port);
+
+/* Harmless for a port that is not open. */
+void port_close(struct port *port);
+
+void port_limit_adapter(const struct port *port, struct adapter *adapter);
+
+static inline const char *port_name(const struct port *port)
+{
+	return ibv_get_device_name(port->context->device);
+}
+
+static inline bool port_is_iwarp(const struct port *port)
+{
+	return port->context->device->transport_type == IBV_TRANSPORT_IWARP;
+}
+
+static inline bool port_is_siw(const struct port *port)
+{
+	return port->device.vendor_id == SIW_VENDOR;
+}
+
+/* For a call of libibverbs that has just returned NULL: logs why, and returns its errno. */
+int port_refused(const struct port *port, const char *what);

@@ -1,0 +1,40 @@
+/* Shared receive queues. See struct device_ops. */
+#pragma once
+
+#include "transport/verbs/memory.h"
+
+struct device_srq {
+	struct device_zone *zone;
+	struct ibv_srq *queue;
+	size_t users; /* The SRQ, and links, which can outlive it. Guarded by the IA's lock. */
+
+	/* Guarded by the domain's lock. */
+	uint32_t depth, segments;
+	struct list posted, spare; /* Of struct shared_receive. */
+	void *links;               /* A tree, by queue pair number. */
+};
+
+/* Its address is its work request's id, as connections finish their receives in any order. */
+struct shared_receive {
+	struct list node;
+	struct device_srq *srq;
+	uint64_t cookie;
+	int count;
+	struct ibv_sge pieces[];
+};
+
+int srq_open(struct device_zone *zone, uint32_t depth, uint32_t segments, struct device_srq **made);
+void srq_drop(struct device_srq *srq);
+int srq_resize(struct device_srq *srq, uint32_t depth);
+int srq_receive(struct device_srq *srq, const struct work *work);
+
+/* For a link with a queue pair. Leaving is harmless if joining failed. [both] */
+bool srq_join(struct device_srq *srq, struct link *link);
+void srq_leave(struct device_srq *srq, struct link *link);
+
+/* The rest needs the domain's lock. */
+struct link *srq_find_link(const struct device_srq *srq, uint32_t qpn);
+void srq_recycle(struct shared_receive *receive);
+
+/* For a receive that a connection took when it could no longer report it. */
+void srq_post_again(struct shared_receive *receive);

@@ -1,0 +1,227 @@
+/*
+ * Posts and completions. Each post goes to the device at once. A failure is only noted here, and the service
+ * thread ends the connection: that drains the completion queue, which a poll may be in the middle of.
+ */
+#include "base/log.h"
+#include "transport/verbs/link.h"
+
+#include <stdlib.h>
+
+static bool is_well(const struct link *link)
+{
+	return link->established && !link->datagrams && !link->refuses && !link->broken &&
+	       !link->requests_stopped && !link->receives_stopped;
+}
+
+static void issue(struct link *link, const struct work *work, struct ibv_send_wr *request)
+{
+	unsigned flags = link_number_request(link, TICKET_REQUEST, work->flags & DAT_COMPLETION_SUPPRESS_FLAG,
+	                                     &request->wr_id);
+	if (work->flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG)
+		flags |= IBV_SEND_SOLICITED;
+	if (work->flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) /* It may be waiting for its own data. */
+		flags |= IBV_SEND_FENCE;
+	else if (work->length < link->inline_below && !op_fills_local_memory(work->op))
+		flags |= IBV_SEND_INLINE;
+	request->send_flags = flags;
+	request->sg_list = pieces_of(work->segments);
+	request->num_sge = work->length ? work->segment_count : 0;
+	struct ibv_send_wr *refused;
+	if (unlikely(link->refuses || ibv_post_send(link->qp, request, &refused) != 0))
+		link_refused(link);
+	else if (is_well(link))
+		link->express_requests = conn_request_room(&link->conn);
+}
+
+void link_request(struct conn *conn, const struct work *work)
+{
+	static const enum ibv_wr_opcode opcodes[] = {
+		[OP_SEND] = IBV_WR_SEND,
+		[OP_WRITE] = IBV_WR_RDMA_WRITE,
+		[OP_WRITE_IMMEDIATE] = IBV_WR_RDMA_WRITE_WITH_IMM,
+		[OP_READ] = IBV_WR_RDMA_READ,
+		[OP_FETCH_ADD] = IBV_WR_ATOMIC_FETCH_AND_ADD,
+		[OP_COMPARE_SWAP] = IBV_WR_ATOMIC_CMP_AND_SWP,
+	};
+	struct ibv_send_wr request = {.opcode = opcodes[work->op], .imm_data = work->immediate};
+	if (likely(work->op <= OP_READ)) {
+		request.wr.rdma.remote_addr = work->remote_address;
+		request.wr.rdma.rkey = work->remote_key;
+	} else {
+		request.wr.atomic.remote_addr = work->remote_address;
+		request.wr.atomic.rkey = work->remote_key;
+		request.wr.atomic.compare_add =
+			work->op == OP_FETCH_ADD ? work->atomic.operand : work->atomic.compare;
+		request.wr.atomic.swap = work->atomic.operand;
+	}
+	issue(link_of(conn), work, &request);
+}
+
+void link_send_datagram(struct conn *conn, const struct work *work, const struct conn *address,
+                        uint32_t peer_qpn)
+{
+	struct ibv_send_wr request = {
+		.opcode = IBV_WR_SEND,
+		.wr.ud = {.ah = link_of(address)->ah, .remote_qpn = peer_qpn, .remote_qkey = DATAGRAM_QKEY},
+	};
+	issue(link_of(conn), work, &request);
+}
+
+/* An empty write needs no key and no receive, and the peer's program never knows of it. */
+void link_post_mark(struct link *link)
+{
+	struct ibv_send_wr *refused, request = {
+					     .wr_id = link->posted | TICKET_MARK,
+					     .opcode = IBV_WR_RDMA_WRITE,
+					     .send_flags = IBV_SEND_SIGNALED,
+				     };
+	if (link->marks < SPARE_REQUESTS && !link->refuses &&
+	    ibv_post_send(link->qp, &request, &refused) == 0) {
+		link->marks++;
+		link->signalled = link->posted;
+	}
+}
+
+void link_catch_up(struct conn *conn)
+{
+	struct link *link = link_of(conn);
+	if (!link->qp)
+		return;
+	link_stop_express(link); /* A disconnect may follow. */
+	cq_drain(link->cq);
+	if (link->signalled != link->posted && !link->requests_stopped)
+		link_post_mark(link);
+}
+
+void link_receive(struct conn *conn, const struct work *work)
+{
+	struct link *link = link_of(conn);
+	if (unlikely(link_post_receive(link, work->segments, work->segment_count) != 0))
+		link_refused(link);
+	else if (is_well(link))
+		link->express_receives = conn_receive_room(conn);
+}
+
+static DAT_DTO_COMPLETION_STATUS status_of(enum ibv_wc_status status)
+{
+	switch (status) {
+	case IBV_WC_SUCCESS:
+		return DAT_DTO_SUCCESS;
+	case IBV_WC_WR_FLUSH_ERR:
+		return DAT_DTO_ERR_FLUSHED;
+	case IBV_WC_LOC_LEN_ERR:
+		return DAT_DTO_ERR_LOCAL_LENGTH;
+	case IBV_WC_LOC_QP_OP_ERR:
+		return DAT_DTO_ERR_LOCAL_EP;
+	case IBV_WC_LOC_PROT_ERR:
+	case IBV_WC_LOC_ACCESS_ERR:
+		return DAT_DTO_ERR_LOCAL_PROTECTION;
+	case IBV_WC_BAD_RESP_ERR:
+		return DAT_DTO_ERR_BAD_RESPONSE;
+	case IBV_WC_REM_ACCESS_ERR:
+		return DAT_DTO_ERR_REMOTE_ACCESS;
+	case IBV_WC_REM_INV_REQ_ERR:
+	case IBV_WC_REM_OP_ERR:
+		return DAT_DTO_ERR_REMOTE_RESPONDER;
+	case IBV_WC_RNR_RETRY_EXC_ERR:
+		return DAT_DTO_ERR_RECEIVER_NOT_READY;
+	default:
+		return DAT_DTO_ERR_TRANSPORT;
+	}
+}
+
+static void note_failure(struct link *link, const struct ibv_wc *done)
+{
+	if (done->status == IBV_WC_WR_FLUSH_ERR) {
+		link_stall(link);
+		return;
+	}
+	log_debug("%s: queue pair %u: %s", port_name(&link->verbs->port), link->qpn,
+	          ibv_wc_status_str(done->status));
+	link_break(link);
+}
+
+/* Requests finish in order, so one completion speaks for all that were posted before it. */
+static void complete_request(struct link *link, const struct ibv_wc *done, bool mark)
+{
+	link->marks -= mark;
+	if (unlikely(link->requests_stopped))
+		return;
+	bool failed = done->status != IBV_WC_SUCCESS;
+	uint64_t end = done->wr_id - done->wr_id % TICKET_KINDS + (mark || failed ? 0 : TICKET_STEP);
+	for (; link->completed != end; link->completed += TICKET_STEP)
+		if (likely(!link->released))
+			conn_complete_request(&link->conn);
+	if (unlikely(failed)) {
+		link->requests_stopped = true;
+		link->request_status = mark ? DAT_DTO_ERR_FLUSHED : status_of(done->status);
+		note_failure(link, done);
+	}
+}
+
+/* The program must not see a message on an endpoint that cannot yet answer it. */
+static bool hold_back(struct link *link, const struct ibv_wc *done)
+{
+	struct ibv_wc *early = reallocarray(link->early, link->early_count + 1, sizeof *early);
+	if (!early) {
+		link->receives_stopped = true;
+		link_break(link);
+		return false;
+	}
+	link->early = early;
+	early[link->early_count++] = *done;
+	timer_start(link->verbs->transport.loop, &link->errand, 0);
+	return true;
+}
+
+static struct arrival arrival_of(const struct ibv_wc *done)
+{
+	bool immediate = done->status == IBV_WC_SUCCESS && done->opcode == IBV_WC_RECV_RDMA_WITH_IMM;
+	/* A completion does not say whether it was solicited. To wake too often is the lesser fault. */
+	return (struct arrival){done->byte_len, immediate ? done->imm_data : 0, immediate, true};
+}
+
+static void complete_receive(struct link *link, const struct ibv_wc *done)
+{
+	if (unlikely(link->released || link->receives_stopped))
+		return;
+	if (unlikely(done->status != IBV_WC_SUCCESS)) {
+		link->receives_stopped = true;
+		link->receive_status = status_of(done->status);
+		note_failure(link, done);
+	} else if (unlikely(!link->established)) {
+		hold_back(link, done);
+	} else {
+		conn_complete_receive(&link->conn, arrival_of(done));
+	}
+}
+
+static void complete_shared(const struct ibv_wc *done)
+{
+	struct shared_receive *receive = (struct shared_receive *)(uintptr_t)(done->wr_id - TICKET_SHARED);
+	struct link *link = srq_find_link(receive->srq, done->qp_num);
+	if (link && !link->released && link->established) {
+		srq_recycle(receive);
+		conn_complete_shared(&link->conn, receive->cookie, status_of(done->status), arrival_of(done));
+		if (done->status != IBV_WC_SUCCESS) {
+			link->receives_stopped = true;
+			note_failure(link, done);
+		}
+	} else if (!link || link->released || !hold_back(link, done)) {
+		srq_post_again(receive);
+	}
+}
+
+void link_complete(struct cq *cq, const struct ibv_wc *done)
+{
+	enum ticket kind = done->wr_id % TICKET_KINDS;
+	if (unlikely(kind == TICKET_SHARED)) {
+		complete_shared(done);
+		return;
+	}
+	struct link *link = cq_link(cq, done->wr_id);
+	if (kind == TICKET_RECEIVE)
+		complete_receive(link, done);
+	else
+		complete_request(link, done, kind == TICKET_MARK);
+}

@@ -1,0 +1,77 @@
+#include "transport/verbs/tuning.h"
+
+#include "base/clock.h"
+#include "base/settings.h"
+
+#include <sys/param.h>
+
+enum {
+	SCM_INLINE = 200,
+	UCM_ACK_TIMER = 18, /* 1.07 s, so that seven tries find a dead peer within 8 s. */
+	LARGE_JOB_HANDSHAKE_MS = 16000,
+	LARGE_JOB_DISCONNECT_MS = 400,
+	LARGE_JOB_DEPTH = 5000,
+};
+
+/* For a setting whose default depends on the circumstances. */
+static uint64_t number_unless(enum setting setting, bool special, uint64_t special_default)
+{
+	return special && !setting_text(setting) ? special_default : setting_number(setting);
+}
+
+static enum ibv_mtu mtu_of(uint64_t bytes)
+{
+	enum ibv_mtu mtu = IBV_MTU_256;
+	while (mtu < IBV_MTU_4096 && bytes != 128U << mtu)
+		mtu++;
+	return mtu;
+}
+
+static void read_ucm(struct tuning *tuning)
+{
+	uint64_t processes =
+		number_unless(SETTING_NETWORK_PROCESS_NUM, true,
+	                      setting_number(SETTING_NETWORK_NODES) * setting_number(SETTING_NETWORK_PPN));
+	bool large = processes > setting_number(SETTING_NETWORK_THRESHOLD);
+	unsigned doublings = (unsigned)setting_number(SETTING_UCM_RETRY) - 1;
+	tuning->ucm.timing = (struct ucm_timing){
+		.request = {number_unless(SETTING_UCM_REP_TIME, large, LARGE_JOB_HANDSHAKE_MS) * NS_PER_MS,
+	                    doublings},
+		.reply = {number_unless(SETTING_UCM_RTU_TIME, large, LARGE_JOB_HANDSHAKE_MS) * NS_PER_MS,
+	                  doublings},
+		.disconnect = {number_unless(SETTING_UCM_DREP_TIME, large, LARGE_JOB_DISCONNECT_MS) *
+	                               NS_PER_MS,
+	                       (unsigned)setting_number(SETTING_UCM_DREQ_RETRY)},
+		.timewait_ns = setting_number(SETTING_UCM_WAIT_TIME) * NS_PER_MS,
+		.silence_ns = setting_number(SETTING_PEER_TIMEOUT_MS) * NS_PER_MS / 8,
+	};
+	tuning->ucm.depth = (uint32_t)MIN(number_unless(SETTING_UCM_QP_SIZE, large, LARGE_JOB_DEPTH),
+	                                  number_unless(SETTING_UCM_CQ_SIZE, true, UINT32_MAX));
+}
+
+struct tuning tuning_read(enum manager manager)
+{
+	struct tuning tuning = {
+		.max_inline = (uint32_t)number_unless(SETTING_MAX_INLINE, manager == MANAGER_SCM, SCM_INLINE),
+		.max_work = (uint32_t)setting_number(SETTING_WR_MAX),
+		.max_mtu = mtu_of(setting_number(SETTING_IB_MTU)),
+		.mtu_given = setting_text(SETTING_IB_MTU),
+		.gid_index = setting_text(SETTING_GID_INDEX) ? (int)setting_number(SETTING_GID_INDEX) : -1,
+		.pkey = (uint16_t)setting_number(SETTING_IB_PKEY),
+		.service_level = (uint8_t)setting_number(SETTING_IB_SL),
+		.ack_timer = (uint8_t)number_unless(SETTING_ACK_TIMER, manager == MANAGER_UCM, UCM_ACK_TIMER),
+		.ack_retry = (uint8_t)setting_number(SETTING_ACK_RETRY),
+		.rnr_timer = (uint8_t)setting_number(SETTING_RNR_TIMER),
+		.rnr_retry = (uint8_t)setting_number(SETTING_RNR_RETRY),
+		.hop_limit = (uint8_t)setting_number(SETTING_HOP_LIMIT),
+		.traffic_class = (uint8_t)setting_number(SETTING_TCLASS),
+		.global_routing = setting_number(SETTING_GLOBAL_ROUTING),
+		.cma.address_ms = (int)setting_number(SETTING_CM_ARP_TIMEOUT_MS),
+		.cma.address_tries = (int)setting_number(SETTING_CM_ARP_RETRY_COUNT),
+		.cma.route_ms = (int)setting_number(SETTING_CM_ROUTE_TIMEOUT_MS),
+		.cma.route_tries = (int)setting_number(SETTING_CM_ROUTE_RETRY_COUNT),
+		.cma.type_of_service = (uint8_t)setting_number(SETTING_CM_TOS),
+	};
+	read_ucm(&tuning);
+	return tuning;
+}

@@ -1,0 +1,30 @@
+add_executable(verbs_wire_test wire_test.c)
+target_link_libraries(verbs_wire_test PRIVATE verbs_protocol cmocka)
+add_test(NAME verbs-wire COMMAND verbs_wire_test)
+
+add_executable(verbs_ucm_test ucm_test.c simulator.c)
+target_link_libraries(verbs_ucm_test PRIVATE verbs_protocol cmocka)
+add_test(NAME verbs-ucm-simulator COMMAND verbs_ucm_test)
+
+include_directories(../suite)
+file(GLOB live_topics CONFIGURE_DEPENDS live/*.c)
+add_executable(verbs_suite ${live_topics})
+target_link_libraries(verbs_suite PRIVATE suite_harness verbs_protocol ibverbs)
+
+add_executable(verbs_instructions instructions.c)
+target_link_libraries(verbs_instructions PRIVATE suite_harness ibverbs)
+
+add_library(old_ucm_shim MODULE old_ucm_shim.c)
+target_link_libraries(old_ucm_shim PRIVATE ibverbs)
+set_target_properties(old_ucm_shim PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# add_guest_test(NAME PART...): one boot of the virtual machine.
+function(add_guest_test name)
+	add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/lab/rdma-vm --timeout 880
+		${CMAKE_CURRENT_SOURCE_DIR}/guest ${PROJECT_BINARY_DIR} ${ARGN})
+	set_tests_properties(${name} PROPERTIES RUN_SERIAL ON TIMEOUT 900)
+endfunction()
+
+if(NOT DAPPLE_SANITIZE)
+	add_test(NAME verbs-linking COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/linking $<TARGET_FILE_DIR:dat2>)
+endif()

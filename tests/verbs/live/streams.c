@@ -1,0 +1,94 @@
+/* What a device makes hard: suppressed requests that it never reports, and a thread on the express calls. */
+#include "lab.h"
+
+enum { FEW = 5, EMPTY_POLLS = 3000, STREAM = 20 };
+
+static void expect_only_receives_flushed(bool own_disconnect, DAT_CLOSE_FLAGS flags)
+{
+	struct side a, b;
+	pair_connect(&a, &b);
+	post_receives(&a, FEW);
+	post_receives(&b, FEW);
+	for (unsigned i = 0; i < FEW; i++) {
+		CHECK_OK(try_send(&a, 0, 1, i, DAT_COMPLETION_SUPPRESS_FLAG));
+		expect_received(&b, i, 1);
+	}
+	expect_quiet(a.request_evd);
+	CHECK_OK(dat_ep_disconnect(own_disconnect ? a.ep : b.ep, flags));
+	expect_disconnected(&a);
+	expect_disconnected(&b);
+	expect_flushed(&a, a.recv_evd, 0, FEW);
+	pair_close(&a, &b);
+}
+
+TEST(suppressed_sends_that_arrived_are_not_flushed)
+{
+	expect_only_receives_flushed(true, DAT_CLOSE_ABRUPT_FLAG);
+	expect_only_receives_flushed(true, DAT_CLOSE_GRACEFUL_FLAG);
+	expect_only_receives_flushed(false, DAT_CLOSE_ABRUPT_FLAG);
+}
+
+static void expect_polled(const struct side *side, DAT_EVD_HANDLE evd, uint64_t cookie, DAT_DTOS operation,
+                          size_t size)
+{
+	DAT_EVENT event;
+	SPIN_UNTIL(dat_evd_dequeue(evd, &event) == DAT_SUCCESS);
+	const DAT_DTO_COMPLETION_EVENT_DATA *data = &event.event_data.dto_completion_event_data;
+	CHECK(event.event_number == DAT_DTO_COMPLETION_EVENT && event.evd_handle == evd);
+	CHECK(data->ep_handle == side->ep && data->status == DAT_DTO_SUCCESS);
+	CHECK_EQ(data->user_cookie.as_64, cookie);
+	CHECK_EQ(data->operation, operation);
+	CHECK_EQ(data->transfered_length, size);
+}
+
+static uint64_t counter(DAT_HANDLE handle, int which)
+{
+	DAT_UINT64 value;
+	CHECK_OK(dat_ib_query_counters(handle, which, &value, false));
+	return value;
+}
+
+/* Many calls in a row earn a thread the express path. */
+static void poll_in_vain(const struct side *side)
+{
+	DAT_EVENT event;
+	for (int i = 0; i < EMPTY_POLLS; i++)
+		CHECK_RETURNS(dat_evd_dequeue(side->request_evd, &event), DAT_QUEUE_EMPTY);
+}
+
+TEST(busy_thread_gets_the_same_events_counts_and_errors)
+{
+	struct side a, b;
+	pair_connect(&a, &b);
+	for (unsigned i = 1; i <= STREAM; i++) {
+		poll_in_vain(&a);
+		poll_in_vain(&b);
+		fill(a.memory.bytes, i, i);
+		post_recv(&b, 0, STREAM, i);
+		post(&a, &b, WRITE, KIB, i, 0,
+		     i % 2 ? DAT_COMPLETION_SUPPRESS_FLAG : DAT_COMPLETION_DEFAULT_FLAG);
+		post_send(&a, 0, i, i);
+		if (i % 2 == 0)
+			expect_polled(&a, a.request_evd, 0, DAT_DTO_RDMA_WRITE, i);
+		expect_polled(&a, a.request_evd, i, DAT_DTO_SEND, i);
+		expect_polled(&b, b.recv_evd, i, DAT_DTO_RECEIVE, i);
+		check_filled(b.memory.bytes, i, i);
+	}
+	CHECK_FAILS(dat_ep_post_send(a.ep, 1, NULL, cookie_of(0), 0), DAT_INVALID_PARAMETER);
+	CHECK_FAILS(dat_ep_post_send(a.request_evd, 0, NULL, cookie_of(0), 0), DAT_INVALID_HANDLE);
+	CHECK_FAILS(try_send(&a, 0, (size_t)ia_attributes(&a).max_message_size + 1, 0, 0), DAT_LENGTH_ERROR);
+	CHECK_EQ(counter(a.ep, DCNT_EP_POST_SEND), STREAM);
+	CHECK_EQ(counter(a.ep, DCNT_EP_POST_WRITE_DATA), STREAM * (STREAM + 1) / 2);
+	CHECK_EQ(counter(b.ep, DCNT_EP_RECV_DATA), STREAM * (STREAM + 1) / 2);
+	CHECK_EQ(counter(b.recv_evd, DCNT_EVD_DEQUEUE_FOUND), STREAM);
+
+	poll_in_vain(&b);
+	post_receives(&b, QUEUE_DEPTH);
+	CHECK_FAILS(try_recv(&b, 0, 1, 0), DAT_INSUFFICIENT_RESOURCES);
+	pair_part(&a, &b);
+	expect_flushed(&b, b.recv_evd, 0, QUEUE_DEPTH);
+	poll_in_vain(&a);
+	post_send(&a, 0, 1, 0);
+	expect_flushed(&a, a.request_evd, 0, 1);
+	pair_close(&a, &b);
+}
