@@ -39,10 +39,11 @@ add_suite_test(iwarp-live ${live})
 add_suite_test(suite-tcp ${isolate} ${suite} dapple-tcp SETTINGS SUITE_SCALE=30)
 add_suite_test(suite-two-hosts ${two_hosts} ${suite} dapple SETTINGS SUITE_SEED=8 SUITE_SCALE=10)
 
-# With 500 endpoints a case makes millions of system calls, so one such has to do. Across the veth pair each
-# program runs in each of its modes, and `two-hosts clients-across --adapter dapple` runs all cases.
+# The cases with 500 endpoints take over a minute each on TCP. Across the veth pair each program runs in its main
+# modes; by hand, `two-hosts clients-across --adapter dapple` runs all cases.
 set(across ${CMAKE_CURRENT_SOURCE_DIR}/clients-across --lib $<TARGET_FILE_DIR:dat2> --adapter dapple)
-add_clients_test(clients-tcp --adapter dapple-tcp --skip *-10x50-[rsm]*)
+add_clients_test(clients-tcp --adapter dapple-tcp --skip *-10x50-* --skip dtest-ping-pong-sizes)
+add_clients_test(clients-tcp-sizes --adapter dapple-tcp --extra "dtest -B 50" dtest-ping-pong-sizes)
 add_test(NAME clients-two-hosts COMMAND ${two_hosts} ${across}
 	dtest-default dtest-stream dtest-ping-pong-check dtestcm-default dtestcm-ud dtestx-ud* dtestsrq-*
 	dapltest-T-check-* dapltest-T-rsp-mixed dapltest-T-4x8-mixed dapltest-P-* dapltest-L-few)
