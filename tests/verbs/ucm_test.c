@@ -275,6 +275,30 @@ static void old_messages_leave_a_new_connection_alone(void **state)
 	}
 }
 
+static void ignore(struct ucm_machine *machine, const struct ucm_peer *to, const struct cm_message *message)
+{
+	(void)machine, (void)to, (void)message;
+}
+
+static void restarted_old_peer_may_repeat_its_ids(void **state)
+{
+	(void)state;
+	struct ucm_machine machine = {.send = ignore, .timing = simulated_timing};
+	struct ucm_peer from = {.qpn = 1};
+	struct cm_message request = {
+		.op = CM_REQ, .source_id = 1, .source_port = 1, .source.qp_type = CM_QP_RC};
+	ucm_init(&machine, 1);
+	for (int life = 0; life < 3; life++) {
+		request.resends = 0;
+		assert_int_equal(ucm_receive(&machine, &from, &request, 0).event, UCM_REQUESTED);
+		ucm_leave(&machine, ucm_admit(&machine, &machine, &from, &request, &request.source), 0);
+		request.resends = 1;
+		assert_int_equal(ucm_receive(&machine, &from, &request, 0).event, UCM_NOTHING);
+	}
+	ucm_destroy(&machine);
+	assert_null(machine.by_request);
+}
+
 static void time_wait_confirms_for_a_datagram_endpoint(void **state)
 {
 	(void)state;
@@ -418,6 +442,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(pings_tell_the_living_from_the_silent_and_the_gone),
 		cmocka_unit_test(reply_at_any_instant_has_one_outcome),
 		cmocka_unit_test(old_messages_leave_a_new_connection_alone),
+		cmocka_unit_test(restarted_old_peer_may_repeat_its_ids),
 		cmocka_unit_test(time_wait_confirms_for_a_datagram_endpoint),
 		cmocka_unit_test(one_peer_is_resolved_twice_while_another_rejects),
 		cmocka_unit_test(a_thousand_peers_pass_a_tiny_send_queue),

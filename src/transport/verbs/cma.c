@@ -239,14 +239,15 @@ static void continue_connection(struct cma_link *self, enum rdma_cm_event_type t
 	}
 }
 
-static void saw_data(struct link *link)
+static bool saw_data(struct link *link)
 {
 	struct cma_link *self = cma_link_of(&link->conn);
 	if (self->state != CMA_ACCEPTING)
-		return;
+		return false; /* The event is on its way, with the reply's data. */
 	self->state = CMA_CONNECTED;
 	if (!port_is_iwarp(&link->verbs->port))
 		rdma_notify(self->id, IBV_EVENT_COMM_EST);
+	return true;
 }
 
 static void take_request(struct cma *cma, const struct rdma_cm_event *event, const struct private_data *data)

@@ -184,9 +184,14 @@ void link_establish(struct link *link, const struct private_data *reply)
 	if (!link->released && !link->established) {
 		link->established = true;
 		conn_established(&link->conn, reply);
+		bool stopped = link->receives_stopped; /* That came after what was held back. */
+		link->receives_stopped = false;
 		for (uint32_t i = 0; i < link->early_count; i++)
 			link_complete(link->cq, &link->early[i]);
 		link->early_count = 0;
+		link->receives_stopped = stopped;
+		if (stopped)
+			link_stall(link);
 	}
 	conn_unlock(&link->conn);
 }
@@ -211,7 +216,7 @@ void link_stall(struct link *link)
 /* To find the peer gone is no error if it has said that it was leaving. */
 static bool has_real_error(const struct link *link)
 {
-	return link->broken && link->request_status != DAT_DTO_ERR_TRANSPORT;
+	return link->broken && !link->peer_gone;
 }
 
 void link_end(struct link *link, enum cause cause, const struct private_data *reply)
@@ -313,15 +318,12 @@ static void run_errand(struct timer *timer)
 	conn_lock(&link->conn);
 	bool released = link->released, early = link->early_count;
 	bool stopped = link->broken || link->refuses || link->requests_stopped || link->receives_stopped;
-	if (early && stopped)
-		call_service(link, now_ns() + STALL_WAIT_NS);
 	conn_unlock(&link->conn);
 	if (released) {
 		link_retire(link);
 	} else if (early) {
-		if (link->verbs->manager->saw_data)
-			link->verbs->manager->saw_data(link);
-		link_establish(link, NULL);
+		if (link->verbs->manager->saw_data && link->verbs->manager->saw_data(link))
+			link_establish(link, NULL);
 	} else if (stopped) {
 		link_end(link, CAUSE_BROKEN, NULL);
 	}

@@ -38,7 +38,8 @@ struct link {
 	bool established, settled, released;
 	bool requests_stopped, receives_stopped; /* By an error or a flush. */
 	bool refuses;                            /* A post has failed, so no later one may be made. */
-	bool broken;
+	bool broken, peer_gone;
+	bool owes_mark; /* There was no room for one. */
 	DAT_DTO_COMPLETION_STATUS request_status, receive_status;
 	struct ibv_wc *early; /* Receives that completed before the link was established. */
 	uint32_t early_count;

@@ -1,5 +1,6 @@
 #include "transport/verbs/mailbox.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "transport/verbs/path.h"
 
@@ -14,6 +15,7 @@ enum {
 	LONGEST_MESSAGE = 320, /* Old versions allowed more data. A longer one could stop the queue pair. */
 	MOST_HANDLES = 4096,
 	BATCH = 16,
+	RETRY_HANDLE_NS = 2000000000, /* On RoCE, each try for a dead host blocks for a second. */
 };
 
 struct letter {
@@ -23,7 +25,8 @@ struct letter {
 
 struct handle {
 	struct route route;
-	struct ibv_ah *ah;
+	struct ibv_ah *ah; /* NULL if it could not be made. */
+	uint64_t retry_ns;
 };
 
 static int post_receive(struct mailbox *mailbox, uint64_t number)
@@ -56,6 +59,31 @@ static bool create_queues(struct mailbox *mailbox)
 	return mailbox->mr && (mailbox->qp = ibv_create_qp(mailbox->pd, &shape));
 }
 
+static int start(struct mailbox *mailbox)
+{
+	int error = path_open_datagrams(mailbox->port, mailbox->qp);
+	if (!error)
+		error = ibv_req_notify_cq(mailbox->arrivals, false);
+	for (uint32_t i = 0; !error && i < mailbox->depth; i++)
+		error = post_receive(mailbox, i);
+	errno = error;
+	return error ? port_refused(mailbox->port, "start ucm's queue pair") : 0;
+}
+
+/* One failed transfer stops the queue pair. It keeps its number, and what is lost is sent again. */
+static void restart(struct mailbox *mailbox, const struct ibv_wc *failure)
+{
+	log_debug("%s: ucm's queue pair: %s", port_name(mailbox->port), ibv_wc_status_str(failure->status));
+	if (ibv_modify_qp(mailbox->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_RESET}, IBV_QP_STATE) != 0)
+		return;
+	struct ibv_wc stale[BATCH];
+	while (ibv_poll_cq(mailbox->arrivals, BATCH, stale) > 0 ||
+	       ibv_poll_cq(mailbox->departures, BATCH, stale) > 0)
+		continue;
+	mailbox->sending = 0;
+	start(mailbox);
+}
+
 int mailbox_open(struct mailbox *mailbox, const struct port *port)
 {
 	uint32_t most = (uint32_t)MIN(port->device.max_qp_wr, port->device.max_cqe);
@@ -63,13 +91,7 @@ int mailbox_open(struct mailbox *mailbox, const struct port *port)
 	if (!create_queues(mailbox))
 		return port_refused(port, "make ucm's queue pair");
 	fcntl(mailbox->channel->fd, F_SETFL, O_NONBLOCK);
-	int error = path_open_datagrams(port, mailbox->qp);
-	if (!error)
-		error = ibv_req_notify_cq(mailbox->arrivals, false);
-	for (uint32_t i = 0; !error && i < mailbox->depth; i++)
-		error = post_receive(mailbox, i);
-	errno = error;
-	return error ? port_refused(port, "start ucm's queue pair") : 0;
+	return start(mailbox);
 }
 
 static int compare_routes(const void *a, const void *b)
@@ -79,7 +101,9 @@ static int compare_routes(const void *a, const void *b)
 
 static void destroy_handle(void *handle)
 {
-	ibv_destroy_ah(((struct handle *)handle)->ah);
+	struct ibv_ah *ah = ((struct handle *)handle)->ah;
+	if (ah)
+		ibv_destroy_ah(ah);
 	free(handle);
 }
 
@@ -110,40 +134,50 @@ void mailbox_close(struct mailbox *mailbox)
 
 bool mailbox_is_sent(struct mailbox *mailbox)
 {
-	struct ibv_wc done[BATCH];
-	for (int count; mailbox->sending && (count = ibv_poll_cq(mailbox->departures, BATCH, done)) > 0;)
-		mailbox->sending -= (uint32_t)count;
+	struct ibv_wc done;
+	while (mailbox->sending && ibv_poll_cq(mailbox->departures, 1, &done) == 1) {
+		mailbox->sending--;
+		if (done.status != IBV_WC_SUCCESS)
+			restart(mailbox, &done);
+	}
 	return mailbox->sending == 0;
+}
+
+static struct handle *add_handle(struct mailbox *mailbox, const struct route *route)
+{
+	if (mailbox->handle_count >= MOST_HANDLES && mailbox_is_sent(mailbox))
+		destroy_handles(mailbox);
+	struct handle *handle = malloc(sizeof *handle);
+	if (!handle)
+		return NULL;
+	*handle = (struct handle){.route = *route};
+	if (!tsearch(handle, &mailbox->handles, compare_routes)) {
+		free(handle);
+		return NULL;
+	}
+	mailbox->handle_count++;
+	return handle;
 }
 
 static struct ibv_ah *handle_for(struct mailbox *mailbox, const struct route *route)
 {
 	struct handle **found = tfind(route, &mailbox->handles, compare_routes);
-	if (found)
-		return (*found)->ah;
-	if (mailbox->handle_count >= MOST_HANDLES && mailbox_is_sent(mailbox))
-		destroy_handles(mailbox);
-	struct handle *handle = malloc(sizeof *handle);
-	struct ibv_ah_attr address = path_address(mailbox->port, route);
-	struct ibv_ah *ah = handle ? ibv_create_ah(mailbox->pd, &address) : NULL;
-	if (!ah) {
-		log_debug("%s: no path to a ucm peer: %s", port_name(mailbox->port), strerror(errno));
-		free(handle);
+	struct handle *handle = found ? *found : add_handle(mailbox, route);
+	if (!handle)
 		return NULL;
+	if (!handle->ah && now_ns() >= handle->retry_ns) {
+		struct ibv_ah_attr address = path_address(mailbox->port, route);
+		handle->ah = ibv_create_ah(mailbox->pd, &address);
+		if (!handle->ah)
+			log_debug("%s: no path to a ucm peer: %s", port_name(mailbox->port), strerror(errno));
+		handle->retry_ns = now_ns() + RETRY_HANDLE_NS;
 	}
-	*handle = (struct handle){*route, ah};
-	if (!tsearch(handle, &mailbox->handles, compare_routes)) {
-		destroy_handle(handle);
-		return NULL;
-	}
-	mailbox->handle_count++;
-	return ah;
+	return handle->ah;
 }
 
 void mailbox_send(struct mailbox *mailbox, const struct ucm_peer *to, const struct cm_message *message)
 {
-	if (mailbox->sending == mailbox->depth)
-		mailbox_is_sent(mailbox);
+	mailbox_is_sent(mailbox);
 	struct ibv_ah *ah = handle_for(mailbox, &to->route);
 	if (!ah || mailbox->sending == mailbox->depth)
 		return;
@@ -175,8 +209,12 @@ bool mailbox_rearm(struct mailbox *mailbox)
 bool mailbox_receive(struct mailbox *mailbox, struct cm_message *message)
 {
 	struct ibv_wc done;
-	while (ibv_poll_cq(mailbox->arrivals, 1, &done) == 1 && done.status != IBV_WC_WR_FLUSH_ERR) {
-		bool valid = done.status == IBV_WC_SUCCESS && done.byte_len >= sizeof(struct ibv_grh) &&
+	while (ibv_poll_cq(mailbox->arrivals, 1, &done) == 1) {
+		if (done.status != IBV_WC_SUCCESS) {
+			restart(mailbox, &done);
+			return false;
+		}
+		bool valid = done.byte_len >= sizeof(struct ibv_grh) &&
 		             cm_decode(message, mailbox->letters[done.wr_id].bytes,
 		                       done.byte_len - sizeof(struct ibv_grh));
 		post_receive(mailbox, done.wr_id);

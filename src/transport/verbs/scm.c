@@ -220,8 +220,8 @@ static enum reading read_message(struct scm_link *self, struct cm_message *messa
 		return MALFORMED;
 	/* The old library's second attempt has the long header of early versions, but does not say so. */
 	size_t length = CM_HEADER_BYTES + message->data_size;
-	if (message->op == CM_REQ &&
-	    (message->version < FIRST_SHORT_VERSION || self->received == length + CM_SPARE_BYTES))
+	if (message->version < FIRST_SHORT_VERSION ||
+	    (message->op == CM_REQ && self->received == length + CM_SPARE_BYTES))
 		length += CM_SPARE_BYTES;
 	if (self->received < length)
 		return INCOMPLETE;

@@ -27,7 +27,8 @@ static void issue(struct link *link, const struct work *work, struct ibv_send_wr
 	request->sg_list = pieces_of(work->segments);
 	request->num_sge = work->length ? work->segment_count : 0;
 	struct ibv_send_wr *refused;
-	if (unlikely(link->refuses || ibv_post_send(link->qp, request, &refused) != 0))
+	if (unlikely(link->refuses || (link->receives_stopped && port_is_siw(&link->verbs->port)) ||
+	             ibv_post_send(link->qp, request, &refused) != 0))
 		link_refused(link);
 	else if (is_well(link))
 		link->express_requests = conn_request_room(&link->conn);
@@ -75,8 +76,8 @@ void link_post_mark(struct link *link)
 					     .opcode = IBV_WR_RDMA_WRITE,
 					     .send_flags = IBV_SEND_SIGNALED,
 				     };
-	if (link->marks < SPARE_REQUESTS && !link->refuses &&
-	    ibv_post_send(link->qp, &request, &refused) == 0) {
+	link->owes_mark = link->marks == SPARE_REQUESTS;
+	if (!link->owes_mark && !link->refuses && ibv_post_send(link->qp, &request, &refused) == 0) {
 		link->marks++;
 		link->signalled = link->posted;
 	}
@@ -154,8 +155,11 @@ static void complete_request(struct link *link, const struct ibv_wc *done, bool 
 			conn_complete_request(&link->conn);
 	if (unlikely(failed)) {
 		link->requests_stopped = true;
+		link->peer_gone = done->status == IBV_WC_RETRY_EXC_ERR;
 		link->request_status = mark ? DAT_DTO_ERR_FLUSHED : status_of(done->status);
 		note_failure(link, done);
+	} else if (unlikely(link->owes_mark) && mark && !link->settled) {
+		link_post_mark(link);
 	}
 }
 
@@ -207,7 +211,7 @@ static void complete_shared(const struct ibv_wc *done)
 			link->receives_stopped = true;
 			note_failure(link, done);
 		}
-	} else if (!link || link->released || !hold_back(link, done)) {
+	} else if (!link || link->released || done->status != IBV_WC_SUCCESS || !hold_back(link, done)) {
 		srq_post_again(receive);
 	}
 }

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sched.h>
 #include <search.h>
 #include <stdlib.h>
 #include <sys/random.h>
@@ -81,11 +82,12 @@ static void retire(struct link *link)
 	link_destroy(link);
 }
 
-static void saw_data(struct link *link)
+static bool saw_data(struct link *link)
 {
 	struct ucm *ucm = ucm_of(link->conn.transport);
 	ucm_saw_data(&ucm->machine, ucm_link_of(&link->conn)->session, now_ns());
 	follow_deadline(ucm);
+	return true;
 }
 
 static void establish(struct ucm_link *self, const struct private_data *reply)
@@ -349,6 +351,9 @@ static void close_adapter(struct transport *transport)
 	verbs_retire_links(&ucm->verbs);
 	if (ucm->machine.closing)
 		part(ucm);
+	for (uint64_t end_ns = now_ns() + PARTING_ROUND_MS * NS_PER_MS;
+	     !mailbox_is_sent(&ucm->mailbox) && now_ns() < end_ns;)
+		sched_yield(); /* The last answer may not have left the device yet. */
 	timer_stop(transport->loop, &ucm->more_mail);
 	timer_stop(transport->loop, &ucm->deadline);
 	watch_remove(transport->loop, &ucm->mail);

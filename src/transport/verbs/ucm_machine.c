@@ -92,7 +92,7 @@ static uint32_t fresh_id(struct ucm_machine *machine)
 static void destroy_session(struct ucm_machine *machine, struct ucm_session *session)
 {
 	tdelete(session, &machine->by_id, compare_ids);
-	if (!session->active)
+	if (!session->active && !session->replaced)
 		tdelete(session, &machine->by_request, compare_requests);
 	heap_remove(&machine->deadlines, &session->deadline);
 	list_remove(&session->node);
@@ -480,6 +480,13 @@ struct ucm_outcome ucm_receive(struct ucm_machine *machine, const struct ucm_pee
 		return nothing;
 	struct ucm_session *session = message->op == CM_REQ ? find_request(machine, from, message)
 	                                                    : find_addressee(machine, message);
+	/* The old library counts ids from 1 in each process, and cards reuse the numbers of queue pairs. */
+	if (session && message->op == CM_REQ && !message->extended && session->state >= UCM_CONNECTED &&
+	    (message->resends == 0 || message->source.qpn != session->message.destination.qpn)) {
+		tdelete(session, &machine->by_request, compare_requests);
+		session->replaced = true;
+		session = NULL;
+	}
 	if (!session && message->op == CM_REQ)
 		return (struct ucm_outcome){UCM_REQUESTED, NULL};
 

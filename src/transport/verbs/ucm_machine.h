@@ -43,6 +43,7 @@ struct ucm_session {
 
 	enum ucm_state state;
 	bool active;               /* This side sent the REQ. */
+	bool replaced;             /* A later request has the same names, and this one is out of that tree. */
 	bool answers_pings;        /* The old library does not. */
 	bool was_connected;        /* As far as this side knows. */
 	struct cm_message message; /* Our REQ or our answer to the peer's. All we send repeats its header. */

@@ -17,8 +17,9 @@ struct manager_ops {
 	/* Some time after that, or at the close: call link_destroy() and free it, now or later. [IA] */
 	void (*retire)(struct link *link);
 
-	/* Optional. Data has overtaken the end of the handshake, and the link is now established. [IA] */
-	void (*saw_data)(struct link *link);
+	/* Optional. Data has overtaken the end of the handshake. Returns whether it stands for that end. [IA]
+	 */
+	bool (*saw_data)(struct link *link);
 };
 
 struct verbs {

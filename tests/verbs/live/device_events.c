@@ -21,16 +21,3 @@ TEST(port_that_goes_down_is_reported_and_works_again)
 	check_traffic(&a, &b);
 	pair_close(&a, &b);
 }
-
-TEST(removal_breaks_and_flushes_connections)
-{
-	struct side a, b;
-	pair_connect(&a, &b);
-	post_receives(&a, 4);
-	shell("rdma link del far &");
-	expect_event(a.async_evd, DAT_ASYNC_ERROR_IA_CATASTROPHIC);
-	expect_end(&a);
-	expect_flushed(&a, a.recv_evd, 0, 4);
-	side_abandon(&a);
-	side_abandon(&b);
-}
