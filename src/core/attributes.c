@@ -16,7 +16,7 @@ void ia_name_attributes(struct ia *ia)
 	const DAT_NAMED_ATTR attributes[] = {
 		{"DAT_IB_PROVIDER_NAME", ia->registration->info.ia_name},
 		{"DAT_IB_DEVICE_NAME", adapter->device_name},
-		{"DAT_IB_CONNECTIVITY_MODE", "DIRECT"},
+		{"DAT_IB_CONNECTIVITY_MODE", adapter->proxied ? "PROXY" : "DIRECT"},
 		{"DAT_IB_RDMA_READ", "TRUE"},
 		{"DAT_IB_TRANSPORT_MTU", ia->mtu_text},
 		{"DAT_EXTENSION_INTERFACE", "TRUE"},

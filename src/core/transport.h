@@ -43,6 +43,7 @@ struct adapter {
 	bool immediate_data, atomics, datagrams, shared_queues;
 	bool windows, zero_based;      /* These two start false for a device. */
 	bool ip_addresses;             /* Peers are named by them, so the port in one can be the qualifier. */
+	bool proxied;                  /* Another process has the device. */
 	const DAT_NAMED_ATTR *details; /* Up to four more provider attributes. An unnamed one ends them. */
 };
 

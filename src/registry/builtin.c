@@ -48,6 +48,11 @@ static bool append_ucm_port(void *entries, const char *device, const char *port)
 	return append_port(entries, "ucm", device, port);
 }
 
+static bool append_mcm_port(void *entries, const char *device, const char *port)
+{
+	return append_port(entries, "mcm", device, port);
+}
+
 static bool append_cma(struct list *entries)
 {
 	return devices_each_interface(append_cma_interface, entries);
@@ -61,6 +66,11 @@ static bool append_scm(struct list *entries)
 static bool append_ucm(struct list *entries)
 {
 	return devices_each_port(append_ucm_port, entries);
+}
+
+static bool append_mcm(struct list *entries)
+{
+	return devices_each_port(append_mcm_port, entries);
 }
 
 static bool append_software(struct list *entries)
@@ -103,13 +113,29 @@ static bool append_interfaces(struct list *entries)
 	return appended;
 }
 
+static bool append_proxy(struct list *entries)
+{
+	return append(entries, "dapple-mcm", "libdaplomcm.so.2", "");
+}
+
+/* Such an adapter opens even where its device cannot be seen, as it then goes through the daemon. */
+static bool append_named_mcm(struct list *entries, const char *name)
+{
+	char device[68], *dash = sscanf(name, "dapple-mcm-%67s", device) == 1 ? strrchr(device, '-') : NULL;
+	if (!dash)
+		return true;
+	*dash = '\0';
+	return append_mcm_port(entries, device, dash + 1);
+}
+
 /* In the order of listing. The prefix spares an open the search for devices that it does not name. */
 static const struct family {
 	const char *prefix; /* Of every name in the family. */
 	bool (*append)(struct list *entries);
 } families[] = {
-	{"dapple-cma-", append_cma}, {"dapple-scm-", append_scm},        {"dapple-ucm-", append_ucm},
-	{"dapple", append_software}, {"dapple-tcp-", append_interfaces},
+	{"dapple-cma-", append_cma},  {"dapple-scm-", append_scm}, {"dapple-ucm-", append_ucm},
+	{"dapple-mcm-", append_mcm},  {"dapple", append_software}, {"dapple-tcp-", append_interfaces},
+	{"dapple-mcm", append_proxy},
 };
 
 bool builtin_append(struct list *entries, const char *name)
@@ -120,5 +146,5 @@ bool builtin_append(struct list *entries, const char *name)
 		if (wanted && !family->append(entries))
 			return false;
 	}
-	return true;
+	return !name || append_named_mcm(entries, name);
 }

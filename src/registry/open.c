@@ -8,10 +8,13 @@
 
 #include <string.h>
 
+/* A provider may open another adapter to run on. DAPPLE_IA would send that open back to itself. */
+static _Thread_local unsigned opens_under_way;
+
 /* Loads the adapter and reserves a number. `wanted` lacks only its name. */
 static DAT_RETURN begin_open(const char *name, DAT_PROVIDER_INFO wanted, struct open_ia *ia)
 {
-	const char *forced = setting_text(SETTING_IA);
+	const char *forced = opens_under_way ? NULL : setting_text(SETTING_IA);
 	if (!memccpy(wanted.ia_name, forced ? forced : name, '\0', sizeof wanted.ia_name)) {
 		if (forced)
 			log_error("DAPPLE_IA is too long: an adapter's name has at most 255 bytes");
@@ -53,8 +56,10 @@ DAT_RETURN dat_ia_openv(DAT_NAME_PTR name, DAT_COUNT async_evd_length, DAT_EVD_H
 	DAT_RETURN status =
 		begin_open(name, (DAT_PROVIDER_INFO){"", version_major, version_minor, thread_safe}, &opened);
 	if (status == DAT_SUCCESS) {
+		opens_under_way++;
 		status = opened.adapter->table->ia_open_func(opened.adapter->info.ia_name, async_evd_length,
 		                                             async_evd, &opened.object);
+		opens_under_way--;
 		settle(&opened, status == DAT_SUCCESS);
 	}
 	if (status == DAT_SUCCESS)
@@ -97,8 +102,10 @@ static DAT_RETURN open_query(const char *name, va_list arguments)
 	DAT_RETURN status = begin_open(
 		name, (DAT_PROVIDER_INFO){"", DAT_VERSION_MAJOR, DAT_VERSION_MINOR, DAT_THREADSAFE}, &opened);
 	if (status == DAT_SUCCESS) {
+		opens_under_way++;
 		status = extend(opened.adapter->table, opened.adapter->info.ia_name, DAT_OPEN_EXTENSION_BASE,
 		                arguments);
+		opens_under_way--;
 		if (status == DAT_SUCCESS)
 			opened.object = *query;
 		settle(&opened, status == DAT_SUCCESS);

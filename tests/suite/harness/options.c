@@ -18,6 +18,7 @@ static const struct traits transports[] = {
 	{"dapple-cma-eth1", .keeps_device = true}, /* The lab's siw. */
 	{"dapple-cma-*", .sends_wait = true, .keeps_device = true},
 	{"dapple-ucm-*", .sends_wait = true, .probes = true},
+	{"dapple-mcm", .software = true, .sends_wait = true, .death_is_broken = true},
 	{"*", .sends_wait = true},
 };
 

@@ -1,0 +1,232 @@
+#include "mpxyd/config.h"
+
+#include "base/log.h"
+#include "base/text_file.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <grp.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/param.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define BLANKS " \t\f\v"
+#define FIELD(member) .offset = offsetof(struct config, member)
+
+enum {
+	MAX_REPORTED_LINES = 20,
+	MAX_SOCKET_PATH =
+		sizeof(struct sockaddr_un) - offsetof(struct sockaddr_un, sun_path) - sizeof STATUS_SUFFIX,
+};
+
+enum type { IGNORED, NUMBER, POWER_OF_TWO, MODE, GROUP, TEXT, VARIABLE };
+
+static const struct key {
+	const char *name;
+	enum type type;
+	uint32_t least, most; /* A text's `most` is its length. */
+	size_t offset;
+	const char *variable;
+} keys[] = {
+	{"socket_path", TEXT, .most = MAX_SOCKET_PATH, FIELD(socket_path)},
+	{"socket_group", GROUP, 0, UINT32_MAX - 1, FIELD(socket_group)},
+	{"socket_mode", MODE, 0, 0777, FIELD(socket_mode)},
+	{"adapter", TEXT, .most = 255, FIELD(adapter)},
+	{"max_clients", NUMBER, 1, 65536, FIELD(relay.max_clients)},
+	{"max_connections", NUMBER, 1, BITMAP_BITS, FIELD(relay.geometry.channels)},
+
+	{"log_file", TEXT, .most = PATH_MAX - 1, FIELD(log_file)},
+	{"log_level", NUMBER, 0, UINT32_MAX, FIELD(relay.log_level)},
+	{"lock_file", TEXT, .most = PATH_MAX - 1, FIELD(lock_file)},
+	{"scif_listen_qlen", NUMBER, 1, INT_MAX, FIELD(backlog)},
+	{"mcm_affinity", NUMBER, 0, 2, FIELD(affinity)},
+	{"mcm_affinity_base_mic", NUMBER, 0, CPU_SETSIZE - 1, FIELD(first_core)},
+	{"mcm_rr_max_pending", NUMBER, 1, UINT32_MAX, FIELD(relay.max_transfers)},
+	{"mcm_wc_max", NUMBER, 1, 65536, FIELD(relay.events_per_turn)},
+	{"mcm_counters", NUMBER, 0, 1, FIELD(relay.log_counters)},
+	{"proxy_tx_depth", POWER_OF_TWO, LEAST_DEPTH, MAX_DEPTH, FIELD(tx_depth)},
+	{"proxy_rx_depth", POWER_OF_TWO, LEAST_DEPTH, MAX_DEPTH, FIELD(rx_depth)},
+	{"buffer_pool_mb", NUMBER, 1, 2048, FIELD(pool_mb)},
+	{"buffer_segment_size", POWER_OF_TWO, 1, MAX_SEGMENT_BYTES, FIELD(relay.geometry.segment_bytes)},
+	{"buffer_inline_threshold", NUMBER, 0, UINT32_MAX, FIELD(relay.geometry.inline_threshold)},
+	{"mcm_depth", VARIABLE, 1, 1000000, .variable = "DAPL_UCM_QP_SIZE"},
+	{"mcm_req_timeout_ms", VARIABLE, 1, 3600000, .variable = "DAPL_UCM_REP_TIME"},
+	{"mcm_rep_timeout_ms", VARIABLE, 1, 3600000, .variable = "DAPL_UCM_RTU_TIME"},
+	{"mcm_retry_count", VARIABLE, 1, 20, .variable = "DAPL_UCM_RETRY"},
+	{"mcm_ib_inline", VARIABLE, 0, 65536, .variable = "DAPL_MAX_INLINE"},
+
+	{.name = "buffer_alignment"},
+	{.name = "buffer_pool_shared"},
+	{.name = "max_message_mb"},
+	{.name = "mcm_affinity_base_hca"},
+	{.name = "mcm_eager_completion"},
+	{.name = "mcm_mic0_mss"},
+	{.name = "mcm_mic1_mss"},
+	{.name = "mcm_op_poll"},
+	{.name = "mcm_perf_profile"},
+	{.name = "mcm_proxy_in"},
+	{.name = "mcm_rr_signal_rate"},
+	{.name = "mcm_rw_signal_rate"},
+	{.name = "mcm_wr_max"},
+	{.name = "scif_port_id"},
+};
+
+static const struct key *find_key(const char *name)
+{
+	for (const struct key *key = keys; key < keys + sizeof keys / sizeof *keys; key++)
+		if (strcasecmp(key->name, name) == 0)
+			return key;
+	return NULL;
+}
+
+static bool parse_number(const struct key *key, const char *text, uint32_t *number)
+{
+	const struct group *group = key->type == GROUP ? getgrnam(text) : NULL;
+	if (group) {
+		*number = group->gr_gid;
+		return true;
+	}
+	char *end;
+	int base = key->type == MODE ? 8 : strncasecmp(text, "0x", 2) == 0 ? 16 : 10;
+	unsigned long long value = strtoull(text, &end, base);
+	if (!isdigit((unsigned char)*text) || *end || value < key->least || value > key->most)
+		return false;
+	*number = (uint32_t)value;
+	while (key->type == POWER_OF_TWO && !powerof2(*number))
+		*number += *number & -*number;
+	return true;
+}
+
+static bool assign(struct config *config, const struct key *key, const char *value)
+{
+	void *field = (char *)config + key->offset;
+	if (key->type == IGNORED)
+		return true;
+	if (key->type == TEXT)
+		return *value && memccpy(field, value, '\0', key->most + 1);
+	uint32_t number;
+	if (!parse_number(key, value, &number))
+		return false;
+	char digits[16];
+	(void)snprintf(digits, sizeof digits, "%u", number);
+	if (key->type == VARIABLE)
+		return setenv(key->variable, digits, true) == 0;
+	memcpy(field, &number, sizeof number);
+	return true;
+}
+
+static void report_value(const char *path, unsigned line, const struct key *key)
+{
+	if (key->type == TEXT)
+		log_error("%s:%u: %s takes 1 to %u bytes of text", path, line, key->name, key->most);
+	else if (key->type == GROUP)
+		log_error("%s:%u: %s takes the number or the name of an existing group", path, line,
+		          key->name);
+	else if (key->type == MODE)
+		log_error("%s:%u: %s takes octal permissions, such as 0660", path, line, key->name);
+	else
+		log_error("%s:%u: %s takes a whole number from %u to %u", path, line, key->name, key->least,
+		          key->most);
+}
+
+/* Cuts `name value`, `name = value` or `name "value"` apart, without any comment. Returns the name. */
+static char *split(char *line, char **value)
+{
+	char *name = line + strspn(line, BLANKS), *name_end = name + strcspn(name, BLANKS "=#");
+	char *start = name_end + strspn(name_end, BLANKS "="),
+	     *end = *start == '"' ? strchr(start + 1, '"') : NULL;
+	if (end) {
+		start++;
+	} else {
+		for (end = start; *end && !(*end == '#' && (end == start || strchr(BLANKS, end[-1])));)
+			end++;
+		while (end > start && strchr(BLANKS, end[-1]))
+			end--;
+	}
+	*end = *name_end = '\0';
+	*value = start;
+	return name;
+}
+
+static bool parse(const char *path, struct lines lines, struct config *config)
+{
+	unsigned reported = 0;
+	bool valid = true;
+	const char *cause;
+	for (char *line, *value; (line = lines_next(&lines, &cause));) {
+		if (!cause && strstr(line, "\u00a0") && line[strspn(line, BLANKS)] != '#')
+			cause = "a no-break space; use a plain one";
+		const char *name = split(line, &value);
+		const struct key *key = find_key(name);
+		if (!cause && (!*name || (key && assign(config, key, value))))
+			continue;
+		valid &= !cause && !key;
+		if (++reported > MAX_REPORTED_LINES)
+			continue;
+		if (cause)
+			log_error("%s:%u: %s", path, lines.number, cause);
+		else if (key)
+			report_value(path, lines.number, key);
+		else
+			log_error("%s:%u: line ignored: there is no key \"%.64s\"", path, lines.number, name);
+	}
+	if (reported > MAX_REPORTED_LINES)
+		log_error("%s: %u more wrong lines", path, reported - MAX_REPORTED_LINES);
+	return valid;
+}
+
+/* Values that are merely more than is of use are cut down, so that old files keep working. */
+static bool derive(const char *path, struct config *config)
+{
+	struct geometry *geometry = &config->relay.geometry;
+	config->relay.max_transfers = MIN(config->relay.max_transfers, MAX_TRANSFERS);
+	geometry->depth = MIN(config->tx_depth, config->rx_depth);
+	geometry->inline_threshold = MIN(geometry->inline_threshold, MAX_INLINE);
+	geometry->segment_bytes = MAX(geometry->segment_bytes, LEAST_SEGMENT_BYTES);
+	geometry->segments = MIN((config->pool_mb << 20) / geometry->segment_bytes, BITMAP_BITS);
+	if (!geometry->segments)
+		log_error("%s: buffer_pool_mb must hold at least one buffer_segment_size", path);
+	return geometry->segments;
+}
+
+bool config_read(const char *path, struct config *config)
+{
+	*config = (struct config){
+		.socket_path = DEFAULT_SOCKET_PATH,
+		.socket_group = getegid(),
+		.socket_mode = 0660,
+		.backlog = 240,
+		.affinity = 1,
+		.pool_mb = 8,
+		.tx_depth = 64,
+		.rx_depth = 64,
+		.relay = {.geometry = {.channels = 2048,
+	                               .segment_bytes = 128 * 1024,
+	                               .inline_threshold = MAX_INLINE},
+	                  .max_clients = 1024,
+	                  .max_transfers = MAX_TRANSFERS,
+	                  .events_per_turn = 64},
+	};
+	bool required = path;
+	if (!path)
+		path = DEFAULT_CONFIG_PATH;
+	char *text;
+	size_t size;
+	int error = text_file_read(path, &text, &size);
+	if (error == ENOENT && !required)
+		return derive(path, config);
+	if (error) {
+		log_error("cannot read %s: %s", path,
+		          error == EFBIG    ? "it is larger than 1 MiB"
+		          : error == EILSEQ ? "it is in UTF-16; save it as UTF-8"
+		                            : strerror(error));
+		return false;
+	}
+	bool valid = parse(path, lines_of(text, size), config);
+	free(text);
+	return valid && derive(path, config);
+}

@@ -1,0 +1,153 @@
+/* mpxyd: RDMA for processes that have no device. */
+#include "base/log.h"
+#include "mpxyd/process.h"
+#include "mpxyd/server.h"
+
+#include <dat2/udat.h>
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+static const char usage[] = "usage: mpxyd [-P | -d] [-O FILE]\n"
+			    "       mpxyd -k | -s [-d] [-O FILE]\n"
+			    "Gives RDMA to the programs that open dapple-mcm.\n"
+			    "  -O FILE  read this instead of " DEFAULT_CONFIG_PATH "\n"
+			    "  -P       stay in the foreground\n"
+			    "  -d       the same, with the log and the lock file in /tmp\n"
+			    "  -k       stop the running daemon\n"
+			    "  -s       print its counters and clients\n";
+
+struct options {
+	const char *file;
+	bool foreground, debug, stop, status;
+};
+
+static atomic_bool adapter_failed;
+
+static void stop_for_failure(void)
+{
+	adapter_failed = true;
+	kill(getpid(), SIGTERM);
+}
+
+static void choose_files(const struct options *options, struct config *config)
+{
+	if (options->debug) {
+		(void)snprintf(config->log_file, PATH_MAX, "/tmp/mpxyd.log.%d.%u", getpid(), getuid());
+		(void)snprintf(config->lock_file, PATH_MAX, "/tmp/mpxyd.pid.%u", getuid());
+	}
+	if (!*config->log_file)
+		(void)snprintf(config->log_file, PATH_MAX, options->foreground ? "stderr" : "/tmp/mpxyd.log");
+	if (!*config->lock_file)
+		(void)snprintf(config->lock_file, PATH_MAX, "%.200s.pid", config->socket_path);
+}
+
+static void choose_adapter(struct config *config)
+{
+	enum { MOST_ADAPTERS = 1024 };
+	static DAT_PROVIDER_INFO adapters[MOST_ADAPTERS], *list[MOST_ADAPTERS];
+	for (size_t i = 0; i < MOST_ADAPTERS; i++)
+		list[i] = &adapters[i];
+	DAT_COUNT count;
+	if (dat_registry_list_providers(MOST_ADAPTERS, &count, list) != DAT_SUCCESS)
+		count = 0;
+	const char *name = "dapple-tcp";
+	while (count--)
+		if (strncmp(adapters[count].ia_name, "dapple-ucm-", strlen("dapple-ucm-")) == 0)
+			name = adapters[count].ia_name;
+	(void)snprintf(config->adapter, sizeof config->adapter, "%s", name);
+}
+
+/* Each client takes a descriptor, and a device pins each one's pool. */
+static void raise_limits(void)
+{
+	static const __rlimit_resource_t resources[] = {RLIMIT_NOFILE, RLIMIT_MEMLOCK};
+	for (size_t i = 0; i < sizeof resources / sizeof *resources; i++) {
+		struct rlimit limit;
+		if (getrlimit(resources[i], &limit) == 0)
+			setrlimit(resources[i], &(struct rlimit){limit.rlim_max, limit.rlim_max});
+	}
+}
+
+static int catch_signals(void)
+{
+	sigset_t set;
+	sigemptyset(&set);
+	sigaddset(&set, SIGTERM);
+	sigaddset(&set, SIGINT);
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	(void)signal(SIGPIPE, SIG_IGN);
+	(void)signal(SIGHUP, SIG_IGN);
+	int signals = signalfd(-1, &set, SFD_CLOEXEC);
+	if (signals < 0)
+		log_error("cannot wait for signals: %s", strerror(errno));
+	return signals;
+}
+
+static bool serve(struct config *config, int signals)
+{
+	int log = process_open_log(config->log_file);
+	struct relay *relay;
+	unsetenv("DAPPLE_IA");                        /* It is meant for the clients, */
+	setenv("DAPPLE_CONNECT_RETRY_MS", "0", true); /* and each of them retries for as long as it likes. */
+	if (!*config->adapter)
+		choose_adapter(config);
+	config->relay.failed = stop_for_failure;
+	raise_limits();
+	if (log < 0 || !process_pin(config) || relay_start(config->adapter, &config->relay, &relay) != 0)
+		return false;
+
+	struct server server;
+	bool opened = server_open(&server, config);
+	if (opened) {
+		process_announce(log);
+		log_error("mpxyd is ready at %s, on %s", config->socket_path, config->adapter);
+		server_run(&server, relay, signals);
+		server_close(&server);
+	}
+	relay_stop(relay);
+	return opened && !adapter_failed;
+}
+
+static bool run(const struct options *options)
+{
+	static struct config config;
+	if (!config_read(options->file, &config))
+		return false;
+	choose_files(options, &config);
+	if (options->stop)
+		return process_stop_holder(config.lock_file);
+	if (options->status)
+		return server_print_status(&config);
+	if (!options->foreground && !process_detach())
+		return false;
+	int signals = catch_signals();
+	if (signals < 0 || !process_lock(config.lock_file))
+		return false;
+	bool served = serve(&config, signals);
+	process_unlock(config.lock_file);
+	return served;
+}
+
+int main(int count, char **arguments)
+{
+	struct options options = {0};
+	bool understood = true;
+	for (int flag; (flag = getopt(count, arguments, "O:Pdks")) != -1;) {
+		options.file = flag == 'O' ? optarg : options.file;
+		options.foreground |= flag == 'P' || flag == 'd';
+		options.debug |= flag == 'd';
+		options.stop |= flag == 'k';
+		options.status |= flag == 's';
+		understood &= flag != '?';
+	}
+	if (understood && optind == count && !(options.stop && options.status))
+		return run(&options) ? EXIT_SUCCESS : EXIT_FAILURE;
+	(void)fputs(usage, stderr);
+	return EXIT_FAILURE;
+}

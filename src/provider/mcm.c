@@ -1,0 +1,14 @@
+/* libdaplomcm.so.2: RDMA through mpxyd, or in its protocol on a device of one's own. */
+#include "transport/mcm/client/mcm.h"
+#include "core/provider.h"
+
+void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *parameters)
+{
+	provider_register(info, (const struct transport_ops *const[MAX_TRANSPORTS]){&mcm_transport},
+	                  parameters);
+}
+
+void dat_provider_fini(const DAT_PROVIDER_INFO *info)
+{
+	provider_unregister(info);
+}

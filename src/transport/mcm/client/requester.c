@@ -1,0 +1,185 @@
+/* Cuts requests into descriptors, and completes them as the peer carries those out. */
+#include "base/copy.h"
+#include "transport/mcm/client/channel.h"
+
+#include <sys/param.h>
+
+enum { MOST_SEGMENTS_HELD = 32 }; /* By one connection. More would only push each other out of the caches. */
+
+enum progress { BLOCKED, BAD_KEY, READY };
+
+static struct sent *sent_at(struct channel *channel, uint32_t position)
+{
+	return &channel->log[position & (area_of(channel)->geometry.depth - 1)];
+}
+
+static struct slot *next_slot(const struct channel *channel)
+{
+	return area_slot(area_of(channel), channel->control, CLIENT, channel->requester.tail);
+}
+
+static void publish(struct channel *channel, struct sent sent, struct operation operation)
+{
+	next_slot(channel)->descriptor = (struct descriptor){
+		.flags = (sent.segment >= 0 ? DESCRIPTOR_IN_POOL : 0U) |
+	                 (sent.fetches ? DESCRIPTOR_FETCHES : 0U),
+		.length = sent.length,
+		.segment = (uint32_t)sent.segment,
+		.operation = operation,
+	};
+	*sent_at(channel, channel->requester.tail++) = sent;
+	atomic_store_explicit(&channel->own->tail, channel->requester.tail, memory_order_release);
+}
+
+void requester_say(struct channel *channel, enum step step, uint8_t flags, const struct private_data *data)
+{
+	memcpy(next_slot(channel)->data, data->bytes, data->size);
+	publish(channel, (struct sent){.length = data->size, .segment = -1},
+	        (struct operation){.op = (uint8_t)step, .flags = flags});
+	area_signal(area_of(channel), channel->number);
+}
+
+/* A connection never holds more segments than it leaves free, so that the others get their share. */
+static int32_t take_segment(struct channel *channel)
+{
+	struct mcm *mcm = channel->mcm;
+	uint32_t all = area_of(channel)->geometry.segments, held = channel->requester.segments_held;
+	int32_t segment = held < MOST_SEGMENTS_HELD && held + mcm->segments_held < all
+	                          ? bitmap_claim(&mcm->segments, all)
+	                          : -1;
+	if (segment >= 0) {
+		channel->requester.segments_held++;
+		mcm->segments_held++;
+	}
+	return segment;
+}
+
+static void return_segment(struct channel *channel, const struct sent *sent)
+{
+	if (sent->segment < 0)
+		return;
+	bitmap_remove(&channel->mcm->segments, (uint32_t)sent->segment);
+	channel->requester.segments_held--;
+	channel->mcm->segments_held--;
+}
+
+void requester_return_segments(struct channel *channel)
+{
+	for (; channel->requester.reaped != channel->requester.tail; channel->requester.reaped++)
+		return_segment(channel, sent_at(channel, channel->requester.reaped));
+}
+
+/* As much as fits, but the last piece must hold the whole tail. */
+static uint32_t cut(uint32_t remaining, uint32_t room)
+{
+	return remaining <= room ? remaining : MIN(room, remaining - TAIL_BYTES);
+}
+
+static enum progress plan(struct channel *channel, const struct work *work, struct sent *sent)
+{
+	const struct requester *requester = &channel->requester;
+	uint32_t remaining = work->length - requester->offset;
+	*sent = (struct sent){
+		.offset = requester->offset, .segment = -1, .fetches = op_fills_local_memory(work->op)};
+	if (remaining <= area_of(channel)->geometry.inline_threshold || work->op > OP_READ) {
+		sent->length = remaining;
+	} else if (!requester->begun && (work->op == OP_SEND || work->op == OP_WRITE_IMMEDIATE)) {
+		sent->length =
+			0; /* It is this that waits for a receive, and it takes none of the peer's pool. */
+	} else if ((sent->segment = take_segment(channel)) >= 0) {
+		sent->length = cut(remaining, channel->segment_bytes);
+	} else if (requester->segments_held) {
+		return BLOCKED;
+	} else { /* Other connections' sends may be waiting for receives, and keep the pool for ever. */
+		sent->length = cut(remaining, MAX_INLINE);
+	}
+	sent->last = sent->length == remaining;
+	return READY;
+}
+
+static enum progress issue_piece(struct channel *channel, const struct work *work)
+{
+	struct requester *requester = &channel->requester;
+	struct sent sent;
+	if (requester->tail - requester->reaped >= channel->window || plan(channel, work, &sent) == BLOCKED)
+		return BLOCKED;
+	void *data = sent.segment < 0 ? next_slot(channel)->data
+	                              : area_segment(area_of(channel), CLIENT, (uint32_t)sent.segment);
+	if (!sent.fetches && !conn_gather(&channel->conn, work, sent.offset, data, sent.length)) {
+		return_segment(channel, &sent);
+		return BAD_KEY;
+	}
+	bool atomic = work->op > OP_READ;
+	publish(channel, sent,
+	        (struct operation){
+			.op = work->op,
+			.flags = work->flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG ? OPERATION_SOLICITED : 0,
+			.remaining = htole32(work->length - sent.offset),
+			.key = htole32(work->remote_key),
+			.immediate = htole32(work->immediate),
+			.address = htole64(work->remote_address + sent.offset),
+			.operand = atomic ? htole64(work->atomic.operand) : 0,
+			.compare = atomic ? htole64(work->atomic.compare) : 0,
+		});
+	requester->offset = sent.last ? 0 : sent.offset + sent.length;
+	requester->begun = !sent.last;
+	if (sent.last)
+		conn_mark_issued(&channel->conn);
+	return READY;
+}
+
+bool requester_issue(struct channel *channel)
+{
+	const struct requester *requester = &channel->requester;
+	uint32_t before = requester->tail;
+	enum progress progress = READY;
+	for (const struct work *work; progress == READY && (work = conn_next_request(&channel->conn));)
+		progress = issue_piece(channel, work);
+	if (requester->tail != before)
+		area_signal(area_of(channel), channel->number);
+	/* Those before it get to succeed first. */
+	if (progress == BAD_KEY && requester->reaped == requester->tail)
+		channel_fail(channel, DAT_DTO_ERR_LOCAL_PROTECTION, 0, 0);
+	return requester->tail != before;
+}
+
+static bool place_answer(struct channel *channel, const struct sent *sent)
+{
+	const struct area *area = area_of(channel);
+	const struct work *work = conn_request(&channel->conn, 0);
+	const void *answer =
+		sent->segment >= 0
+			? area_segment(area, CLIENT, (uint32_t)sent->segment)
+			: area_completion(area, channel->control, RELAY, channel->requester.reaped)->answer;
+	uint64_t word;
+	if (work->op > OP_READ) {
+		memcpy(&word, answer, sizeof word);
+		word = le64toh(word);
+		answer = &word;
+	}
+	return conn_scatter(&channel->conn, work, sent->offset, answer, sent->length, sent->last);
+}
+
+bool requester_reap(struct channel *channel)
+{
+	struct requester *requester = &channel->requester;
+	uint32_t done = channel->relay->done;
+	if (done == requester->reaped)
+		return false;
+	if (done - requester->reaped > requester->tail - requester->reaped) {
+		channel_violated(channel);
+		return true;
+	}
+	while (requester->reaped != done) {
+		const struct sent *sent = sent_at(channel, requester->reaped);
+		if (sent->fetches && !place_answer(channel, sent)) {
+			channel_fail(channel, DAT_DTO_ERR_LOCAL_PROTECTION, 0, 0);
+			break;
+		}
+		return_segment(channel, sent);
+		requester->reaped++;
+		if (sent->last)
+			conn_complete_request(&channel->conn);
+	}
+	return true;
+}

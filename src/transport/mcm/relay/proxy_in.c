@@ -1,0 +1,209 @@
+/*
+ * Proxy-in: pulls the peer's segments into the client's pool, shows the client its descriptors in order,
+ * and answers those that it has carried out.
+ */
+#include "transport/mcm/relay/state.h"
+
+#include <string.h>
+
+static struct inbound *inbound_at(const struct link *link, uint32_t position)
+{
+	return &link->in.ring[position & (link->guest->area.geometry.depth - 1)];
+}
+
+bool proxy_in_look(struct link *link)
+{
+	struct proxy_in *in = &link->in;
+	uint32_t done = link->control->halves[CLIENT].done;
+	if (done - in->done > in->published - in->done)
+		return false;
+	in->done = done;
+	return true;
+}
+
+bool proxy_in_take_descriptor(struct link *link, struct record record, const uint8_t *body)
+{
+	struct proxy_in *in = &link->in;
+	const struct area *area = &link->guest->area;
+	struct descriptor descriptor = {.flags = record.flags, .length = record.length};
+	uint32_t inline_bytes = descriptor.flags ? 0 : descriptor.length;
+	if (in->arrived - in->reported >= link->window ||
+	    !descriptor_valid(area, &descriptor, link->segment_bytes) ||
+	    record.body_bytes != sizeof descriptor.operation + inline_bytes)
+		return false;
+
+	struct slot *slot = area_slot(area, link->control, RELAY, in->arrived);
+	memcpy(&descriptor.operation, body, sizeof descriptor.operation);
+	slot->descriptor = descriptor;
+	memcpy(slot->data, body + sizeof descriptor.operation, inline_bytes);
+	*inbound_at(link, in->arrived++) = (struct inbound){
+		.remote_offset = record.pool_offset, .length = record.length, .flags = record.flags};
+	count(link->guest, COUNT_DESCRIPTORS_IN, 1);
+	count(link->guest, record.flags & DESCRIPTOR_FETCHES ? COUNT_BYTES_OUT : COUNT_BYTES_IN,
+	      record.length);
+	return true;
+}
+
+static uint32_t free_segments(const struct guest *guest)
+{
+	return guest->area.geometry.segments - (uint32_t)guest->counters[COUNT_SEGMENTS];
+}
+
+static void feed_starving(const struct guest *guest)
+{
+	if (!list_empty(&guest->starving) && free_segments(guest))
+		link_schedule(container_of(guest->starving.next, struct link, in.starving));
+}
+
+static void stop_starving(struct link *link)
+{
+	list_remove(&link->in.starving);
+	feed_starving(link->guest);
+}
+
+/*
+ * The client can always use the descriptor that is next in line: a message that needs a receive begins
+ * with one that has no segment. Any further ahead may come to wait for a receive, and keep its segment for
+ * ever. So those leave half of the pool alone, and no connection gets more of the rest than it leaves.
+ */
+static bool may_take_segment(struct link *link)
+{
+	struct guest *guest = link->guest;
+	struct proxy_in *in = &link->in;
+	if (in->staged != in->done)
+		return free_segments(guest) > (guest->area.geometry.segments + 1) / 2 + in->segments_held;
+	if (list_empty(&in->starving))
+		list_append(&guest->starving, &in->starving);
+	if (guest->starving.next == &in->starving && free_segments(guest))
+		return true;
+	count(guest, COUNT_POOL_STALLS, 1);
+	return false;
+}
+
+static uint32_t take_segment(struct link *link)
+{
+	struct guest *guest = link->guest;
+	link->in.segments_held++;
+	count(guest, COUNT_SEGMENTS, 1);
+	stop_starving(link);
+	return (uint32_t)bitmap_claim(&guest->segments, guest->area.geometry.segments);
+}
+
+static void return_segment(struct link *link, uint32_t segment)
+{
+	bitmap_remove(&link->guest->segments, segment);
+	link->in.segments_held--;
+	count(link->guest, COUNT_SEGMENTS, -1);
+	feed_starving(link->guest);
+}
+
+static bool may_transfer(const struct link *link)
+{
+	return link->in.transfers_started - link->in.transfers_finished <
+	       link->guest->relay->config.max_transfers;
+}
+
+static void start_transfer(struct link *link, uint32_t position, bool pull)
+{
+	struct inbound *inbound = inbound_at(link, position);
+	inbound->pulling = pull;
+	link->in.transfers[link->in.transfers_started++ % MAX_TRANSFERS] =
+		(struct transfer){.position = position, .segment = inbound->segment, .pull = pull};
+	DAT_LMR_TRIPLET local = {(uintptr_t)area_segment(&link->guest->area, RELAY, inbound->segment),
+	                         inbound->length, link->guest->pools[RELAY].local_key};
+	DAT_RMR_TRIPLET remote = {link->remote_pool.virtual_address + inbound->remote_offset, inbound->length,
+	                          link->remote_pool.rmr_context};
+	wire_transfer(&link->wire, pull, local, remote);
+}
+
+void proxy_in_finish_transfer(struct link *link, bool succeeded)
+{
+	struct transfer transfer = link->in.transfers[link->in.transfers_finished++ % MAX_TRANSFERS];
+	if (!transfer.pull)
+		return_segment(link, transfer.segment);
+	else if (succeeded)
+		inbound_at(link, transfer.position)->pulling = false;
+}
+
+static bool stage_next(struct link *link)
+{
+	uint32_t position = link->in.staged;
+	struct inbound *inbound = inbound_at(link, position);
+	if (!(inbound->flags & DESCRIPTOR_IN_POOL))
+		return true;
+	if (link->state != LINK_UP || link->closing) {
+		stop_starving(link);
+		return false;
+	}
+	if (!may_transfer(link) || !may_take_segment(link))
+		return false;
+	inbound->segment = take_segment(link);
+	area_slot(&link->guest->area, link->control, RELAY, position)->descriptor.segment = inbound->segment;
+	if (!(inbound->flags & DESCRIPTOR_FETCHES))
+		start_transfer(link, position, true);
+	return true;
+}
+
+void proxy_in_stage(struct link *link)
+{
+	struct proxy_in *in = &link->in;
+	while (in->staged != in->arrived && stage_next(link))
+		in->staged++;
+	while (in->published != in->staged && !inbound_at(link, in->published)->pulling)
+		in->published++;
+}
+
+/* Completes all before `position`, with so many bytes of the last one's answer. */
+static bool report(struct link *link, uint32_t position, uint32_t answer_bytes)
+{
+	struct record record = {
+		.type = RECORD_COMPLETION, .body_bytes = (uint16_t)answer_bytes, .position = position};
+	uint8_t *body = wire_append(&link->wire, record);
+	if (!body)
+		return false;
+	memcpy(body, area_completion(&link->guest->area, link->control, CLIENT, position - 1)->answer,
+	       answer_bytes);
+	link->in.reported = position;
+	return true;
+}
+
+static bool retire_next(struct link *link)
+{
+	uint32_t position = link->in.retired;
+	const struct inbound *inbound = inbound_at(link, position);
+	switch (inbound->flags) {
+	case DESCRIPTOR_IN_POOL:
+		return_segment(link, inbound->segment);
+		return true;
+	case DESCRIPTOR_FETCHES:
+		return report(link, position + 1, inbound->length);
+	case DESCRIPTOR_FETCHES | DESCRIPTOR_IN_POOL:
+		if (!may_transfer(link))
+			return false;
+		start_transfer(link, position, false); /* The fabric delivers it ahead of its completion. */
+		return true;
+	default:
+		return true;
+	}
+}
+
+void proxy_in_answer(struct link *link)
+{
+	struct proxy_in *in = &link->in;
+	while (in->retired != in->done && retire_next(link))
+		in->retired++;
+	if (in->reported != in->retired)
+		report(link, in->retired, 0);
+}
+
+/* Only once neither the fabric nor the client can touch the segments. */
+void proxy_in_release(struct link *link)
+{
+	struct proxy_in *in = &link->in;
+	stop_starving(link);
+	while (in->transfers_finished != in->transfers_started)
+		proxy_in_finish_transfer(link, false);
+	for (; in->retired != in->staged; in->retired++)
+		if (inbound_at(link, in->retired)->flags & DESCRIPTOR_IN_POOL)
+			return_segment(link, inbound_at(link, in->retired)->segment);
+}

@@ -1,0 +1,178 @@
+/*
+ * The inside of a relay. One lock guards all of it. Events only note what happened and schedule a link;
+ * relay_work() then gives each scheduled link a turn, and is the one place that frees links and guests.
+ */
+#pragma once
+
+#include "base/log.h"
+#include "base/loop.h"
+#include "transport/mcm/area.h"
+#include "transport/mcm/relay/relay.h"
+#include "transport/mcm/relay/wire.h"
+
+#include <sys/socket.h>
+
+enum counter {
+	/* What is held now. */
+	COUNT_LISTENERS,
+	COUNT_CONNECTIONS,
+	COUNT_REGIONS,
+	COUNT_SEGMENTS,
+	/* What has happened. */
+	COUNT_CONNECTS,
+	COUNT_ACCEPTS,
+	COUNT_REFUSALS,
+	COUNT_DESCRIPTORS_OUT,
+	COUNT_DESCRIPTORS_IN,
+	COUNT_BYTES_OUT,
+	COUNT_BYTES_IN,
+	COUNT_POOL_STALLS,
+	COUNTERS
+};
+
+struct relay {
+	struct fair_lock lock;
+	struct relay_config config;
+	struct welcome welcome;
+	struct fabric fabric;
+	struct loop loop; /* Its thread hears the clients. */
+	pthread_t pump;   /* This one hears the fabric. */
+	bool stopping;
+
+	struct list guests;
+	_Atomic uint32_t guest_count; /* relay_stop() sleeps on it. */
+	struct list scheduled;        /* Links. */
+	struct list departed;         /* Guests that are dropped and have no link left. */
+	void *listeners;              /* A tsearch() tree of links, by qualifier. */
+
+	int64_t counters[COUNTERS];
+	uint64_t admitted, turned_away, expelled;
+};
+
+/* A client, as its relay sees it. It outlives its socket until its last link has ended. */
+struct guest {
+	struct relay *relay;
+	struct watch socket;
+	struct ucred credentials;
+	struct area area;
+	bool dropped;
+	struct link **links; /* By channel. */
+	uint32_t link_count;
+	struct list node;
+
+	/* Made for its first connection. With a zone of its own, its peers can reach no other's pool. */
+	DAT_PZ_HANDLE zone;
+	struct region pools[2];
+
+	struct bitmap segments; /* Those in use, of the relay's half. */
+	struct list starving;   /* Links that wait for one, first come, first served. */
+
+	int64_t counters[COUNTERS];
+};
+
+/* Positions in the client's descriptor ring. Each is at or ahead of the next. */
+struct proxy_out {
+	uint32_t tail, forwarded, completed;
+};
+
+struct proxy_in {
+	/* Positions in the relay's descriptor ring. Each is at or ahead of the next. */
+	uint32_t arrived, staged, published, done, retired, reported;
+
+	/* The relay's own copy of that ring, since the client could change the shared one. */
+	struct inbound {
+		uint64_t remote_offset;
+		uint32_t length, segment;
+		uint8_t flags;
+		bool pulling;
+	} * ring;
+
+	/* They keep their own facts: by the time an answer has been written, its slot may be in use again. */
+	struct transfer {
+		uint32_t position, segment;
+		bool pull;
+	} transfers[MAX_TRANSFERS];
+	uint32_t transfers_started, transfers_finished;
+
+	uint32_t segments_held;
+	struct list starving;
+};
+
+enum link_state { LINK_CONNECTING, LINK_ACCEPTING, LINK_UP, LINK_DOWN };
+
+/* The relay's end of a channel: a listener, or a connection. */
+struct link {
+	uint64_t qualifier; /* First, to be the tree's key. */
+	struct guest *guest;
+	uint32_t channel;
+	struct control *control;
+	struct list scheduled;
+	DAT_PSP_HANDLE psp;
+
+	struct wire wire;
+	struct completion_queue *queue;
+	enum link_state state;
+	bool flushing; /* The connection event that ends it has come. */
+	bool garbled;  /* The peer has broken the protocol, and is not heard any more. */
+	uint32_t window, segment_bytes;
+	DAT_RMR_TRIPLET remote_pool;
+	struct proxy_out out;
+	struct proxy_in in;
+
+	/* Once the client has closed or left, its half is not read again. */
+	bool closing, close_sent;
+	struct record close;
+	struct timer close_deadline;
+
+	/* What the client will be told. */
+	uint32_t ending, fault;
+};
+
+#define log_if(relay, level, ...) ((relay)->config.log_level & (level) ? log_error(__VA_ARGS__) : (void)0)
+
+static inline void count(struct guest *guest, enum counter counter, int64_t change)
+{
+	guest->counters[counter] += change;
+	guest->relay->counters[counter] += change;
+}
+
+/* relay.c */
+void relay_work(struct relay *relay);
+void describe_guest(const struct guest *guest, FILE *stream);
+
+/* guest.c */
+void guest_admit(struct relay *relay, int socket);
+DAT_RETURN guest_register(struct guest *guest);
+void guest_drop(struct guest *guest);
+void guest_expel(struct guest *guest, const char *offence);
+void guest_note_link_freed(struct guest *guest);
+void guest_free(struct guest *guest);
+
+/* link.c */
+struct link *link_create(struct guest *guest, uint32_t channel);
+void link_connect(struct link *link);
+bool link_accept(struct link *link, DAT_CR_HANDLE request, const DAT_CR_PARAM *caller);
+void link_take_connection_event(const DAT_EVENT *event);
+void link_take_completion(const DAT_DTO_COMPLETION_EVENT_DATA *completion);
+void link_schedule(struct link *link);
+void link_turn(struct link *link);
+void link_report(const struct link *link, enum stage stage);
+void link_free(struct link *link);
+
+/* listener.c */
+void listener_start(struct link *link);
+void listener_stop(struct link *link);
+void listener_take_request(struct relay *relay, const DAT_CR_ARRIVAL_EVENT_DATA *arrival);
+
+/* proxy_out.c and proxy_in.c. A `look` reads the client's half, and a `take` a record; false if it is wrong.
+ */
+bool proxy_out_look(struct link *link);
+void proxy_out_forward(struct link *link);
+bool proxy_out_take_completion(struct link *link, struct record record, const uint8_t *body);
+
+bool proxy_in_look(struct link *link);
+bool proxy_in_take_descriptor(struct link *link, struct record record, const uint8_t *body);
+void proxy_in_stage(struct link *link);
+void proxy_in_finish_transfer(struct link *link, bool succeeded);
+void proxy_in_answer(struct link *link);
+void proxy_in_release(struct link *link);

@@ -1,0 +1,26 @@
+add_executable(mcm_tests clients.c daemon.c endings.c rings.c wire.c)
+target_include_directories(mcm_tests PRIVATE ../suite)
+target_compile_definitions(mcm_tests PRIVATE MPXYD="$<TARGET_FILE:mpxyd>")
+target_link_libraries(mcm_tests suite_harness relay)
+
+set(isolate ${PROJECT_SOURCE_DIR}/scripts/isolate)
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+set(mpxyd $<TARGET_FILE:mpxyd>)
+set(suite $<TARGET_FILE:suite>)
+set(with_daemon ${isolate} ${here}/with-daemon --set "adapter dapple-tcp")
+
+if(DAPPLE_SANITIZE)
+	# Gigabytes take too long here, and so does a thousand of anything.
+	add_suite_test(suite-mcm ${with_daemon} ${mpxyd} ${suite} dapple-mcm
+		-arguments.* -limits.* -*_of_every_size_* -*thousand* SETTINGS SUITE_SEED=2 SUITE_SCALE=2)
+	add_suite_test(mcm ${isolate} $<TARGET_FILE:mcm_tests> dapple-mcm SETTINGS SUITE_SEED=2 SUITE_SCALE=3)
+	return()
+endif()
+
+add_suite_test(suite-mcm ${with_daemon} ${mpxyd} ${suite} dapple-mcm SETTINGS SUITE_SCALE=10)
+add_suite_test(mcm ${isolate} $<TARGET_FILE:mcm_tests> dapple-mcm)
+add_suite_test(mcm-container ${here}/container ${mpxyd} $<TARGET_FILE_DIR:dat2> ${suite} card.* extensions.* protection.*
+	SETTINGS SUITE_SCALE=2)
+set_tests_properties(mcm-container PROPERTIES SKIP_RETURN_CODE 77)
+add_suite_test(mcm-daemon ${isolate} python3 -B ${here}/mpxyd_test.py
+	SETTINGS MPXYD=${mpxyd} DAPPLE=$<TARGET_FILE:command>)
