@@ -3,6 +3,7 @@
 Each has a `name`, a `role`, `enters(row)`, and `measure(row)`, which gives operations per second.
 """
 
+import contextlib
 import csv
 import json
 import os
@@ -10,6 +11,7 @@ import re
 import shlex
 import socket
 import subprocess
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,10 +57,13 @@ class Dapple:
         return True
 
     def measure(self, row):
+        return self.run(row, ["--ia", TRANSPORTS[row.transport].adapter], self.settings)
+
+    def run(self, row, flags, settings):
         test, conditions = TESTS[row.test], self.conditions
-        environment = os.environ | {"LD_LIBRARY_PATH": str(conditions.build / "lib")} | self.settings
+        environment = os.environ | {"LD_LIBRARY_PATH": str(conditions.build / "lib")} | settings
         command = [conditions.build / "bin/dapple", "bench", "--json", test.dapple, "--sizes", test.size]
-        command += ["--ia", TRANSPORTS[row.transport].adapter, "--time", conditions.seconds]
+        command += [*flags, "--time", conditions.seconds]
         command += ["--cpus", "%d,%d" % conditions.cpus]
         result = json.loads(output_of(command, environment, timeout=None))["results"][0]
         return result["operations"] / result["seconds"]
@@ -71,6 +76,38 @@ class DappleWithCrc(Dapple):
 
     def enters(self, row):
         return row.transport == "tcp"
+
+
+class DappleThroughDaemons(Dapple):
+    """Each process reaches the row's adapter through an mpxyd of its own, on the same two CPUs."""
+
+    name = "Dapple, two mpxyd"
+    role = "variant"
+
+    def enters(self, row):
+        return row.transport == "tcp"
+
+    @contextlib.contextmanager
+    def daemon(self, adapter):
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "mpxyd.conf")
+            file.write_text(f"socket_path {folder}/socket\nadapter {adapter}\n")
+            cpus = "%d,%d" % self.conditions.cpus
+            command = ["taskset", "-c", cpus, self.conditions.build / "bin/mpxyd", "-P", "-O", file]
+            with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+                try:
+                    said = process.stderr.readline()
+                    if "is ready" not in said:
+                        raise Failure(f"mpxyd did not start: {said}")
+                    yield f"{folder}/socket"
+                finally:
+                    process.terminate()
+
+    def measure(self, row):
+        adapter = TRANSPORTS[row.transport].adapter
+        with self.daemon(adapter) as first, self.daemon(adapter) as second:
+            flags = ["--ia", "dapple-mcm", "--second-env", f"DAPPLE_MPXYD_SOCKET={second}"]
+            return self.run(row, flags, {"DAPPLE_MPXYD_SOCKET": first})
 
 
 class Machine:

@@ -48,6 +48,7 @@ class CommandLine(Case):
         for option, values in {
             "--sizes": ["", "0", "-8", "8,", "K", "8X", "1.5M", "1025M", "9" * 30, ",".join("8" * 65)],
             "--cpus": ["", "0", "0,", "0,1,2", "-1,0", "a,b", "0,99999"],
+            "--second-env": ["", "NAME", "=value"],
             "--time": ["", "0", "-1", "1s", "nan", "inf"],
         }.items():
             for value in values:

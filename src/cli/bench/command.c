@@ -11,11 +11,21 @@
 #include <string.h>
 
 enum { MOST_SIZES = 64, LARGEST_SIZE = 1 << 30, SMALL_SIZE = 8, LARGE_SIZE = 1 << 20 };
-enum { OPTION_IA = 256, OPTION_CPUS, OPTION_SIZES, OPTION_TIME, OPTION_WAIT, OPTION_MEM_ALLOC, OPTION_JSON };
+enum {
+	OPTION_IA = 256,
+	OPTION_CPUS,
+	OPTION_SIZES,
+	OPTION_TIME,
+	OPTION_WAIT,
+	OPTION_MEM_ALLOC,
+	OPTION_SECOND_ENV,
+	OPTION_JSON
+};
 
 struct request {
 	struct conditions conditions;
 	bool json;
+	char *second_variable; /* NAME=VALUE */
 	bool any_named, named[TEST_COUNT];
 	size_t size_count;
 	uint32_t sizes[MOST_SIZES];
@@ -30,6 +40,7 @@ static const struct argp_option options[] = {
 	{"time", OPTION_TIME, "SECONDS", .doc = "How long to measure each test at each size (default: 0.25)"},
 	{"wait", OPTION_WAIT, .doc = "Block in dat_evd_wait for completions instead of polling"},
 	{"mem-alloc", OPTION_MEM_ALLOC, .doc = "Take the buffers from dapple_mem_alloc instead of the heap"},
+	{"second-env", OPTION_SECOND_ENV, "NAME=VALUE", .doc = "Set a variable in the second process alone"},
 	{"json", OPTION_JSON, .doc = "Print JSON instead of a table"},
 	{0},
 };
@@ -127,6 +138,11 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 	case OPTION_MEM_ALLOC:
 		request->conditions.mem_alloc = true;
 		return 0;
+	case OPTION_SECOND_ENV:
+		if (request->second_variable || *argument == '=' || !strchr(argument, '='))
+			argp_error(state, "--second-env %s: give one NAME=VALUE", argument);
+		request->second_variable = argument;
+		return 0;
 	case OPTION_JSON:
 		request->json = true;
 		return 0;
@@ -172,6 +188,8 @@ int bench_main(int argc, char **argv)
 	struct measurement measurements[TEST_COUNT * MOST_SIZES];
 	size_t count = plan(&request, measurements);
 	struct partner partner = partner_fork(conditions->cpus[0], conditions->cpus[1]);
+	if (!partner.follower && request.second_variable && putenv(request.second_variable) != 0)
+		return EXIT_FAILURE;
 	for (size_t i = 0; i < count; i++) {
 		measure(&measurements[i], conditions, &partner);
 		if (!partner.follower || request.json)
