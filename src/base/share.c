@@ -87,7 +87,6 @@ ssize_t share_receive(int socket, void *packet, size_t size, int flags, int *mem
 	const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
 	if (header && header->cmsg_level == SOL_SOCKET && header->cmsg_type == SCM_RIGHTS) {
 		memcpy(memory, CMSG_DATA(header), sizeof *memory);
-		fd_own(*memory);
 	} else if (message.msg_flags & MSG_CTRUNC) {
 		errno = EMFILE;
 		return -1;

@@ -12,5 +12,5 @@ void *share_map(int memory, size_t size);
 /* One packet with a descriptor, or with none if that is -1. Never blocks. */
 ssize_t share_send(int socket, const void *packet, size_t size, int memory);
 
-/* `*memory` is for fd_close(), and -1 if none came. EMFILE if one came and found no room. */
+/* `*memory` is for close(), and -1 if none came. EMFILE if one came and found no room. */
 ssize_t share_receive(int socket, void *packet, size_t size, int flags, int *memory);

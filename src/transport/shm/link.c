@@ -121,7 +121,8 @@ static bool take_hello(struct link *link, const struct message *message, size_t 
 	int error = EPROTO;
 	if (valid && message->version == SHM_VERSION && memory >= 0)
 		error = map_shared(link, memory);
-	fd_close(memory);
+	if (memory >= 0)
+		close(memory);
 	if (valid && message->version != SHM_VERSION)
 		log_error("process %d speaks shared-memory format %u and this one %u: run the same Dapple in "
 		          "both",
