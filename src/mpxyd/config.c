@@ -201,7 +201,7 @@ bool config_read(const char *path, struct config *config)
 		.socket_mode = 0660,
 		.backlog = 240,
 		.affinity = 1,
-		.pool_mb = 8,
+		.pool_mb = 32,
 		.tx_depth = 64,
 		.rx_depth = 64,
 		.relay = {.geometry = {.channels = 2048,

@@ -10,9 +10,9 @@ set(suite $<TARGET_FILE:suite>)
 set(with_daemon ${isolate} ${here}/with-daemon --set "adapter dapple-tcp")
 
 if(DAPPLE_SANITIZE)
-	# Gigabytes take too long here, and so does a thousand of anything.
+	# The topics in which transports differ most.
 	add_suite_test(suite-mcm ${with_daemon} ${mpxyd} ${suite} dapple-mcm
-		-arguments.* -limits.* -*_of_every_size_* -*thousand* SETTINGS SUITE_SEED=2 SUITE_SCALE=2)
+		card.* connecting.* protection.* srq.* teardown.* threads.* -*thousand* SETTINGS SUITE_SEED=2 SUITE_SCALE=2)
 	add_suite_test(mcm ${isolate} $<TARGET_FILE:mcm_tests> dapple-mcm SETTINGS SUITE_SEED=2 SUITE_SCALE=3)
 	return()
 endif()
@@ -24,3 +24,10 @@ add_suite_test(mcm-container ${here}/container ${mpxyd} $<TARGET_FILE_DIR:dat2> 
 set_tests_properties(mcm-container PROPERTIES SKIP_RETURN_CODE 77)
 add_suite_test(mcm-daemon ${isolate} python3 -B ${here}/mpxyd_test.py
 	SETTINGS MPXYD=${mpxyd} DAPPLE=$<TARGET_FILE:command>)
+
+# Each case has a network namespace of its own, so only the daemon joins it to the fabric.
+set(run_clients ${PROJECT_SOURCE_DIR}/tests/clients/run --lib $<TARGET_FILE_DIR:dat2> --adapter dapple-mcm)
+add_test(NAME clients-mcm COMMAND ${with_daemon} ${mpxyd} ${run_clients}
+	dtest-small dtest-ping-pong-check dtestcm-few-descriptors dtestcm-many-listeners dtestx-* dtestsrq-*
+	dapltest-T-check-mixed dapltest-T-rsp-write dapltest-P-* dapltest-L-default)
+set_tests_properties(clients-mcm PROPERTIES RESOURCE_LOCK clients)

@@ -1,7 +1,6 @@
 /* Clients that are too many, ask for too much, or get the protocol wrong. */
 #include "daemon.h"
 
-#include "base/fd.h"
 #include "base/share.h"
 #include "transport/mcm/area.h"
 
@@ -33,7 +32,7 @@ static void mock_open(struct mock *mock)
 	*mock = (struct mock){
 		.area = {CLIENT, fd, welcome.geometry, share_map(memory, area_bytes(&welcome.geometry))}};
 	CHECK(mock->area.board);
-	fd_close(memory);
+	close(memory);
 	mock->channel = (uint32_t)area_claim(&mock->area);
 	mock->control = area_control(&mock->area, mock->channel);
 	mock->own = &mock->control->halves[CLIENT];

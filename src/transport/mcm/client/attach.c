@@ -127,7 +127,8 @@ static int take_welcome(struct area *area, uint64_t deadline_ns, struct adapter 
 			adapter->address.any.sa_family == AF_INET; /* ucm's looks like IPv6. */
 		(void)snprintf(adapter->device_name, sizeof adapter->device_name, "%.63s", welcome.adapter);
 	}
-	fd_close(memory);
+	if (memory >= 0)
+		close(memory);
 	return error;
 }
 

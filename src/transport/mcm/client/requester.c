@@ -39,14 +39,13 @@ void requester_say(struct channel *channel, enum step step, uint8_t flags, const
 	area_signal(area_of(channel), channel->number);
 }
 
-/* A connection never holds more segments than it leaves free, so that the others get their share. */
+/* Half of the pool is for each connection's first segment, and none gets more of the rest than it leaves. */
 static int32_t take_segment(struct channel *channel)
 {
 	struct mcm *mcm = channel->mcm;
 	uint32_t all = area_of(channel)->geometry.segments, held = channel->requester.segments_held;
-	int32_t segment = held < MOST_SEGMENTS_HELD && held + mcm->segments_held < all
-	                          ? bitmap_claim(&mcm->segments, all)
-	                          : -1;
+	bool fair = !held || (held < MOST_SEGMENTS_HELD && held + mcm->segments_held < all / 2);
+	int32_t segment = fair ? bitmap_claim(&mcm->segments, all) : -1;
 	if (segment >= 0) {
 		channel->requester.segments_held++;
 		mcm->segments_held++;
