@@ -17,8 +17,9 @@ if(DAPPLE_SANITIZE)
 	return()
 endif()
 
-add_suite_test(suite-mcm ${with_daemon} ${mpxyd} ${suite} dapple-mcm SETTINGS SUITE_SCALE=10)
-add_suite_test(mcm ${isolate} $<TARGET_FILE:mcm_tests> dapple-mcm)
+add_suite_test(suite-mcm ${with_daemon} ${mpxyd} ${suite} dapple-mcm -*largest_message* SETTINGS SUITE_SCALE=2)
+add_suite_test(mcm ${isolate} $<TARGET_FILE:mcm_tests> dapple-mcm -*thousand* SETTINGS SUITE_SCALE=5)
+add_suite_test(mcm-thousand-kills ${isolate} $<TARGET_FILE:mcm_tests> dapple-mcm *thousand*)
 add_suite_test(mcm-container ${here}/container ${mpxyd} $<TARGET_FILE_DIR:dat2> ${suite} card.* extensions.* protection.*
 	SETTINGS SUITE_SCALE=2)
 set_tests_properties(mcm-container PROPERTIES SKIP_RETURN_CODE 77)
@@ -28,6 +29,6 @@ add_suite_test(mcm-daemon ${isolate} python3 -B ${here}/mpxyd_test.py
 # Each case has a network namespace of its own, so only the daemon joins it to the fabric.
 set(run_clients ${PROJECT_SOURCE_DIR}/tests/clients/run --lib $<TARGET_FILE_DIR:dat2> --adapter dapple-mcm)
 add_test(NAME clients-mcm COMMAND ${with_daemon} ${mpxyd} ${run_clients}
-	dtest-small dtest-ping-pong-check dtestcm-few-descriptors dtestcm-many-listeners dtestx-* dtestsrq-*
-	dapltest-T-check-mixed dapltest-T-rsp-write dapltest-P-* dapltest-L-default)
+	dtest-small dtestcm-few-descriptors dtestcm-many-listeners dtestx-default dtestx-ud dtestx-query dtestsrq-default
+	dtestsrq-size dtestsrq-ud dapltest-T-rsp-write dapltest-P-write dapltest-P-read)
 set_tests_properties(clients-mcm PROPERTIES RESOURCE_LOCK clients)

@@ -9,8 +9,8 @@ enum { NOBODY = 65534 };
 
 TEST(each_device_has_its_adapters)
 {
-	static const char *const expected[] = {"dapple-cma-eth0", "dapple-cma-eth1", "dapple-scm-rxe0-1",
-	                                       "dapple-ucm-rxe0-1", "dapple"};
+	static const char *const expected[] = {"dapple-cma-eth0",   "dapple-cma-eth1",   "dapple-scm-rxe0-1",
+	                                       "dapple-ucm-rxe0-1", "dapple-mcm-rxe0-1", "dapple"};
 	CHECK(setenv("DAT_OVERRIDE", "/dev/null", true) == 0);
 	DAT_PROVIDER_INFO entries[COUNT_OF(expected)], *list[COUNT_OF(expected)];
 	for (size_t i = 0; i < COUNT_OF(expected); i++)
