@@ -6,6 +6,7 @@
 #include <dat2/udat.h>
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -119,6 +120,11 @@ static bool serve(struct config *config, int signals)
 static bool run(const struct options *options)
 {
 	static struct config config;
+	int null; /* Fills in any standard stream that is closed, or a socket would get its number. */
+	while ((null = open("/dev/null", O_RDWR)) >= 0 && null <= STDERR_FILENO)
+		;
+	if (null >= 0)
+		close(null);
 	if (!config_read(options->file, &config))
 		return false;
 	choose_files(options, &config);

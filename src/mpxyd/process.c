@@ -53,11 +53,24 @@ static pid_t holder_of(int file)
 	return fcntl(file, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK ? lock.l_pid : -1;
 }
 
+/* It may lie in /tmp, where another user could have put anything under its name. */
+static int open_own_file(const char *path, int flags)
+{
+	int file = open(path, flags | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+	struct stat status;
+	if (file < 0 || (fstat(file, &status) == 0 &&
+	                 (S_ISCHR(status.st_mode) || (status.st_uid == geteuid() && status.st_nlink <= 1))))
+		return file;
+	close(file);
+	errno = EPERM;
+	return -1;
+}
+
 bool process_lock(const char *path)
 {
 	make_parent_folder(path);
 	for (;;) {
-		int file = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0644);
+		int file = open_own_file(path, O_RDWR);
 		if (file < 0)
 			break;
 		if (fcntl(file, F_SETLK, &(struct flock){.l_type = F_WRLCK}) != 0) {
@@ -109,10 +122,9 @@ bool process_stop_holder(const char *path)
 
 int process_open_log(const char *name)
 {
-	int log = strcasecmp(name, "stdout") == 0 ? dup(STDOUT_FILENO)
-	          : strcasecmp(name, "stderr") == 0
-	                  ? dup(STDERR_FILENO)
-	                  : open(name, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0640);
+	int log = strcasecmp(name, "stdout") == 0   ? dup(STDOUT_FILENO)
+	          : strcasecmp(name, "stderr") == 0 ? dup(STDERR_FILENO)
+	                                            : open_own_file(name, O_WRONLY | O_APPEND);
 	if (log < 0)
 		log_error("cannot write %s: %s; set log_file to stderr or to a file, not a link, that this "
 		          "user may write",

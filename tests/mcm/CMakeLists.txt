@@ -32,3 +32,7 @@ add_test(NAME clients-mcm COMMAND ${with_daemon} ${mpxyd} ${run_clients}
 	dtest-small dtestcm-few-descriptors dtestcm-many-listeners dtestx-default dtestx-ud dtestx-query dtestsrq-default
 	dtestsrq-size dtestsrq-ud dapltest-T-rsp-write dapltest-P-write dapltest-P-read)
 set_tests_properties(clients-mcm PROPERTIES RESOURCE_LOCK clients)
+
+add_test(NAME mcm-guest COMMAND ${PROJECT_SOURCE_DIR}/tests/lab/rdma-vm --timeout 500 env SUITE_PATIENCE=40
+	${here}/with-daemon --set "buffer_pool_mb 1" ${mpxyd} ${here}/guest ${PROJECT_BINARY_DIR} pairings short_suite programs own)
+set_tests_properties(mcm-guest PROPERTIES RUN_SERIAL ON)

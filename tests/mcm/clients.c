@@ -52,13 +52,18 @@ static void mock_say(struct mock *mock, struct descriptor descriptor)
 	area_signal(&mock->area, mock->channel);
 }
 
-static void mock_connect(struct mock *mock, struct side *listener)
+static void mock_call(struct mock *mock, struct side *listener)
 {
 	mock_open(mock);
 	start_listening(listener);
 	mock->control->address.v6 = listener->address;
 	mock->control->qualifier = listener->qualifier;
 	mock->own->opening = OPENING_CONNECT;
+}
+
+static void mock_connect(struct mock *mock, struct side *listener)
+{
+	mock_call(mock, listener);
 	mock_say(mock, (struct descriptor){.operation.op = STEP_REQUEST});
 	accept_next(listener);
 	EVENTUALLY(mock->relay->tail == FIRST_POSITION + 1);
@@ -152,6 +157,24 @@ TEST(channels_and_data_of_others_are_out_of_reach)
 	const uint8_t *end = (uint8_t *)mock.area.board + area_bytes(&mock.area.geometry);
 	for (const uint8_t *byte = area_segment(&mock.area, CLIENT, 0); byte < end; byte += 512)
 		CHECK_EQ(*byte, 0);
+	mock_close(&mock);
+	pair_close(&a, &b);
+	daemon_finish(&mpxyd);
+}
+
+TEST(read_in_place_of_a_request_brings_nothing_back)
+{
+	daemon_start(&mpxyd, "");
+	struct side a, b;
+	pair_connect(&a, &b);
+	transfer(&a, &b, WRITE, 0, 64 * KIB);
+	struct mock mock;
+	mock_call(&mock, &b);
+	mock_say(&mock, (struct descriptor){DESCRIPTOR_IN_POOL | DESCRIPTOR_FETCHES, .length = 4096});
+	EVENTUALLY(mock.relay->stage == STAGE_CLOSED);
+	CHECK_EQ(mock.relay->done, FIRST_POSITION);
+	for (size_t i = 0; i < 4096; i++)
+		CHECK_EQ(area_segment(&mock.area, CLIENT, 0)[i], 0);
 	mock_close(&mock);
 	pair_close(&a, &b);
 	daemon_finish(&mpxyd);

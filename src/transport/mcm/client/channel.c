@@ -130,12 +130,14 @@ static void establish(struct channel *channel, const struct private_data *reply)
 static void take_step(struct channel *channel)
 {
 	const struct slot *slot =
-		area_slot(area_of(channel), channel->control, RELAY, channel->responder.head++);
+		area_slot(area_of(channel), channel->control, RELAY, channel->responder.head);
 	struct descriptor descriptor = slot_read(slot);
 	if (descriptor.flags || descriptor.length > MAX_INLINE) {
 		channel_violated(channel);
 		return;
 	}
+	channel->responder
+		.head++; /* Not before: to complete a fetch would send back what its segment last held. */
 	struct private_data data = {.size = (uint16_t)descriptor.length};
 	memcpy(data.bytes, slot->data, data.size);
 	uint8_t step = descriptor.operation.op;

@@ -134,6 +134,7 @@ void guest_drop(struct guest *guest)
 		return;
 	guest->dropped = true;
 	watch_close(&guest->relay->loop, &guest->socket);
+	guest->area.socket = -1;
 	for (uint32_t channel = 0, left = guest->link_count; left; channel++) {
 		if (guest->links[channel]) {
 			link_schedule(guest->links[channel]);
