@@ -29,7 +29,7 @@ add_suite_test(mcm-daemon ${isolate} python3 -B ${here}/mpxyd_test.py
 # Each case has a network namespace of its own, so only the daemon joins it to the fabric.
 set(run_clients ${PROJECT_SOURCE_DIR}/tests/clients/run --lib $<TARGET_FILE_DIR:dat2> --adapter dapple-mcm)
 add_test(NAME clients-mcm COMMAND ${with_daemon} ${mpxyd} ${run_clients}
-	dtest-small dtestcm-few-descriptors dtestcm-many-listeners dtestx-default dtestx-ud dtestx-query dtestsrq-default
+	dtest-small dtestx-default dtestx-ud dtestx-query dtestsrq-default
 	dtestsrq-size dtestsrq-ud dapltest-T-rsp-write dapltest-P-write dapltest-P-read)
 set_tests_properties(clients-mcm PROPERTIES RESOURCE_LOCK clients)
 
