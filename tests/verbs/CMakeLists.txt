@@ -27,5 +27,6 @@ endfunction()
 
 if(NOT DAPPLE_SANITIZE)
 	add_test(NAME verbs-linking COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/linking $<TARGET_FILE_DIR:dat2>)
+	add_guest_test(verbs-adapters instructions adapters no_ipv6)
 	add_guest_test(verbs-faults faults)
 endif()
