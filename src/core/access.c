@@ -26,6 +26,17 @@ static inline char *segment_memory(const struct ep *ep, const struct work *work,
 	return allowed ? region_memory(region, segment->virtual_address) : NULL;
 }
 
+char *ep_receive_memory(const struct ep *ep, const struct work *receive)
+{
+	const DAT_LMR_TRIPLET *segment = receive->segments;
+	const struct region *region =
+		receive->segment_count == 1 ? region_find(ep->ia, segment->lmr_context) : NULL;
+	bool allowed = region && region->pz == ep->pz && !region->window &&
+	               region->rights & DAT_MEM_PRIV_LOCAL_WRITE_FLAG &&
+	               region_covers(region, segment->virtual_address, segment->segment_length);
+	return likely(allowed) ? region_memory(region, segment->virtual_address) : NULL;
+}
+
 static uint32_t skipped(const struct work *work)
 {
 	return work->op == OP_RECEIVE ? work->skipped : 0;

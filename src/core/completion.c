@@ -1,6 +1,8 @@
 /* The queue half of transfer.h, and the events that it makes. */
 #include "core/completion.h"
 
+#include "base/copy.h"
+#include "core/access.h"
 #include "core/rmr.h"
 #include "core/transfer.h"
 #include "core/watermark.h"
@@ -77,7 +79,7 @@ static void finish_request(struct ep *ep, DAT_DTO_COMPLETION_STATUS status)
 	queue_pop(&ep->requests);
 }
 
-void finish_binds(struct ep *ep)
+OUT_OF_LINE void finish_binds(struct ep *ep)
 {
 	while (ep->requests.count && unlikely(queue_at(&ep->requests, 0)->op == OP_BIND) && !ep->issued)
 		finish_request(ep, DAT_DTO_SUCCESS);
@@ -190,14 +192,30 @@ void conn_rewind(struct conn *conn)
 	conn->ep->issued = 0;
 }
 
-void conn_complete_request(struct conn *conn)
+OUT_OF_LINE static void complete_any_request(struct ep *ep)
 {
-	struct ep *ep = conn->ep;
 	finish_request(ep, DAT_DTO_SUCCESS);
 	ep->issued--;
 	finish_binds(ep);
 	if (unlikely(ep->state == DAT_EP_STATE_DISCONNECT_PENDING) && !ep->requests.count)
 		timer_start(&ep->ia->loop, &ep->timer, 0);
+}
+
+void conn_complete_request(struct conn *conn)
+{
+	struct ep *ep = conn->ep;
+	const struct work *work = queue_at(&ep->requests, 0);
+	if (unlikely(work->op > OP_WRITE || ep->state != DAT_EP_STATE_CONNECTED || ep_is_datagram(ep))) {
+		complete_any_request(ep);
+		return;
+	}
+	if (!(work->flags & DAT_COMPLETION_SUPPRESS_FLAG) &&
+	    append_completion(ep->request_evd, ep, work, DAT_DTO_SUCCESS, work->length,
+	                      work->op == OP_SEND ? DAT_DTO_SEND : DAT_DTO_RDMA_WRITE))
+		evd_notify(ep->request_evd);
+	queue_pop(&ep->requests);
+	if (--ep->issued == 0 && unlikely(ep->requests.count))
+		finish_binds(ep);
 }
 
 OUT_OF_LINE static const struct work *borrow_receive(struct ep *ep)
@@ -234,6 +252,25 @@ void conn_complete_receive(struct conn *conn, struct arrival arrival)
 		return; /* An orphaned path keeps its one receive, in which all that comes is dropped. */
 	count_arrival(ep->owner, arrival);
 	finish_receive(ep, DAT_DTO_SUCCESS, arrival);
+}
+
+bool conn_deliver(struct conn *conn, const void *message, uint32_t length)
+{
+	struct ep *ep = conn->ep;
+	if (unlikely(!ep->inbox.queue.count || ep->supply != &ep->inbox || ep_is_datagram(ep) ||
+	             ep->attributes.recv_completion_flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG))
+		return false;
+	const struct work *work = queue_at(&ep->inbox.queue, 0);
+	char *memory = length <= work->length ? ep_receive_memory(ep, work) : NULL;
+	if (unlikely(!memory))
+		return false;
+	copy_tail_last(memory, message, length);
+	ep->counters[DCNT_EP_RECV]++;
+	ep->counters[DCNT_EP_RECV_DATA] += length;
+	if (append_completion(ep->receive_evd, ep, work, DAT_DTO_SUCCESS, length, DAT_DTO_RECEIVE))
+		evd_notify(ep->receive_evd);
+	queue_pop(&ep->inbox.queue);
+	return true;
 }
 
 void conn_complete_shared(struct conn *conn, uint64_t cookie, DAT_DTO_COMPLETION_STATUS status,

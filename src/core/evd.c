@@ -400,8 +400,10 @@ DAT_RETURN evd_dequeue_locked(struct evd *evd, DAT_EVENT *event)
 	return DAT_SUCCESS;
 }
 
-FAST_PATH DAT_RETURN dp_evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
+FAST_PATH OUT_OF_LINE static DAT_RETURN dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event, struct seat *seat)
 {
+	if (seat)
+		biased_leave_seat(seat->lock, seat);
 	struct evd *evd = object_lock(handle, KIND_EVD);
 	if (unlikely(!evd))
 		return BAD_HANDLE(1);
@@ -409,4 +411,18 @@ FAST_PATH DAT_RETURN dp_evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
 		return evd_dequeue_locked(evd, event);
 	object_unlock(evd);
 	return event ? BAD_STATE(EVD_WAITER) : BAD_ARGUMENT(2);
+}
+
+FAST_PATH DAT_RETURN dp_evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
+{
+	struct evd *evd = handle;
+	struct seat *seat;
+	if (!object_take_seat(handle, KIND_EVD, &seat) || !evd->count ||
+	    unlikely(!event || evd->waiter || evd->cno))
+		return dequeue(handle, event, seat);
+	evd->counters[DCNT_EVD_DEQUEUE]++;
+	evd->counters[DCNT_EVD_DEQUEUE_FOUND]++;
+	evd_take(evd, event);
+	biased_leave_seat(seat->lock, seat);
+	return DAT_SUCCESS;
 }

@@ -68,6 +68,19 @@ static inline void *object_lock(DAT_HANDLE handle, enum kind kind)
 	return NULL;
 }
 
+/*
+ * The same for a short cut that calls nothing, and so has no registers to save: false unless this thread is
+ * the lock's favourite. A seat that it sets has to be left in any case.
+ */
+static inline bool object_take_seat(DAT_HANDLE handle, enum kind kind, struct seat **seat)
+{
+	const struct object *object = handle;
+	struct domain *domain = likely(object_is(handle, kind)) ? member_domain(&object->member) : NULL;
+	*seat = domain ? biased_own_seat(&domain->lock) : NULL;
+	return likely(*seat) && likely(biased_take_seat(&domain->lock, *seat)) &&
+	       likely(object_is(handle, kind)) && likely(member_domain(&object->member) == domain);
+}
+
 static inline void object_unlock(void *object)
 {
 	member_unlock(&((struct object *)object)->member);

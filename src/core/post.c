@@ -206,7 +206,8 @@ static DAT_RETURN request(DAT_EP_HANDLE handle, const struct post *post)
 	return status;
 }
 
-DAT_RETURN post_request(DAT_EP_HANDLE handle, const struct post *post)
+/* The calls below are compiled for their operation, and for one segment. */
+OUT_OF_LINE DAT_RETURN post_request(DAT_EP_HANDLE handle, const struct post *post)
 {
 	return request(handle, post);
 }
@@ -214,14 +215,19 @@ DAT_RETURN post_request(DAT_EP_HANDLE handle, const struct post *post)
 FAST_PATH DAT_RETURN dp_ep_post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
                                      DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
 {
-	return request(handle, &(struct post){OP_SEND, count, segments, cookie, .flags = flags});
+	if (unlikely(count != 1))
+		return post_request(handle, &(struct post){OP_SEND, count, segments, cookie, .flags = flags});
+	return request(handle, &(struct post){OP_SEND, 1, segments, cookie, .flags = flags});
 }
 
 FAST_PATH DAT_RETURN dp_ep_post_rdma_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
                                            DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
                                            DAT_COMPLETION_FLAGS flags)
 {
-	return request(handle, &(struct post){OP_WRITE, count, segments, cookie, remote, .flags = flags});
+	if (unlikely(count != 1))
+		return post_request(
+			handle, &(struct post){OP_WRITE, count, segments, cookie, remote, .flags = flags});
+	return request(handle, &(struct post){OP_WRITE, 1, segments, cookie, remote, .flags = flags});
 }
 
 FAST_PATH DAT_RETURN dp_ep_post_rdma_read(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
@@ -269,6 +275,17 @@ OUT_OF_LINE static void feed_starving(struct inbox *inbox)
 	}
 }
 
+/* Returns the room in it. */
+static uint32_t describe_receive(struct work *work, DAT_COUNT count, const DAT_LMR_TRIPLET *segments,
+                                 DAT_DTO_COOKIE cookie)
+{
+	uint64_t length = copy_segments(work, count, segments);
+	work->cookie = cookie.as_64;
+	work->skipped = 0;
+	work->op = OP_RECEIVE;
+	return work->length = (uint32_t)MIN(length, UINT32_MAX);
+}
+
 static DAT_RETURN queue_receive(struct inbox *inbox, DAT_COUNT count, const DAT_LMR_TRIPLET *segments,
                                 DAT_DTO_COOKIE cookie, uint32_t *room)
 {
@@ -278,20 +295,19 @@ static DAT_RETURN queue_receive(struct inbox *inbox, DAT_COUNT count, const DAT_
 	struct work *work = queue_vacancy(&inbox->queue);
 	if (unlikely(!work))
 		return OUT_OF(TEP);
-	uint64_t length = copy_segments(work, count, segments);
-	*room = work->length = (uint32_t)MIN(length, UINT32_MAX);
-	work->cookie = cookie.as_64;
-	work->skipped = 0;
-	work->op = OP_RECEIVE;
+	*room = describe_receive(work, count, segments, cookie);
 	queue_push(&inbox->queue);
 	if (unlikely(!list_empty(&inbox->starving)))
 		feed_starving(inbox);
 	return DAT_SUCCESS;
 }
 
-FAST_PATH DAT_RETURN dp_ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
-                                     DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+FAST_PATH OUT_OF_LINE static DAT_RETURN post_receive(DAT_EP_HANDLE handle, DAT_COUNT count,
+                                                     const DAT_LMR_TRIPLET *segments, DAT_DTO_COOKIE cookie,
+                                                     DAT_COMPLETION_FLAGS flags, struct seat *seat)
 {
+	if (seat)
+		biased_leave_seat(seat->lock, seat);
 	struct ep *ep = object_lock(handle, KIND_EP);
 	if (unlikely(!ep))
 		return BAD_HANDLE(_EP);
@@ -310,6 +326,30 @@ FAST_PATH DAT_RETURN dp_ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_
 	}
 	object_unlock(ep);
 	return status;
+}
+
+/* Whether one more receive needs nothing but writing down. */
+static bool takes_receive_quietly(const struct ep *ep)
+{
+	const struct queue *queue = &ep->inbox.queue;
+	return ep->state == DAT_EP_STATE_CONNECTED && !ep->srq && !ep->ia->device &&
+	       queue->count + queue->lent < MIN(queue->depth, queue->capacity) &&
+	       list_empty(&ep->inbox.starving) && (ep->soft_watermark & ep->hard_watermark) == NO_WATERMARK;
+}
+
+FAST_PATH DAT_RETURN dp_ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
+                                     DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+{
+	struct ep *ep = handle;
+	struct seat *seat = NULL;
+	if (unlikely(count != 1 || !segments || flags || !object_take_seat(handle, KIND_EP, &seat) ||
+	             !takes_receive_quietly(ep)))
+		return post_receive(handle, count, segments, cookie, flags, seat);
+	struct queue *queue = &ep->inbox.queue;
+	count_post(ep, OP_RECEIVE, describe_receive(queue_at(queue, queue->count), 1, segments, cookie));
+	queue_push(queue);
+	biased_leave_seat(seat->lock, seat);
+	return DAT_SUCCESS;
 }
 
 FAST_PATH DAT_RETURN dp_srq_post_recv(DAT_SRQ_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,

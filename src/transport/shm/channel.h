@@ -105,6 +105,7 @@ void channel_violated(struct channel *channel);
 void requester_hear(struct channel *channel, uint32_t done);
 
 /* requester.c and responder.c. Each can end the connection. Two return whether they did anything. */
+void requester_post(struct conn *conn);
 void requester_issue(struct channel *channel);
 bool requester_reap(struct channel *channel, bool all); /* Or it may leave some for the next poll. */
 bool responder_serve(struct channel *channel);

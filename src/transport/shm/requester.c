@@ -202,6 +202,38 @@ FAST_PATH OUT_OF_LINE void requester_issue(struct channel *channel)
 		channel_fail(channel, DAT_DTO_ERR_LOCAL_PROTECTION, 0, 0);
 }
 
+/* What issue_fragment() comes to for a post that was copied and fits one slot. */
+FAST_PATH void requester_post(struct conn *conn)
+{
+	struct channel *channel = channel_of(conn);
+	struct requester *requester = &channel->requester;
+	const struct work *work = conn_next_request(conn);
+	uint32_t position = requester->tail;
+	struct slot *slot = &channel->own->ring[position % RING_SLOTS];
+	if (!work || work->storage != STORED_INLINE || work->length > sizeof slot->data ||
+	    work->op == OP_WRITE_IMMEDIATE || work->flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG ||
+	    requester->offset || requester->overrun || requester->restarting || !free_slots(requester) ||
+	    may_be_mapped(channel, work)) {
+		requester_issue(channel);
+		return;
+	}
+	requester->log[position % RING_SLOTS] = (struct sent){.slots = 1, .last = true};
+	copy_bytes(slot->data, work->bytes, work->length);
+	slot->header = (struct header){.op = work->op,
+	                               .length = work->length,
+	                               .remaining = work->length,
+	                               .key = work->remote_key,
+	                               .done = channel->responder.published};
+	slot->address = work->remote_address;
+	atomic_store_explicit(&slot->mark, position + 1, memory_order_release);
+	__builtin_prefetch(&channel->own->ring[(position + 1 + AHEAD) % RING_SLOTS], 1);
+	requester->tail = position + 1;
+	conn_mark_issued(conn);
+	channel_ring(channel);
+	if (unlikely(conn_next_request(conn)))
+		requester_issue(channel);
+}
+
 static void reap_direct(struct channel *channel, struct direct *direct, const struct sent *sent)
 {
 	struct requester *requester = &channel->requester;

@@ -207,8 +207,36 @@ FAST_PATH OUT_OF_LINE static bool serve(struct channel *channel, struct slot *sl
 	return true;
 }
 
+/* A plain send that fits one slot is the commonest fragment by far, and needs few of the checks. */
+static inline bool deliver_small(struct channel *channel, struct slot *slot)
+{
+	uint32_t length = slot->header.length, done = slot->header.done;
+	bool plain = slot->header.op == OP_SEND && !slot->header.flags && !slot->header.key &&
+	             slot->header.remaining == length;
+	atomic_signal_fence(memory_order_seq_cst);
+	if (!plain || length > sizeof slot->data || !conn_deliver(&channel->conn, slot->data, length))
+		return false;
+	channel->responder.head++;
+	requester_hear(channel, done);
+	return true;
+}
+
+FAST_PATH OUT_OF_LINE static bool serve_small(struct channel *channel, struct slot *slot)
+{
+	int served = 0;
+	for (; slot && served < FRAGMENTS_PER_POLL && deliver_small(channel, slot); served++)
+		slot = arrived(channel);
+	if (!served)
+		return serve(channel, slot);
+	publish(channel);
+	return true;
+}
+
 bool responder_serve(struct channel *channel)
 {
 	struct slot *slot = arrived(channel);
-	return slot && serve(channel, slot);
+	if (!slot)
+		return false;
+	return channel->responder.offset || channel->responder.skipping ? serve(channel, slot)
+	                                                                : serve_small(channel, slot);
 }

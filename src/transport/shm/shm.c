@@ -185,11 +185,6 @@ static void shm_release(struct conn *conn, enum cause cause)
 	link_send(&channel->port, MESSAGE_CLOSE);
 }
 
-static void shm_send(struct conn *conn)
-{
-	requester_issue(channel_of(conn));
-}
-
 /* With the domain's lock. Delivers what the peer left in the ring, as a card delivers what is on the wire. */
 static void end_as_peer_did(struct channel *channel, const struct private_data *reply)
 {
@@ -375,7 +370,7 @@ const struct transport_ops shm_transport = {
 	.accept = shm_accept,
 	.reject = shm_reject,
 	.release = shm_release,
-	.send = shm_send,
+	.send = requester_post,
 	.revoke = direct_revoke,
 	.share = shm_share,
 	.unshare = shm_unshare,
