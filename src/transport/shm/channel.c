@@ -47,7 +47,7 @@ static void watch(struct source *source, bool on)
 FAST_PATH static bool poll(struct source *source)
 {
 	struct channel *channel = container_of(source, struct channel, conn.source);
-	bool served = responder_serve(channel);
+	bool served = responder_serve(channel, source->watched);
 	if (unlikely(!source->started) || !requester_reap(channel, source->watched))
 		return served;
 	if (likely(source->started) && conn_next_request(&channel->conn))

@@ -11,6 +11,33 @@
 
 #include <sys/param.h>
 
+/* Some polls that leave one of the peer's cache lines alone. Only a program that is polling has them. */
+struct pause {
+	bool on;
+	uint32_t polls;
+	uint64_t until_ns;
+};
+
+static inline void pause_set(struct pause *pause, bool on)
+{
+	pause->on = on;
+	pause->polls = 0;
+}
+
+/* The time counts from the first poll. The clock costs more than a poll, so most do not read it. */
+static inline bool pause_lasts(struct pause *pause, uint64_t duration_ns)
+{
+	if (!pause->on)
+		return false;
+	uint32_t polls = ++pause->polls;
+	if (polls > 2 && polls % 16)
+		return true;
+	uint64_t now = now_ns();
+	if (polls == 1)
+		pause->until_ns = now + duration_ns;
+	return pause->on = now < pause->until_ns;
+}
+
 /* The requester's own record of a fragment, since the peer could change the one in the ring. */
 struct sent {
 	uint32_t offset, length;
@@ -28,14 +55,12 @@ struct requester {
 	uint32_t lane_head, lane_tail;
 	uint32_t answers_due; /* Fragments whose answer has to be copied out. */
 	uint32_t directs;
-	uint32_t heard;      /* The latest news of the peer's `done`. */
-	uint32_t last_heard; /* The latest that came with a message. */
-	bool peer_replies;   /* That message answered all that was sent. */
-	uint32_t patient_polls;
-	uint64_t patient_until_ns;
-	bool discarding;   /* What is in the ring, as a direct copy was refused. */
-	bool restarting;   /* The next fragment is the first after that. */
-	bool avoid_direct; /* For the rest of this request. */
+	uint32_t heard;           /* The latest news of the peer's `done`. */
+	uint32_t last_heard;      /* The latest that came with a message. */
+	struct pause reply_pause; /* On if that message answered all that was sent. */
+	bool discarding;          /* What is in the ring, as a direct copy was refused. */
+	bool restarting;          /* The next fragment is the first after that. */
+	bool avoid_direct;        /* For the rest of this request. */
 	struct sent log[RING_SLOTS];
 };
 
@@ -43,8 +68,9 @@ struct responder {
 	uint32_t head, published; /* Positions in the peer's ring. */
 	uint32_t offset;          /* Into the present request. */
 	struct header previous;   /* If `offset` is not 0. */
-	bool skipping;            /* Until FRAGMENT_RESTART. */
-	struct direct *helped;    /* Whose second half the peer is copying. */
+	struct pause stream_pause;
+	bool skipping;         /* Until FRAGMENT_RESTART. */
+	struct direct *helped; /* Whose second half the peer is copying. */
 	int first_half_error;
 };
 
@@ -104,8 +130,9 @@ void channel_violated(struct channel *channel);
 /* A message from the peer has brought its `done`. */
 void requester_hear(struct channel *channel, uint32_t done);
 
-/* requester.c and responder.c. Each can end the connection. Two return whether they did anything. */
+/* requester.c and responder.c. Each can end the connection. Two return whether they did anything, and
+ * without `all` may leave it for a later poll. */
 void requester_post(struct conn *conn);
 void requester_issue(struct channel *channel);
-bool requester_reap(struct channel *channel, bool all); /* Or it may leave some for the next poll. */
-bool responder_serve(struct channel *channel);
+bool requester_reap(struct channel *channel, bool all);
+bool responder_serve(struct channel *channel, bool all);

@@ -151,6 +151,7 @@ static inline void publish(struct channel *channel, const struct work *work, str
 	atomic_store_explicit(&slot->mark, position + 1, memory_order_release);
 	__builtin_prefetch(&channel->own->ring[(next + AHEAD) % RING_SLOTS], 1);
 	requester->tail = next;
+	channel->responder.stream_pause.on = false;
 	requester->restarting = false;
 }
 
@@ -228,6 +229,7 @@ FAST_PATH void requester_post(struct conn *conn)
 	atomic_store_explicit(&slot->mark, position + 1, memory_order_release);
 	__builtin_prefetch(&channel->own->ring[(position + 1 + AHEAD) % RING_SLOTS], 1);
 	requester->tail = position + 1;
+	channel->responder.stream_pause.on = false; /* This may be what the peer waits for. */
 	conn_mark_issued(conn);
 	channel_ring(channel);
 	if (unlikely(conn_next_request(conn)))
@@ -312,31 +314,14 @@ FAST_PATH OUT_OF_LINE static bool reap(struct channel *channel, uint32_t ready)
 	return true;
 }
 
-/*
- * Reading the peer's `done` takes its cache line away, and the peer's next message then waits behind the
- * store that fetches it back. So while the peer keeps replying, its reply gets a moment to bring the news.
- */
-static bool awaiting_reply(struct requester *requester)
-{
-	uint32_t polls = ++requester->patient_polls;
-	if (polls & (polls - 1))
-		return true;
-	uint64_t now = now_ns();
-	if (polls == 1)
-		requester->patient_until_ns = now + REPLY_NS;
-	requester->peer_replies = now < requester->patient_until_ns;
-	return requester->peer_replies;
-}
-
 void requester_hear(struct channel *channel, uint32_t done)
 {
 	struct requester *requester = &channel->requester;
 	/* A message that waited for its receive has old news. */
 	if (done - requester->reaped <= requester->tail - requester->reaped)
 		requester->heard = done;
-	requester->peer_replies = done == requester->tail && done != requester->last_heard;
+	pause_set(&requester->reply_pause, done == requester->tail && done != requester->last_heard);
 	requester->last_heard = done;
-	requester->patient_polls = 0;
 }
 
 bool requester_reap(struct channel *channel, bool all)
@@ -348,7 +333,12 @@ bool requester_reap(struct channel *channel, bool all)
 	if ((int32_t)ready <= 0 || all) {
 		bool lone_message = requester->tail - requester->reaped <= slots_for(MAX_IN_RING) &&
 		                    !(requester->answers_due | requester->directs);
-		if (requester->peer_replies && lone_message && !all && awaiting_reply(requester))
+		/*
+		 * Reading `done` takes its cache line from the peer, whose next message then waits behind the
+		 * store that fetches it back. So while the peer keeps replying, its reply gets a moment to
+		 * bring the news.
+		 */
+		if (lone_message && !all && pause_lasts(&requester->reply_pause, REPLY_NS))
 			return false;
 		requester->heard = atomic_load_explicit(&channel->peer->done, memory_order_acquire);
 		ready = requester->heard - requester->reaped;

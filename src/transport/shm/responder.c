@@ -2,7 +2,7 @@
 #include "base/copy.h"
 #include "transport/shm/direct.h"
 
-enum { FRAGMENTS_PER_POLL = 32 };
+enum { FRAGMENTS_PER_POLL = 32, STREAM_PAUSE_NS = 1000 };
 
 enum step { STEP_DONE, STEP_SKIPPED, STEP_WAIT, STEP_ENDED };
 
@@ -228,12 +228,16 @@ FAST_PATH OUT_OF_LINE static bool serve_small(struct channel *channel, struct sl
 		slot = arrived(channel);
 	if (!served)
 		return serve(channel, slot);
+	/* Right behind a stream, each look would take from the peer the line that it is about to fill. */
+	pause_set(&channel->responder.stream_pause, !slot && served > 1);
 	publish(channel);
 	return true;
 }
 
-bool responder_serve(struct channel *channel)
+bool responder_serve(struct channel *channel, bool all)
 {
+	if (!all && pause_lasts(&channel->responder.stream_pause, STREAM_PAUSE_NS))
+		return false;
 	struct slot *slot = arrived(channel);
 	if (!slot)
 		return false;

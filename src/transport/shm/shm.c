@@ -193,7 +193,7 @@ static void end_as_peer_did(struct channel *channel, const struct private_data *
 		channel->stage = STAGE_OPEN;
 		conn_established(conn, NULL);
 	}
-	for (int i = 0; i < RING_SLOTS && conn->source.started && responder_serve(channel); i++)
+	for (int i = 0; i < RING_SLOTS && conn->source.started && responder_serve(channel, true); i++)
 		;
 	if (conn->source.started)
 		requester_reap(channel, true);
