@@ -400,7 +400,7 @@ DAT_RETURN evd_dequeue_locked(struct evd *evd, DAT_EVENT *event)
 	return DAT_SUCCESS;
 }
 
-FAST_PATH OUT_OF_LINE static DAT_RETURN dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event, struct seat *seat)
+OUT_OF_LINE static DAT_RETURN dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event, struct seat *seat)
 {
 	if (seat)
 		biased_leave_seat(seat->lock, seat);
@@ -413,13 +413,20 @@ FAST_PATH OUT_OF_LINE static DAT_RETURN dequeue(DAT_EVD_HANDLE handle, DAT_EVENT
 	return event ? BAD_STATE(EVD_WAITER) : BAD_ARGUMENT(2);
 }
 
+FAST_PATH OUT_OF_LINE static DAT_RETURN poll_from_seat(struct evd *evd, DAT_EVENT *event, struct seat *seat)
+{
+	seat->lock->holder = seat;
+	return evd_dequeue_locked(evd, event);
+}
+
 FAST_PATH DAT_RETURN dp_evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
 {
 	struct evd *evd = handle;
 	struct seat *seat;
-	if (!object_take_seat(handle, KIND_EVD, &seat) || !evd->count ||
-	    unlikely(!event || evd->waiter || evd->cno))
+	if (unlikely(!object_take_seat(handle, KIND_EVD, &seat) || !event || evd->waiter || evd->cno))
 		return dequeue(handle, event, seat);
+	if (!evd->count)
+		return poll_from_seat(evd, event, seat);
 	evd->counters[DCNT_EVD_DEQUEUE]++;
 	evd->counters[DCNT_EVD_DEQUEUE_FOUND]++;
 	evd_take(evd, event);

@@ -120,6 +120,14 @@ static inline enum progress fill(struct channel *channel, const struct work *wor
 	return READY;
 }
 
+/* Only in a stream. Otherwise the peer's look at the slot after each message would miss its cache. */
+static inline void fetch_ahead(const struct channel *channel)
+{
+	const struct requester *requester = &channel->requester;
+	if (requester->tail - requester->reaped >= AHEAD)
+		__builtin_prefetch(&channel->own->ring[(requester->tail + AHEAD) % RING_SLOTS], 1);
+}
+
 static inline void publish(struct channel *channel, const struct work *work, struct slot *slot,
                            const struct sent *sent)
 {
@@ -149,7 +157,7 @@ static inline void publish(struct channel *channel, const struct work *work, str
 	};
 	slot->address = work->remote_address + sent->offset;
 	atomic_store_explicit(&slot->mark, position + 1, memory_order_release);
-	__builtin_prefetch(&channel->own->ring[(next + AHEAD) % RING_SLOTS], 1);
+	fetch_ahead(channel);
 	requester->tail = next;
 	channel->responder.stream_pause.on = false;
 	requester->restarting = false;
@@ -227,7 +235,7 @@ FAST_PATH void requester_post(struct conn *conn)
 	                               .done = channel->responder.published};
 	slot->address = work->remote_address;
 	atomic_store_explicit(&slot->mark, position + 1, memory_order_release);
-	__builtin_prefetch(&channel->own->ring[(position + 1 + AHEAD) % RING_SLOTS], 1);
+	fetch_ahead(channel);
 	requester->tail = position + 1;
 	channel->responder.stream_pause.on = false; /* This may be what the peer waits for. */
 	conn_mark_issued(conn);
