@@ -1,5 +1,7 @@
 #include "base/fd.h"
 
+#include "base/cancel.h"
+
 #include <errno.h>
 #include <pthread.h>
 #include <stdbool.h>
@@ -55,10 +57,12 @@ void fd_close(int fd)
 	if (fd < 0)
 		return;
 	int saved_errno = errno;
+	struct cancellation cancellation = cancellation_forbid();
 	lock();
 	if (fd < MOST_FDS)
 		owned[fd] = false;
-	syscall(SYS_close, fd);
+	close(fd); /* Through libc, or ThreadSanitizer takes the number's next user for a rival. */
 	unlock();
+	cancellation_restore(cancellation);
 	errno = saved_errno;
 }
