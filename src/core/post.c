@@ -82,7 +82,8 @@ static DAT_RETURN describe(const struct ep *ep, const struct post *post, struct 
 	work->flags = (uint8_t)(post->flags | (post->into_window ? WORK_INTO_WINDOW : 0));
 
 	if (!op_fills_local_memory(post->op) && length <= INLINE_BYTES && may_inline(ep, work)) {
-		uint8_t *to = work->bytes;
+		uint8_t *to =
+			(uint8_t *)work + offsetof(struct work, bytes); /* Or gcc takes it for a segment. */
 		for (DAT_COUNT i = 0; i < post->segment_count; to += post->segments[i++].segment_length) {
 			const DAT_LMR_TRIPLET *segment = &post->segments[i];
 			if (unlikely(!segment->virtual_address && segment->segment_length))
