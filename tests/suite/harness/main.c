@@ -29,11 +29,12 @@ const char *__tsan_default_options(void)
 	return "detect_deadlocks=0 halt_on_error=1 atexit_sleep_ms=0";
 }
 
-/* The library closes descriptors unseen, so the next user of a number seems to race with the last. */
+/* Tests look at the library's descriptors from outside, which seems to race with their opening and closing.
+ */
 const char *__tsan_default_suppressions(void);
 const char *__tsan_default_suppressions(void)
 {
-	return "race:count_entries";
+	return "race:count_entries\nrace:^fd_close$\nrace:nothing_has_a_name_in_the_file_system";
 }
 
 /* Cancellation leaves a thread's stack poisoned, and AddressSanitizer's own clean-up trips over that. */
