@@ -198,6 +198,28 @@ class RealProviders(Probing):
         self.conf.write_text(entry("a", "shm", library) + entry("a", "auto", library, threads="threadsafe"))
         self.assertEqual(self.probe("open a open-threadsafe a query a"), [OK] * 3)
 
+    def test_absent_device_is_named_on_stderr_alone_with_the_cure(self):
+        for provider in ("daploscm", "daploucm"):
+            self.conf.write_text(entry("card", "mlx5_99 1", f"lib{provider}.so.2"))
+            (status,) = self.probe("open card", "card: there is no RDMA device mlx5_99; name one")
+            self.assertNotEqual(status, OK)
+
+    def test_dead_entries_of_every_kind_leak_nothing_on_the_way_to_a_good_one(self):
+        dead = {
+            "tcp": entry("tcp", "tcp absent0", "libdapple.so.2"),
+            "cma": entry("cma", "absent0 0", "libdaplofa.so.2"),
+            "scm": entry("scm", "mlx5_99 1", "libdaploscm.so.2"),
+            "ucm": entry("ucm", "mlx5_99 1", "libdaploucm.so.2"),
+            "old": entry("old", "shm", "libdapple.so.2", version="u1.2"),
+            "missing": entry("missing", library="missing.so"),
+        }
+        self.conf.write_text("".join(dead.values()) + entry("good", "shm", "libdapple.so.2"))
+        count = "count /proc/self/fd count /proc/self/task"
+        opens = " ".join(f"open {name}" for name in dead)
+        output = self.probe(f"{count} {opens} open good {count}", *(f"{name}: " for name in dead))
+        self.assertNotIn(OK, output[4:-5])
+        self.assertEqual(output[-5:], [OK, *output[:4]])
+
 
 class OldProviders(Probing):
     """Without a card, the proof that one was loaded and called is its own complaint."""

@@ -13,11 +13,13 @@ static int use_interface(struct tcp_transport *transport, const char *name, stru
 {
 	int error = interface_address(name, &adapter->address);
 	if (error == ENODEV)
-		log_error("there is no network interface \"%s\": `ip address` lists them", name);
+		log_error("%s: there is no network interface \"%s\": `ip address` lists them", adapter->name,
+		          name);
 	else if (error == EADDRNOTAVAIL)
-		log_error("network interface %s has no IP address: give it one, or use another", name);
+		log_error("%s: network interface %s has no IP address: give it one, or use another",
+		          adapter->name, name);
 	else if (error)
-		log_error("cannot list the network interfaces: %s", strerror(error));
+		log_error("%s: cannot list the network interfaces: %s", adapter->name, strerror(error));
 	(void)snprintf(transport->interface, sizeof transport->interface, "%s", name);
 	(void)snprintf(adapter->device_name, sizeof adapter->device_name, "%s", name);
 	return error;
