@@ -22,11 +22,18 @@ static int print_frame(void *unused, uintptr_t address, const char *file, int li
 	return 0;
 }
 
+static void print_trouble(void *unused, const char *message, int error)
+{
+	(void)unused;
+	dprintf(STDERR_FILENO, "    no call stack: %s (error %d)\n", message, error);
+}
+
 static void print_context(void)
 {
 	if (*latest_note)
 		dprintf(STDERR_FILENO, "  case: %s\n", latest_note);
-	backtrace_full(backtrace_create_state(NULL, true, NULL, NULL), 1, print_frame, NULL, NULL);
+	backtrace_full(backtrace_create_state(NULL, true, print_trouble, NULL), 1, print_frame, print_trouble,
+	               NULL);
 }
 
 void fail_test(const char *format, ...)
