@@ -120,6 +120,41 @@ TEST(ports_come_back_on_disconnect_close_and_death)
 	daemon_finish(&first);
 }
 
+static void disconnect(struct side *side)
+{
+	CHECK_OK(dat_ep_disconnect(side->ep, DAT_CLOSE_ABRUPT_FLAG));
+}
+
+/* Both clients stay, since a client's departure would sweep up whatever had been forgotten. */
+TEST(daemon_keeps_nothing_of_an_endpoint_freed_at_an_awkward_moment)
+{
+	daemon_start(&first, "");
+	struct side a, b;
+	pair_open(&a, &b);
+	for (unsigned round = 0; round < 2 * rounds(100); round++) {
+		note("round %u", round);
+		start_listening(&b);
+		start_connecting(&a, &b);
+		accept_next(&b);
+		if (round % 2) {
+			expect_established(&a);
+			race(disconnect, &a, free_ep, &b);
+			expect_disconnected(&a);
+		} else {
+			jitter();
+			free_ep(&b);
+			expect_attempt_to_end(&a);
+		}
+		stop_listening(&b);
+		EVENTUALLY(!daemon_counter(&first, "connections") && !daemon_counter(&first, "listeners"));
+		drain(b.connect_evd);
+		replace_ep(&b, usual_ep_attributes());
+		CHECK_OK(dat_ep_reset(a.ep));
+	}
+	pair_close(&a, &b);
+	daemon_finish(&first);
+}
+
 static void expect_no_daemon(void)
 {
 	DAT_EVD_HANDLE async_evd = NULL;
@@ -173,6 +208,22 @@ static void end_daemon_under_load(int signal)
 TEST(killed_daemon_breaks_its_clients_connections)
 {
 	end_daemon_under_load(SIGKILL);
+}
+
+TEST(abrupt_close_needs_no_daemon)
+{
+	daemon_start(&first, "");
+	struct side a, b;
+	pair_connect(&a, &b);
+	start_listening(&a);
+	floods(&a, NULL, 0);
+	floods(&b, NULL, 0);
+	daemon_signal(&first, SIGKILL);
+	side_abandon(&a); /* Perhaps before it has noticed. */
+	expect_event(b.async_evd, DAT_ASYNC_ERROR_IA_CATASTROPHIC);
+	side_abandon(&b);
+	daemon_restart(&first);
+	daemon_finish(&first);
 }
 
 TEST(terminated_daemon_ends_cleanly_under_load)

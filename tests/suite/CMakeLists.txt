@@ -44,3 +44,4 @@ if(NOT DAPPLE_SANITIZE)
 endif()
 
 add_subdirectory(faults)
+add_subdirectory(unloading)

@@ -232,6 +232,24 @@ TEST(lack_of_descriptors_fails_cleanly)
 	}
 }
 
+TEST(two_descriptors_and_no_network_fail_at_once_and_harm_nothing)
+{
+	REQUIRE(traits.shared_memory, "this transport needs a network");
+	isolate_network(false);
+	size_t usual = limit_descriptors(usage_now().descriptors + 2);
+	side_open(&a, false);
+	DAT_RETURN status = dat_psp_create_any(a.ia, &a.qualifier, a.cr_evd, DAT_PSP_CONSUMER_FLAG, &a.psp);
+	if (status == DAT_SUCCESS)
+		status = try_connect(&a, &a, DAT_TIMEOUT_INFINITE, 0, NULL);
+	limit_descriptors(usual);
+	CHECK_FAILS(status, DAT_INSUFFICIENT_RESOURCES);
+
+	side_open(&b, true);
+	pair_join(&a, &b);
+	check_traffic(&a, &b);
+	pair_close(&a, &b);
+}
+
 /* Over a quarter of a second: under 1% of a core, and hardly a wake-up besides this thread's own. */
 static bool sleeps_soundly(void)
 {
