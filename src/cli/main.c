@@ -1,5 +1,6 @@
 /* The `dapple` command: picks a subcommand and hands it the rest of the line. */
 #include "cli/commands.h"
+#include "cli/output.h"
 
 #include <argp.h>
 #include <err.h>
@@ -53,6 +54,7 @@ int main(int argc, char **argv)
 {
 	static const struct argp argp = {.parser = parse, .args_doc = "COMMAND [ARGUMENT...]", .doc = help};
 	int status = EXIT_FAILURE;
+	output_start();
 	argp_err_exit_status = EXIT_USAGE;
 	argp_parse(&argp, argc, argv, ARGP_IN_ORDER, NULL, &status);
 	if (fflush(stdout) != 0 || ferror(stdout))

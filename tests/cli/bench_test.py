@@ -8,28 +8,12 @@ import subprocess
 import unittest
 from pathlib import Path
 
-COMMAND = os.environ["COMMAND"]
+from harness import COMMAND, PATIENCE_S, PIPES, Case, run
+
 LATENCIES = ["send-latency", "write-latency", "write-watch-latency", "read-latency"]
 STREAMS = ["send-stream", "write-stream", "read-stream"]
 TESTS = LATENCIES + STREAMS
 BRIEF = ["bench", "--time", "0.005"]
-PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-PATIENCE_S = 60
-
-
-def run(*arguments, command=COMMAND, **options):
-    return subprocess.run([command, *arguments], timeout=PATIENCE_S, **PIPES | options)
-
-
-class Case(unittest.TestCase):
-    def output(self, *arguments, **options):
-        done = run(*arguments, **options)
-        self.assertEqual((done.returncode, done.stderr), (0, ""))
-        return done.stdout
-
-    def assert_fails(self, done, status, cause):
-        self.assertEqual((done.returncode, done.stdout), (status, ""), done.stderr)
-        self.assertIn(cause, done.stderr)
 
 
 class CommandLine(Case):

@@ -1,6 +1,8 @@
 /* `dapple bench`: its command line, and the run that this asks for. */
 #include "base/clock.h"
 #include "base/settings.h"
+#include "cli/bench/link.h"
+#include "cli/bench/remote.h"
 #include "cli/bench/report.h"
 #include "cli/commands.h"
 
@@ -10,9 +12,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_SIZES = 64, LARGEST_SIZE = 1 << 30, SMALL_SIZE = 8, LARGE_SIZE = 1 << 20 };
+enum { MOST_SIZES = 64, SMALL_SIZE = 8, LARGE_SIZE = 1 << 20 };
 enum {
 	OPTION_IA = 256,
+	OPTION_SERVER,
+	OPTION_BIND,
+	OPTION_PORT,
+	OPTION_CONNECT, /* From here on, they are not for a server. */
 	OPTION_CPUS,
 	OPTION_SIZES,
 	OPTION_TIME,
@@ -25,6 +31,10 @@ enum {
 struct request {
 	struct conditions conditions;
 	bool json;
+	bool server, shapes_the_run; /* Only a client may do that. */
+	const char *bind, *connect;
+	bool port_given;
+	uint16_t port;
 	char *second_variable; /* NAME=VALUE */
 	bool any_named, named[TEST_COUNT];
 	size_t size_count;
@@ -42,10 +52,16 @@ static const struct argp_option options[] = {
 	{"mem-alloc", OPTION_MEM_ALLOC, .doc = "Take the buffers from dapple_mem_alloc instead of the heap"},
 	{"second-env", OPTION_SECOND_ENV, "NAME=VALUE", .doc = "Set a variable in the second process alone"},
 	{"json", OPTION_JSON, .doc = "Print JSON instead of a table"},
+	{.doc = "Between two hosts:"},
+	{"server", OPTION_SERVER, .doc = "Wait for one client, and run the tests that it asks for"},
+	{"connect", OPTION_CONNECT, "HOST", .doc = "Be that client. With --cpus, the server runs on B"},
+	{"port", OPTION_PORT, "NUMBER",
+         .doc = "The TCP port where they meet (default: 18516; a server takes 0 to mean any)"},
+	{"bind", OPTION_BIND, "ADDRESS", .doc = "The only address on which the server waits"},
 	{0},
 };
 
-static const char help[] = "Measure an adapter through the DAT API, between two processes on this host.\v"
+static const char help[] = "Measure an adapter through the DAT API, between two processes or two hosts.\v"
 			   "Tests (default: all):\n"
 			   "  send-latency          Half a round trip of sends\n"
 			   "  write-latency         Half a round trip of RDMA writes; targets poll an EVD\n"
@@ -58,7 +74,9 @@ static const char help[] = "Measure an adapter through the DAT API, between two 
 			   "Examples:\n"
 			   "  dapple bench\n"
 			   "  dapple bench --ia dapple-shm --cpus 0,1 --sizes 8,4K,1M send-stream\n"
-			   "  dapple bench --wait --json send-latency";
+			   "  dapple bench --wait --json send-latency\n"
+			   "  dapple bench --server                 # on node1\n"
+			   "  dapple bench --connect node1          # on node2";
 
 /* Reads the digits at *text and moves past them. Without any, the result is too large for every use. */
 static unsigned long long take_number(char **text)
@@ -104,6 +122,25 @@ static bool parse_time(const char *text, uint64_t *duration_ns)
 	return true;
 }
 
+static bool parse_port(char *text, uint16_t *port)
+{
+	unsigned long long number = take_number(&text);
+	*port = (uint16_t)number;
+	return number <= UINT16_MAX && *text == '\0';
+}
+
+static void check_roles(const struct request *request, const struct argp_state *state)
+{
+	if (request->server && request->shapes_the_run)
+		argp_error(state, "--server takes only --ia, --port and --bind; give the rest to the client");
+	if (request->bind && !request->server)
+		argp_error(state, "--bind needs --server");
+	if (request->port_given && !request->server && !request->connect)
+		argp_error(state, "--port needs --server or --connect");
+	if (request->second_variable && request->connect)
+		argp_error(state, "--second-env cannot reach a server; set the variable there");
+}
+
 static bool parse_test(const char *name, struct request *request)
 {
 	for (size_t i = 0; i < TEST_COUNT; i++)
@@ -115,7 +152,22 @@ static bool parse_test(const char *name, struct request *request)
 static error_t parse(int key, char *argument, struct argp_state *state)
 {
 	struct request *request = state->input;
+	request->shapes_the_run |= key == ARGP_KEY_ARG || (key >= OPTION_CONNECT && key <= OPTION_JSON);
 	switch (key) {
+	case OPTION_SERVER:
+		request->server = true;
+		return 0;
+	case OPTION_BIND:
+		request->bind = argument;
+		return 0;
+	case OPTION_PORT:
+		request->port_given = true;
+		if (!parse_port(argument, &request->port))
+			argp_error(state, "--port %s: give a number from 0 to 65535", argument);
+		return 0;
+	case OPTION_CONNECT:
+		request->connect = argument;
+		return 0;
 	case OPTION_IA:
 		request->conditions.ia_name = argument;
 		return 0;
@@ -150,6 +202,9 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 		if (!parse_test(argument, request))
 			argp_error(state, "there is no test '%s'", argument);
 		return 0;
+	case ARGP_KEY_END:
+		check_roles(request, state);
+		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;
 	}
@@ -172,12 +227,43 @@ static size_t plan(const struct request *request, struct measurement *measuremen
 	return count;
 }
 
+static void lead_run(const struct request *request, const struct partner *partner)
+{
+	const struct conditions *conditions = &request->conditions;
+	struct measurement measurements[TEST_COUNT * MOST_SIZES];
+	size_t count = plan(request, measurements);
+	for (size_t i = 0; i < count; i++) {
+		report_progress(&measurements[i], i, count);
+		measure(&measurements[i], conditions, partner);
+		wipe_progress();
+		if (request->json)
+			continue;
+		if (i == 0)
+			report_heading(conditions, partner);
+		report_row(&measurements[i]);
+	}
+	dismiss(partner);
+	if (request->json)
+		report_json(conditions, partner, measurements, count);
+}
+
+static void serve(const struct request *request)
+{
+	const char *ia_name = request->conditions.ia_name;
+	MUST(dat_ia_close, open_adapter(ia_name),
+	     DAT_CLOSE_ABRUPT_FLAG); /* Fail before anyone waits for us. */
+	struct partner partner = remote_accept(request->bind, request->port, ia_name);
+	report_client(&partner);
+	follow_orders(ia_name, &partner, report_serving);
+}
+
 int bench_main(int argc, char **argv)
 {
 	static const struct argp argp = {options, parse, "[TEST...]", .doc = help};
 	struct request request = {.conditions = {.ia_name = "dapple",
 	                                         .cpus = {UNPINNED, UNPINNED},
-	                                         .duration_ns = NS_PER_S / 4}};
+	                                         .duration_ns = NS_PER_S / 4},
+	                          .port = DEFAULT_PORT};
 	struct conditions *conditions = &request.conditions;
 	if (argp_parse(&argp, argc, argv, 0, NULL, &request) != 0)
 		return EXIT_FAILURE;
@@ -185,24 +271,19 @@ int bench_main(int argc, char **argv)
 	if (forced) /* The registry opens that one whatever we ask for, so report its name. */
 		conditions->ia_name = forced;
 
-	struct measurement measurements[TEST_COUNT * MOST_SIZES];
-	size_t count = plan(&request, measurements);
-	struct partner partner = partner_fork(conditions->cpus[0], conditions->cpus[1]);
-	if (!partner.follower && request.second_variable && putenv(request.second_variable) != 0)
-		return EXIT_FAILURE;
-	for (size_t i = 0; i < count; i++) {
-		measure(&measurements[i], conditions, &partner);
-		if (!partner.follower || request.json)
-			continue;
-		if (i == 0)
-			report_heading(conditions);
-		report_row(&measurements[i]);
-	}
-	if (!partner.follower)
+	if (request.server) {
+		serve(&request);
 		return EXIT_SUCCESS;
-
-	partner_join(&partner);
-	if (request.json)
-		report_json(conditions, measurements, count);
+	}
+	struct partner partner = request.connect ? remote_connect(request.connect, request.port,
+	                                                          conditions->ia_name, conditions->cpus)
+	                                         : partner_fork(conditions->cpus[0], conditions->cpus[1]);
+	if (partner.leading) {
+		lead_run(&request, &partner);
+		return EXIT_SUCCESS;
+	}
+	if (request.second_variable && putenv(request.second_variable) != 0)
+		return EXIT_FAILURE;
+	follow_orders(conditions->ia_name, &partner, NULL);
 	return EXIT_SUCCESS;
 }

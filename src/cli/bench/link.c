@@ -1,11 +1,11 @@
 #include "cli/bench/link.h"
 
 #include "base/clock.h"
+#include "cli/output.h"
 
 #include <dapple.h>
 #include <err.h>
 #include <inttypes.h>
-#include <netinet/in.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -16,9 +16,9 @@ enum {
 	CONNECT_TIMEOUT_US = 20 * 1000 * 1000,
 };
 
-/* Where the leader listens. */
+/* Where the follower listens. */
 struct invitation {
-	struct sockaddr_storage address;
+	union address address;
 	DAT_CONN_QUAL qualifier;
 };
 
@@ -142,22 +142,42 @@ static DAT_EVENT expect_event(const struct link *link, DAT_EVD_HANDLE evd, DAT_E
 {
 	DAT_EVENT event;
 	block_for_event(link, evd, &event);
-	if (event.event_number != number)
+	if (event.event_number == number)
+		return event;
+	if (!*link->partner->host)
 		errx(EXIT_FAILURE, "cannot connect to the benchmark's other process: event %#x",
 		     event.event_number);
-	return event;
+	errx(EXIT_FAILURE,
+	     "cannot connect to the adapter '%s' on %s (event %#x); both ends need the same kind of --ia, "
+	     "one that reaches other hosts, and no firewall between them",
+	     printable(link->partner->ia_name), link->partner->host, event.event_number);
 }
 
-static void accept_follower(const struct link *link, const DAT_SOCK_ADDR *address)
+static void connect_to_follower(const struct link *link)
+{
+	const struct partner *partner = link->partner;
+	struct invitation invitation;
+	partner_hear(partner, &invitation, sizeof invitation);
+	/* These two listen on every address but publish one, which need not be on the network asked for. */
+	if (strcmp(partner->ia_name, "dapple") == 0 || strcmp(partner->ia_name, "dapple-tcp") == 0) {
+		invitation.address = partner->address;
+		invitation.address.v4.sin_port = 0;
+	}
+	MUST(dat_ep_connect, link->ep, &invitation.address.any, invitation.qualifier, CONNECT_TIMEOUT_US, 0,
+	     NULL, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG);
+}
+
+static void accept_leader(struct link *link, const DAT_SOCK_ADDR *address)
 {
 	struct invitation invitation = {0};
-	memcpy(&invitation.address, address,
-	       address->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6));
+	if (!address_copy(&invitation.address, address))
+		errx(EXIT_FAILURE, "the adapter's address is neither IPv4 nor IPv6");
 	DAT_EVD_HANDLE evd = create_evd(link, DAT_EVD_CR_FLAG);
 	DAT_PSP_HANDLE psp;
 	MUST(dat_psp_create_any, link->ia, &invitation.qualifier, evd, DAT_PSP_CONSUMER_FLAG, &psp);
 	partner_tell(link->partner, &invitation, sizeof invitation);
 	DAT_EVENT request = expect_event(link, evd, DAT_CONNECTION_REQUEST_EVENT);
+	expect_note(link);
 	MUST(dat_cr_accept, request.event_data.cr_arrival_event_data.cr_handle, link->ep, 0, NULL);
 }
 
@@ -183,7 +203,18 @@ static void create_endpoint(struct link *link, DAT_PZ_HANDLE pz, const DAT_IA_AT
 	     &link->ep);
 }
 
-/* The follower connects, because it sends first and iWARP may not let the passive side do that. */
+DAT_IA_HANDLE open_adapter(const char *ia_name)
+{
+	DAT_IA_HANDLE ia;
+	DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
+	DAT_RETURN status = dat_ia_open((DAT_NAME_PTR)ia_name, 8, &async_evd, &ia);
+	if (status != DAT_SUCCESS)
+		errx(EXIT_FAILURE, "cannot open the adapter '%s' (%s); name another with --ia", ia_name,
+		     describe(status));
+	return ia;
+}
+
+/* The leader connects, as a client does, and sends a first note: iWARP may not let the passive side begin. */
 void link_open(struct link *link, const struct partner *partner, const char *ia_name, uint32_t size,
                bool blocking, bool mem_alloc)
 {
@@ -192,16 +223,15 @@ void link_open(struct link *link, const struct partner *partner, const char *ia_
 	                      .blocking = blocking,
 	                      .mem_alloc = mem_alloc,
 	                      .partner = partner};
-	bool leading = partner->follower;
-	struct invitation invitation;
-	if (!leading) /* First of all, so that an adapter that cannot be opened is reported once. */
-		partner_hear(partner, &invitation, sizeof invitation);
+	/* One after the other, so that an adapter that cannot be opened is reported once. */
+	char opened = 0;
+	if (!partner->leading)
+		partner_hear(partner, &opened, sizeof opened);
+	link->ia = open_adapter(ia_name);
+	if (partner->leading)
+		partner_tell(partner, &opened, sizeof opened);
 
-	DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
-	DAT_RETURN status = dat_ia_open((DAT_NAME_PTR)ia_name, 8, &async_evd, &link->ia);
-	if (status != DAT_SUCCESS)
-		errx(EXIT_FAILURE, "cannot open the adapter '%s' (%s); name another with --ia", ia_name,
-		     describe(status));
+	DAT_EVD_HANDLE async_evd;
 	DAT_IA_ATTR adapter;
 	DAT_PZ_HANDLE pz;
 	MUST(dat_ia_query, link->ia, &async_evd, DAT_IA_FIELD_ALL, &adapter, 0, NULL);
@@ -210,12 +240,14 @@ void link_open(struct link *link, const struct partner *partner, const char *ia_
 	DAT_EVD_HANDLE connection_evd = create_evd(link, DAT_EVD_CONNECTION_FLAG);
 	create_endpoint(link, pz, &adapter, connection_evd);
 
-	if (leading)
-		accept_follower(link, adapter.ia_address_ptr);
+	if (partner->leading)
+		connect_to_follower(link);
 	else
-		MUST(dat_ep_connect, link->ep, (DAT_IA_ADDRESS_PTR)&invitation.address, invitation.qualifier,
-		     CONNECT_TIMEOUT_US, 0, NULL, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG);
+		accept_leader(link, adapter.ia_address_ptr);
 	expect_event(link, connection_evd, DAT_CONNECTION_EVENT_ESTABLISHED);
+	if (partner->leading)
+		send_note(link);
+	complete(link, partner->leading ? &link->requests : &link->receives);
 	partner_tell(partner, &region, sizeof region);
 	partner_hear(partner, &link->remote, sizeof link->remote);
 }

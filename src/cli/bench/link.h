@@ -50,6 +50,8 @@ struct spin {
 	uint64_t next_tick_ns;
 };
 
+DAT_IA_HANDLE open_adapter(const char *ia_name);
+
 /* Both processes call these at the same point of their run. */
 void link_open(struct link *link, const struct partner *partner, const char *ia_name, uint32_t size,
                bool blocking, bool mem_alloc);
@@ -98,6 +100,17 @@ static inline DAT_LMR_TRIPLET local_segment(const struct link *link, const uint8
 static inline DAT_DTO_COOKIE next_cookie(struct queue *queue)
 {
 	return (DAT_DTO_COOKIE){.as_64 = queue->posted++};
+}
+
+/* A note is an empty send. Notes start and end a batch. */
+static inline void expect_note(struct link *link)
+{
+	MUST(dat_ep_post_recv, link->ep, 0, NULL, next_cookie(&link->receives), DAT_COMPLETION_DEFAULT_FLAG);
+}
+
+static inline void send_note(struct link *link)
+{
+	MUST(dat_ep_post_send, link->ep, 0, NULL, next_cookie(&link->requests), DAT_COMPLETION_DEFAULT_FLAG);
 }
 
 static inline void post_send(struct link *link, uint64_t message)

@@ -6,17 +6,6 @@
 #include <stdatomic.h>
 #include <sys/param.h>
 
-/* A note is an empty send. Notes start and end a batch. */
-static void expect_note(struct link *link)
-{
-	MUST(dat_ep_post_recv, link->ep, 0, NULL, next_cookie(&link->receives), DAT_COMPLETION_DEFAULT_FLAG);
-}
-
-static void send_note(struct link *link)
-{
-	MUST(dat_ep_post_send, link->ep, 0, NULL, next_cookie(&link->requests), DAT_COMPLETION_DEFAULT_FLAG);
-}
-
 static void await_note(struct link *link)
 {
 	complete(link, &link->receives);

@@ -3,12 +3,19 @@
 #include "base/clock.h"
 #include "cli/bench/link.h"
 
+#include <err.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
 enum {
 	BATCHES = 4,       /* At least this many, so that a sudden slowdown overruns the time by little. */
 	WARM_UP_SHARE = 5, /* The warm-up takes a fifth as long as the measurement, up to a second. */
 	MOST_GROWTH = 8,   /* From one batch to the next. */
+};
+
+/* The leader's word that starts a measurement. A size of 0 ends the run. */
+struct order {
+	uint32_t test, size, blocking, mem_alloc;
 };
 
 /* Fixing a batch's count beforehand keeps the clock out of the measuring loops. */
@@ -58,12 +65,37 @@ static void follow(const struct test *test, struct link *link)
 void measure(struct measurement *measurement, const struct conditions *conditions,
              const struct partner *partner)
 {
+	struct order order = {(uint32_t)(measurement->test - tests), measurement->size, conditions->blocking,
+	                      conditions->mem_alloc};
+	partner_tell(partner, &order, sizeof order);
 	struct link link;
-	link_open(&link, partner, conditions->ia_name, measurement->size, conditions->blocking,
-	          conditions->mem_alloc);
-	if (partner->follower)
-		lead(measurement, &link, conditions->duration_ns);
-	else
-		follow(measurement->test, &link);
+	link_open(&link, partner, conditions->ia_name, order.size, order.blocking, order.mem_alloc);
+	lead(measurement, &link, conditions->duration_ns);
 	link_close(&link);
+}
+
+void dismiss(const struct partner *partner)
+{
+	partner_tell(partner, &(struct order){0}, sizeof(struct order));
+	partner_join(partner);
+}
+
+void follow_orders(const char *ia_name, const struct partner *partner,
+                   void (*progress)(const struct measurement *measurement))
+{
+	for (;;) {
+		struct order order;
+		partner_hear(partner, &order, sizeof order);
+		if (order.size == 0)
+			return;
+		if (order.test >= TEST_COUNT || order.size > LARGEST_SIZE)
+			errx(EXIT_FAILURE,
+			     "the benchmark's other process asked for a test that does not exist");
+		if (progress)
+			progress(&(struct measurement){&tests[order.test], .size = order.size});
+		struct link link;
+		link_open(&link, partner, ia_name, order.size, order.blocking, order.mem_alloc);
+		follow(&tests[order.test], &link);
+		link_close(&link);
+	}
 }

@@ -18,6 +18,13 @@ struct measurement {
 	uint64_t operations, elapsed_ns; /* Filled in by measure(), in the leader. */
 };
 
-/* Both processes call it, with the same arguments. */
+enum { LARGEST_SIZE = 1 << 30 };
+
+/* The leader calls this for each measurement, and then dismisses the follower. */
 void measure(struct measurement *measurement, const struct conditions *conditions,
              const struct partner *partner);
+void dismiss(const struct partner *partner);
+
+/* The follower's whole part. It tells `progress`, unless that is NULL, of each measurement as it starts. */
+void follow_orders(const char *ia_name, const struct partner *partner,
+                   void (*progress)(const struct measurement *measurement));

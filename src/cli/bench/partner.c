@@ -13,7 +13,7 @@
 
 enum { PATIENCE_S = 30 };
 
-static void pin(int cpu)
+void pin(int cpu)
 {
 	if (cpu == UNPINNED)
 		return;
@@ -27,7 +27,7 @@ static void pin(int cpu)
 struct partner partner_fork(int leader_cpu, int follower_cpu)
 {
 	int sockets[2];
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) != 0)
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
 		err(EXIT_FAILURE, "socketpair");
 	(void)signal(SIGCHLD, SIG_DFL); /* An inherited SIG_IGN would lose the follower's exit status. */
 	pin(follower_cpu);
@@ -39,12 +39,16 @@ struct partner partner_fork(int leader_cpu, int follower_cpu)
 	else
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
 	close(sockets[follower != 0]);
-	return (struct partner){.socket = sockets[follower == 0], .follower = follower};
+	return (struct partner){
+		.socket = sockets[follower == 0], .leading = follower != 0, .follower = follower};
 }
 
 static _Noreturn void lost(const struct partner *partner)
 {
-	if (!partner->follower) /* The leader has said why, or the user ended it. */
+	if (*partner->host)
+		errx(EXIT_FAILURE, "the benchmark's other process, on %s, ended early; see its output",
+		     partner->host);
+	if (!partner->leading) /* The leader has said why, or the user ended it. */
 		exit(EXIT_FAILURE);
 	errx(EXIT_FAILURE, "the benchmark's other process ended early");
 }
@@ -79,7 +83,7 @@ void partner_join(const struct partner *partner)
 {
 	int status;
 	await(partner, POLLRDHUP);
-	if (waitpid(partner->follower, &status, 0) < 0 || status != 0)
+	if (partner->follower && (waitpid(partner->follower, &status, 0) < 0 || status != 0))
 		errx(EXIT_FAILURE, "the benchmark's other process failed");
 	close(partner->socket);
 }
@@ -92,7 +96,11 @@ void partner_tell(const struct partner *partner, const void *message, size_t siz
 
 void partner_hear(const struct partner *partner, void *message, size_t size)
 {
-	await(partner, POLLIN);
-	if (recv(partner->socket, message, size, 0) != (ssize_t)size)
-		lost(partner);
+	for (size_t heard = 0; heard < size;) {
+		await(partner, POLLIN);
+		ssize_t more = recv(partner->socket, (char *)message + heard, size - heard, 0);
+		if (more <= 0)
+			lost(partner);
+		heard += (size_t)more;
+	}
 }

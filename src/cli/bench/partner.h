@@ -4,6 +4,9 @@
  */
 #pragma once
 
+#include "base/address.h"
+
+#include <net/if.h>
 #include <stddef.h>
 #include <sys/types.h>
 
@@ -11,8 +14,17 @@ enum { UNPINNED = -1, PARTNER_TICK_MS = 100 };
 
 struct partner {
 	int socket;
-	pid_t follower; /* 0 in the follower itself. */
+	bool leading;   /* This process leads. */
+	pid_t follower; /* In a leader that forked it, or else 0. */
+
+	/* Of a partner on another host (remote.h), or else zeros. */
+	union address address;
+	char host[INET6_ADDRSTRLEN + IF_NAMESIZE]; /* That address as text. */
+	char ia_name[256];                         /* As it sent it: any bytes. */
 };
+
+/* Moves this process to a CPU, unless that is UNPINNED. */
+void pin(int cpu);
 
 /* Returns in both processes, each on its CPU. The follower does not outlive the leader. */
 struct partner partner_fork(int leader_cpu, int follower_cpu);

@@ -1,9 +1,12 @@
 #include "cli/bench/report.h"
 
 #include "base/clock.h"
+#include "cli/output.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 enum { KIB = 1 << 10, MIB = 1 << 20 };
 
@@ -27,9 +30,33 @@ static double latency_us(const struct measurement *measurement)
 	return 1e6 / messages_per_s(measurement);
 }
 
-void report_heading(const struct conditions *conditions)
+static const char *size_text(uint32_t size)
 {
-	printf("Adapter %s, %s, ", conditions->ia_name, conditions->blocking ? "waiting" : "polling");
+	static char text[16];
+	if (size % MIB == 0)
+		(void)snprintf(text, sizeof text, "%" PRIu32 " MiB", size / MIB);
+	else if (size % KIB == 0)
+		(void)snprintf(text, sizeof text, "%" PRIu32 " KiB", size / KIB);
+	else
+		(void)snprintf(text, sizeof text, "%" PRIu32 " B", size);
+	return text;
+}
+
+static void print_partner(const struct partner *partner)
+{
+	char *name = printable(partner->ia_name);
+	printf("%s on %s", name, partner->host);
+	free(name);
+}
+
+void report_heading(const struct conditions *conditions, const struct partner *partner)
+{
+	printf("Adapter %s", conditions->ia_name);
+	if (*partner->host) {
+		printf(" to ");
+		print_partner(partner);
+	}
+	printf(", %s, ", conditions->blocking ? "waiting" : "polling");
 	if (conditions->mem_alloc)
 		printf("memory from dapple_mem_alloc, ");
 	if (conditions->cpus[0] == UNPINNED)
@@ -41,15 +68,7 @@ void report_heading(const struct conditions *conditions)
 
 void report_row(const struct measurement *measurement)
 {
-	uint32_t size = measurement->size;
-	printf("%-19s ", measurement->test->name);
-	if (size % MIB == 0)
-		printf("%8" PRIu32 " MiB", size / MIB);
-	else if (size % KIB == 0)
-		printf("%8" PRIu32 " KiB", size / KIB);
-	else
-		printf("%10" PRIu32 " B", size);
-
+	printf("%-19s %12s", measurement->test->name, size_text(measurement->size));
 	if (measurement->test->stream)
 		printf(" %12s %12.0f %12.1f\n", "", messages_per_s(measurement), mib_per_s(measurement));
 	else
@@ -57,39 +76,59 @@ void report_row(const struct measurement *measurement)
 	(void)fflush(stdout);
 }
 
-static void print_json_string(const char *text)
+static json_t *result_json(const struct measurement *measurement)
 {
-	putchar('"');
-	for (const unsigned char *c = (const unsigned char *)text; *c; c++)
-		printf(*c < ' ' || *c == '"' || *c == '\\' ? "\\u%04x" : "%c", *c);
-	putchar('"');
-}
-
-static void print_json_result(const struct measurement *measurement)
-{
-	printf("{\"test\": \"%s\", \"size\": %" PRIu32 ", \"operations\": %" PRIu64 ", \"seconds\": %.9f, ",
-	       measurement->test->name, measurement->size, measurement->operations, seconds(measurement));
-	if (measurement->test->stream)
-		printf("\"messages_per_s\": %.9g, \"mib_per_s\": %.9g}", messages_per_s(measurement),
-		       mib_per_s(measurement));
-	else
-		printf("\"latency_us\": %.9g}", latency_us(measurement));
-}
-
-void report_json(const struct conditions *conditions, const struct measurement *measurements, size_t count)
-{
-	printf("{\n  \"version\": \"%s\",\n  \"ia\": ", DAPPLE_VERSION);
-	print_json_string(conditions->ia_name);
-	printf(",\n  \"mem_alloc\": %s", conditions->mem_alloc ? "true" : "false");
-	printf(",\n  \"wait\": %s,\n  \"cpus\": ", conditions->blocking ? "true" : "false");
-	if (conditions->cpus[0] == UNPINNED)
-		printf("null");
-	else
-		printf("[%d, %d]", conditions->cpus[0], conditions->cpus[1]);
-	printf(",\n  \"results\": [");
-	for (size_t i = 0; i < count; i++) {
-		printf("%s\n    ", i ? "," : "");
-		print_json_result(&measurements[i]);
+	json_t *result = json_pack("{ss sI sI sf}", "test", measurement->test->name, "size",
+	                           (json_int_t)measurement->size, "operations",
+	                           (json_int_t)measurement->operations, "seconds", seconds(measurement));
+	if (measurement->test->stream) {
+		json_object_set_new(result, "messages_per_s", json_real(messages_per_s(measurement)));
+		json_object_set_new(result, "mib_per_s", json_real(mib_per_s(measurement)));
+	} else {
+		json_object_set_new(result, "latency_us", json_real(latency_us(measurement)));
 	}
-	printf("\n  ]\n}\n");
+	return result;
+}
+
+void report_json(const struct conditions *conditions, const struct partner *partner,
+                 const struct measurement *measurements, size_t count)
+{
+	const int *cpus = conditions->cpus;
+	json_t *pinned = cpus[0] == UNPINNED ? NULL : json_pack("[ii]", cpus[0], cpus[1]);
+	json_t *server = NULL, *results = json_array();
+	if (*partner->host)
+		server = json_pack("{ss so}", "address", partner->host, "ia", json_text(partner->ia_name));
+	for (size_t i = 0; i < count; i++)
+		json_array_append_new(results, result_json(&measurements[i]));
+	print_json(json_pack("{ss so so? sb sb so? so}", "version", DAPPLE_VERSION, "ia",
+	                     json_text(conditions->ia_name), "server", server, "mem_alloc",
+	                     conditions->mem_alloc, "wait", conditions->blocking, "cpus", pinned, "results",
+	                     results));
+}
+
+void report_progress(const struct measurement *measurement, size_t done, size_t count)
+{
+	if (isatty(STDERR_FILENO))
+		(void)fprintf(stderr, "[%zu/%zu] %s, %s ... ", done + 1, count, measurement->test->name,
+		              size_text(measurement->size));
+}
+
+void wipe_progress(void)
+{
+	if (isatty(STDERR_FILENO))
+		(void)fprintf(stderr, "\r%60s\r", "");
+}
+
+void report_client(const struct partner *partner)
+{
+	printf("Serving the adapter ");
+	print_partner(partner);
+	printf(", which prints the results\n");
+	(void)fflush(stdout);
+}
+
+void report_serving(const struct measurement *measurement)
+{
+	printf("  %s, %s\n", measurement->test->name, size_text(measurement->size));
+	(void)fflush(stdout);
 }

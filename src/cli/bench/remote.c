@@ -1,0 +1,171 @@
+#include "cli/bench/remote.h"
+
+#include "cli/output.h"
+
+#include <err.h>
+#include <errno.h>
+#include <limits.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MEETING_TIMEOUT_S = 10 };
+
+#define TITLE "dapple bench "
+
+/* Each end's first message. Its layout is fixed; what follows it may change with the version. */
+struct greeting {
+	char title[32]; /* TITLE and the version. */
+	uint32_t one;   /* Shows the byte order. */
+	int32_t cpu;    /* Where the server is to run. */
+	char ia_name[256];
+};
+
+static struct addrinfo *resolve(const char *host, uint16_t port, int flags)
+{
+	char service[8];
+	(void)snprintf(service, sizeof service, "%u", port);
+	struct addrinfo *found;
+	int error = getaddrinfo(host, service, &(struct addrinfo){flags, .ai_socktype = SOCK_STREAM}, &found);
+	if (error)
+		errx(EXIT_FAILURE, "cannot find the host '%s': %s", host ? host : "", gai_strerror(error));
+	return found;
+}
+
+/* The time limits cover connect() and the greetings. Later waits poll first. */
+static void prepare(int socket)
+{
+	struct timeval limit = {.tv_sec = MEETING_TIMEOUT_S};
+	(void)setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+	(void)setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+	(void)setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+}
+
+/* False if the other end is not `dapple bench`. */
+static bool greet(int socket, const char *ia_name, int cpu, struct greeting *theirs)
+{
+	struct greeting ours = {TITLE DAPPLE_VERSION, .one = 1, .cpu = cpu};
+	(void)snprintf(ours.ia_name, sizeof ours.ia_name, "%s", ia_name);
+	if (send(socket, &ours, sizeof ours, MSG_NOSIGNAL) != sizeof ours ||
+	    recv(socket, theirs, sizeof *theirs, MSG_WAITALL) != sizeof *theirs ||
+	    strncmp(theirs->title, TITLE, strlen(TITLE)) != 0)
+		return false;
+	theirs->title[sizeof theirs->title - 1] = theirs->ia_name[sizeof theirs->ia_name - 1] = '\0';
+	if (strcmp(theirs->title, ours.title) != 0)
+		errx(EXIT_FAILURE, "the other host runs %s, and this one %s; use the same version on both",
+		     printable(theirs->title), ours.title);
+	if (theirs->one != 1)
+		errx(EXIT_FAILURE, "the two hosts differ in byte order, which the benchmark cannot bridge");
+	return theirs->cpu >= UNPINNED && theirs->cpu < CPU_SETSIZE;
+}
+
+/* The socket's other address. An IPv4 peer of an IPv6 socket is given as IPv4. */
+static struct partner describe(int socket, const struct greeting *theirs)
+{
+	struct partner partner = {.socket = socket};
+	union address *address = &partner.address;
+	if (getpeername(socket, &address->any, &(socklen_t){sizeof *address}) != 0)
+		err(EXIT_FAILURE, "the other host has hung up");
+	if (address->any.sa_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&address->v6.sin6_addr))
+		*address = (union address){.v4 = {AF_INET, .sin_addr = {address->v6.sin6_addr.s6_addr32[3]}}};
+	(void)getnameinfo(&address->any, sizeof *address, partner.host, sizeof partner.host, NULL, 0,
+	                  NI_NUMERICHOST);
+	memcpy(partner.ia_name, theirs->ia_name, sizeof partner.ia_name);
+	return partner;
+}
+
+static int listen_at(const struct addrinfo *at)
+{
+	int listener = socket(at->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	if (listener < 0)
+		return -1;
+	(void)setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+	(void)setsockopt(listener, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
+	if (bind(listener, at->ai_addr, at->ai_addrlen) == 0 && listen(listener, SOMAXCONN) == 0)
+		return listener;
+	close(listener);
+	return -1;
+}
+
+static int open_listener(const char *address, uint16_t port)
+{
+	struct addrinfo *found = resolve(address, port, AI_PASSIVE);
+	int listener = -1;
+	/* IPv6 first: its wildcard serves both families. */
+	for (const struct addrinfo *at = found; at && listener < 0 && !address; at = at->ai_next)
+		if (at->ai_family == AF_INET6)
+			listener = listen_at(at);
+	for (const struct addrinfo *at = found; at && listener < 0; at = at->ai_next)
+		listener = listen_at(at);
+	if (listener < 0)
+		errx(EXIT_FAILURE, "cannot listen on port %u: %s; name %s", port, strerror(errno),
+		     errno == EADDRNOTAVAIL ? "an address of this host with --bind" : "another with --port");
+	freeaddrinfo(found);
+	return listener;
+}
+
+struct partner remote_accept(const char *address, uint16_t port, const char *ia_name)
+{
+	int listener = open_listener(address, port);
+	union address own = {0};
+	char host[HOST_NAME_MAX + 1] = "HOST";
+	(void)getsockname(listener, &own.any, &(socklen_t){sizeof own});
+	(void)gethostname(host, sizeof host - 1);
+	port = ntohs(own.v4.sin_port);
+	printf("Waiting on port %u. On the other host, run: dapple bench --connect %s", port,
+	       address ? address : host);
+	printf(port == DEFAULT_PORT ? "\n" : " --port %u\n", port);
+	(void)fflush(stdout);
+
+	for (;;) {
+		int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+		if (socket < 0)
+			err(EXIT_FAILURE, "cannot accept a client");
+		prepare(socket);
+		struct greeting theirs;
+		if (greet(socket, ia_name, UNPINNED, &theirs)) {
+			close(listener);
+			pin(theirs.cpu);
+			return describe(socket, &theirs);
+		}
+		warnx("passing over a connection that is not from 'dapple bench --connect'");
+		close(socket);
+	}
+}
+
+static int connect_to(const struct addrinfo *at)
+{
+	int connection = socket(at->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	if (connection < 0)
+		return -1;
+	prepare(connection);
+	if (connect(connection, at->ai_addr, at->ai_addrlen) == 0)
+		return connection;
+	close(connection);
+	return -1;
+}
+
+struct partner remote_connect(const char *host, uint16_t port, const char *ia_name, const int cpus[2])
+{
+	pin(cpus[0]);
+	struct addrinfo *found = resolve(host, port, 0);
+	int socket = -1;
+	for (const struct addrinfo *at = found; at && socket < 0; at = at->ai_next)
+		socket = connect_to(at);
+	if (socket < 0)
+		errx(EXIT_FAILURE, "cannot reach port %u of %s: %s; %s", port, host,
+		     strerror(errno == EINPROGRESS ? ETIMEDOUT : errno),
+		     errno == ECONNREFUSED ? "start 'dapple bench --server' there first"
+		                           : "check the route and the firewall");
+	freeaddrinfo(found);
+	struct greeting theirs;
+	if (!greet(socket, ia_name, cpus[1], &theirs))
+		errx(EXIT_FAILURE, "what listens on port %u of %s is not 'dapple bench --server'", port,
+		     host);
+	struct partner partner = describe(socket, &theirs);
+	partner.leading = true;
+	return partner;
+}
