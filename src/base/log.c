@@ -1,15 +1,19 @@
 #include "base/log.h"
 
+#include "base/clock.h"
 #include "base/settings.h"
 
 #include <errno.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 enum { OLD_ERRORS_AND_WARNINGS = 3 }; /* In DAPL_DBG_TYPE. */
+enum { ERRORS_AT_ONCE = 1000 };
 
 __attribute__((format(printf, 1, 0))) static void write_line(const char *format, va_list arguments)
 {
@@ -26,8 +30,35 @@ __attribute__((format(printf, 1, 0))) static void write_line(const char *format,
 	errno = saved_errno;
 }
 
+void log_asked(const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	write_line(format, arguments);
+	va_end(arguments);
+}
+
+/* Each line is a debt of one second. Needs no lock, which a forked child could find taken. */
+static bool may_report(void)
+{
+	static _Atomic uint64_t paid_at_ns, left_out;
+	uint64_t now = now_ns(), paid_at = paid_at_ns;
+	do {
+		if (paid_at >= now + ERRORS_AT_ONCE * NS_PER_S) {
+			if (left_out++ == 0)
+				log_asked("too many errors; some are left out");
+			return false;
+		}
+	} while (!atomic_compare_exchange_weak(&paid_at_ns, &paid_at, MAX(paid_at, now) + NS_PER_S));
+	if (paid_at <= now)
+		left_out = 0;
+	return true;
+}
+
 void log_error(const char *format, ...)
 {
+	if (!may_report())
+		return;
 	va_list arguments;
 	va_start(arguments, format);
 	write_line(format, arguments);

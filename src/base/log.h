@@ -1,8 +1,14 @@
 /* Lines on stderr. Control characters are replaced, so a user's or a peer's text cannot forge a line. */
 #pragma once
 
-/* Always printed: for something that really failed, with its cause and, where there is one, its cure. */
+/*
+ * For something that really failed, with its cause and, where there is one, its cure. Peers can make things
+ * fail, so after a thousand lines in quick succession only one a second is printed.
+ */
 __attribute__((format(printf, 1, 2), cold)) void log_error(const char *format, ...);
+
+/* Always printed: for what the user has asked to see. */
+__attribute__((format(printf, 1, 2), cold)) void log_asked(const char *format, ...);
 
 /* Printed only with DAPPLE_DEBUG=1. */
 __attribute__((format(printf, 1, 2), cold)) void log_debug(const char *format, ...);
