@@ -37,6 +37,8 @@ static const struct key {
 	{"socket_mode", MODE, 0, 0777, FIELD(socket_mode)},
 	{"adapter", TEXT, .most = 255, FIELD(adapter)},
 	{"max_clients", NUMBER, 1, 65536, FIELD(relay.max_clients)},
+	{"max_clients_per_user", NUMBER, 1, 65536, FIELD(relay.max_clients_per_user)},
+	{"max_connections_per_user", NUMBER, 1, INT_MAX, FIELD(relay.max_connections_per_user)},
 	{"max_connections", NUMBER, 1, BITMAP_BITS, FIELD(relay.geometry.channels)},
 
 	{"log_file", TEXT, .most = PATH_MAX - 1, FIELD(log_file)},
@@ -207,7 +209,9 @@ bool config_read(const char *path, struct config *config)
 		.relay = {.geometry = {.channels = 2048,
 	                               .segment_bytes = 128 * 1024,
 	                               .inline_threshold = MAX_INLINE},
-	                  .max_clients = 1024,
+	                  .max_clients = 4096,
+	                  .max_clients_per_user = 1024,
+	                  .max_connections_per_user = 16384,
 	                  .max_transfers = MAX_TRANSFERS,
 	                  .events_per_turn = 64},
 	};

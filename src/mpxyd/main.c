@@ -101,6 +101,7 @@ static bool serve(struct config *config, int signals)
 	if (!*config->adapter)
 		choose_adapter(config);
 	config->relay.failed = stop_for_failure;
+	config->relay.hang_up = server_hang_up;
 	raise_limits();
 	if (log < 0 || !process_pin(config) || relay_start(config->adapter, &config->relay, &relay) != 0)
 		return false;

@@ -1,18 +1,21 @@
 #include "mpxyd/server.h"
 
+#include "base/fd.h"
 #include "base/log.h"
 #include "mpxyd/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
-enum { READER_TIMEOUT_S = 1, DAEMON_TIMEOUT_S = 10 };
+enum { READER_TIMEOUT_S = 1, DAEMON_TIMEOUT_S = 10, LINGER_NS = 1000000 };
 
 /* The configuration has left room for the suffix. */
 static struct sockaddr_un name_of(const struct config *config, const char *suffix)
@@ -35,10 +38,39 @@ static void remove_if_stale(const struct sockaddr_un *name, int type)
 	close(probe);
 }
 
+static void interrupt(int signal)
+{
+	(void)signal;
+}
+
+/*
+ * Sockets that the client has passed are closed with its own, by this thread, and with SO_LINGER that lasts
+ * as long as the client likes. Only a signal cuts it short.
+ */
+void server_hang_up(int socket)
+{
+	struct sigevent event = {
+		.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGALRM, ._sigev_un._tid = gettid()};
+	const struct timespec moment = {.tv_nsec = LINGER_NS};
+	sigset_t alarm, before;
+	sigemptyset(&alarm);
+	sigaddset(&alarm, SIGALRM);
+	sigaction(SIGALRM, &(struct sigaction){.sa_handler = interrupt, .sa_flags = SA_RESTART}, NULL);
+	pthread_sigmask(SIG_UNBLOCK, &alarm, &before);
+	timer_t timer;
+	bool timed = timer_create(CLOCK_MONOTONIC, &event, &timer) == 0;
+	if (timed)
+		timer_settime(timer, 0, &(struct itimerspec){moment, moment}, NULL);
+	fd_close(socket);
+	if (timed)
+		timer_delete(timer);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
 static void close_door(const struct door *door)
 {
 	unlink(door->name.sun_path);
-	close(door->socket);
+	server_hang_up(door->socket);
 }
 
 static bool open_door(struct door *door, int type, mode_t mode, gid_t group, uint32_t backlog)
@@ -108,7 +140,7 @@ static void answer(struct server *server, const struct door *door, struct relay 
 	} else if (errno == EMFILE || errno == ENFILE) {
 		log_error("refusing a caller: %s; raise the daemon's limit (ulimit -n)", strerror(errno));
 		close(server->spare);
-		close(accept4(door->socket, NULL, NULL, SOCK_CLOEXEC));
+		server_hang_up(accept4(door->socket, NULL, NULL, SOCK_CLOEXEC));
 		server->spare = open("/dev/null", O_RDONLY | O_CLOEXEC);
 	}
 }

@@ -17,6 +17,9 @@ struct server {
 bool server_open(struct server *server, const struct config *config);
 void server_close(struct server *server);
 
+/* Closes a socket that a client could write to, and takes no more than a moment whatever it wrote. */
+void server_hang_up(int socket);
+
 /* Until `signals` is readable. */
 void server_run(struct server *server, struct relay *relay, int signals);
 

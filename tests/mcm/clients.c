@@ -70,6 +70,7 @@ static void mock_connect(struct mock *mock, struct side *listener)
 	mock->own->done++;
 	mock_say(mock, (struct descriptor){.operation.op = STEP_READY});
 	expect_established(listener);
+	EVENTUALLY(mock->relay->done == mock->own->tail);
 }
 
 enum mistake {
@@ -85,6 +86,7 @@ enum mistake {
 	INLINE_TOO_LONG,
 	SEGMENT_TOO_LONG,
 	SEGMENT_OUTSIDE_POOL,
+	SEGMENT_TWICE,
 	MISTAKES
 };
 
@@ -97,7 +99,12 @@ static void make_mistake(struct mock *mock, enum mistake mistake)
 		[INLINE_TOO_LONG] = {.length = MAX_INLINE + 1},
 		[SEGMENT_TOO_LONG] = {DESCRIPTOR_IN_POOL, .length = geometry->segment_bytes + 1},
 		[SEGMENT_OUTSIDE_POOL] = {DESCRIPTOR_IN_POOL, .length = 1, .segment = geometry->segments},
+		[SEGMENT_TWICE] = {DESCRIPTOR_IN_POOL, .length = 1},
 	};
+	if (mistake == SEGMENT_TWICE) { /* Behind a send that finds no receive, the first stays in use. */
+		mock_say(mock, (struct descriptor){.operation.op = MOCK_SEND});
+		mock_say(mock, descriptors[mistake]);
+	}
 	if (mistake <= WRONG_VERSION)
 		CHECK(send(mock->area.socket, packet,
 		           mistake == SHORT_PACKET  ? 1
@@ -253,5 +260,30 @@ TEST(one_connection_too_many_is_refused_in_either_direction)
 	free_ep(&extra);
 	side_close(&caller);
 	pair_close(&full, &other);
+	daemon_finish(&mpxyd);
+}
+
+TEST(clients_of_one_user_share_a_limit_on_connections)
+{
+	daemon_start(&mpxyd, "max_connections_per_user 3");
+	struct side a, b, third;
+	pair_open(&a, &b);
+	side_open(&third, false);
+	start_listening(&a);
+	start_connecting(&b, &a);
+	accept_next(&a);
+	expect_established(&a);
+	expect_established(&b);
+
+	DAT_PSP_HANDLE psp;
+	CHECK_FAILS(dat_psp_create_any(third.ia, &third.qualifier, third.cr_evd, DAT_PSP_CONSUMER_FLAG, &psp),
+	            DAT_INSUFFICIENT_RESOURCES);
+	start_connecting(&third, &a);
+	expect_connection_event(&third, DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+	check_traffic(&a, &b);
+	pair_close(&a, &b);
+	EVENTUALLY(daemon_counter(&mpxyd, "clients") == 1);
+	start_listening(&third);
+	side_close(&third);
 	daemon_finish(&mpxyd);
 }

@@ -1,12 +1,15 @@
 """mpxyd as its administrator meets it: flags, files, sockets and messages."""
 
+import contextlib
 import os
 import signal
 import socket
 import stat
+import struct
 import subprocess
 import sys
 import tempfile
+import time
 import unittest
 from pathlib import Path
 
@@ -202,4 +205,78 @@ class Running(Case):
         self.assertNotEqual(two.counters()["bytes_in"], "0")
 
 
-unittest.main(argv=sys.argv[:1])
+class Neighbours(Case):
+    """One client costs the others nothing."""
+
+    def call(self, daemon):
+        client = self.enterContext(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+        client.settimeout(PATIENCE)
+        client.connect(str(daemon.socket))
+        return client
+
+    def is_admitted(self, client):
+        _version, refusal = struct.unpack("II", client.recv(8))
+        return not refusal
+
+    def test_one_user_leaves_room_for_the_next(self):
+        daemon = self.start(self.configured("max_clients_per_user 2", "socket_mode 0666"))
+        self.assertEqual([self.is_admitted(self.call(daemon)) for _ in range(3)], [True, True, False])
+        self.assertIn("max_clients_per_user", self.bench(daemon).stderr)
+        self.folder.chmod(0o711)
+        try:
+            os.seteuid(65534)
+        except OSError:
+            self.skipTest("becoming another user takes root")
+        try:
+            client = self.call(daemon)
+        finally:
+            os.seteuid(os.getuid())
+        self.assertTrue(self.is_admitted(client))
+
+    def test_offences_do_not_fill_the_log(self):
+        daemon, start = self.start(self.configured()), time.monotonic()
+        for _ in range(1500):
+            with self.call(daemon) as client:
+                client.recv(1)
+                client.send(b"?")
+                self.assertEqual(client.recv(1), b"")
+        lines = daemon.log.read_text().splitlines()
+        self.assertIn("dapple: too many errors; some are left out", lines)
+        self.assertLess(len(lines), 1005 + time.monotonic() - start)
+
+    def lingering_socket(self):
+        """Its last close waits for a reader that never reads."""
+        listener = self.enterContext(socket.create_server(("127.0.0.1", 0)))
+        stuck = socket.create_connection(listener.getsockname())
+        stuck.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 3 * PATIENCE))
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                stuck.send(bytes(1 << 16), socket.MSG_DONTWAIT)
+        return stuck
+
+    def pass_lingering_socket(self, daemon, *packets_before):
+        """While the daemon is stopped, so that its copy is the last. Returns once the daemon has hung up."""
+        daemon.process.send_signal(signal.SIGSTOP)
+        os.waitpid(daemon.process.pid, os.WUNTRACED)
+        client = self.call(daemon)
+        for packet in packets_before:
+            client.send(packet)
+        with self.lingering_socket() as stuck:
+            socket.send_fds(client, [struct.pack("I", 1)], [stuck.fileno()])
+        daemon.process.send_signal(signal.SIGCONT)
+        with contextlib.suppress(ConnectionResetError):
+            while client.recv(1):
+                pass
+
+    def test_passed_socket_that_lingers_holds_up_nobody(self):
+        daemon = self.start(self.configured("max_clients 1"))
+        for packets_before in [], [b"?"]:
+            self.pass_lingering_socket(daemon, *packets_before)
+            self.assertTrue(eventually(daemon.holds_nothing))
+        self.assertTrue(self.is_admitted(self.call(daemon)))
+        self.pass_lingering_socket(daemon)
+        counters = daemon.counters()
+        self.assertEqual((counters["clients_expelled"], counters["clients_refused"]), ("2", "1"))
+
+
+unittest.main(argv=sys.argv)

@@ -154,20 +154,8 @@ TEST(graceful_disconnect_delivers_what_the_daemons_hold)
 	finish(&a, &b);
 }
 
-static STEP(accepts_with_a_receive)
-{
-	post_recv(self, 0, MIB, 1);
-	accept_next(self);
-}
-
-static STEP(gets_its_message)
-{
-	expect_established(self);
-	expect_received(self, 1, MIB);
-	check_filled(self->memory.bytes, MIB, 1);
-}
-
-TEST(data_that_comes_before_the_acceptor_knows_is_held)
+/* Or a server that counts its ESTABLISHED events could find a DISCONNECTED among them. */
+TEST(caller_is_not_established_before_its_acceptor)
 {
 	daemon_start(&first, "");
 	struct side side;
@@ -176,15 +164,16 @@ TEST(data_that_comes_before_the_acceptor_knows_is_held)
 	peer_start(&peer, &side);
 	peer_do(&peer, listens, 0);
 	start_connecting(&side, &peer.side);
-	peer_do(&peer, accepts_with_a_receive, 0);
+	EVENTUALLY(daemon_counter(&first, "descriptors_in") == 1);
+	daemon_signal(&first, SIGSTOP);
+	peer_do(&peer, accepts, 0);
 	peer_stop(&peer);
-	expect_established(&side);
-	fill(side.memory.bytes, MIB, 1);
-	post_send(&side, 0, MIB, 1);
-	EVENTUALLY(daemon_counter(&first, "segments"));
+	daemon_signal(&first, SIGCONT);
+	EVENTUALLY(daemon_counter(&first, "descriptors_in") == 3);
+	expect_quiet(side.connect_evd);
 	peer_resume(&peer);
-	peer_do(&peer, gets_its_message, 0);
-	expect_done(&side, 1, MIB);
+	expect_established(&side);
+	peer_do(&peer, sees_event, DAT_CONNECTION_EVENT_ESTABLISHED);
 	peer_close(&side, &peer);
 	daemon_finish(&first);
 }

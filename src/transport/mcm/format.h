@@ -31,7 +31,7 @@ struct geometry {
 	uint32_t inline_threshold; /* Longer transfers go through the pool, while it has room. */
 };
 
-enum refusal { REFUSAL_NONE, REFUSAL_TOO_MANY_CLIENTS, REFUSAL_NO_RESOURCES };
+enum refusal { REFUSAL_NONE, REFUSAL_TOO_MANY_CLIENTS, REFUSAL_NO_RESOURCES, REFUSAL_TOO_MANY_OF_USER };
 
 /* The relay's first packet. Unless it refuses, the memfd comes with it. */
 struct welcome {
@@ -49,7 +49,10 @@ struct knock {
 
 enum party { CLIENT, RELAY };
 
-/* A connection's first descriptors. They follow the values of enum op. */
+/*
+ * A connection's first descriptors. They follow the values of enum op. The acceptor is established by READY,
+ * and the caller by its completion: so nothing that a caller does next can overtake its acceptors' events.
+ */
 enum step { STEP_REQUEST = 16, STEP_ACCEPT, STEP_REJECT, STEP_READY };
 
 enum operation_flag { OPERATION_SOLICITED = 1, OPERATION_DATAGRAMS = 2 };

@@ -24,8 +24,11 @@ static const struct relay_config direct_config = {
                      .segment_bytes = 64 * 1024,
                      .inline_threshold = MAX_INLINE},
 	.max_clients = 1,
+	.max_clients_per_user = 1,
+	.max_connections_per_user = BITMAP_BITS,
 	.max_transfers = MAX_TRANSFERS,
 	.events_per_turn = 64,
+	.hang_up = fd_close,
 };
 
 /* A container often sees its host's devices in /sys, and has none in /dev. */
@@ -101,6 +104,8 @@ static int check_welcome(const struct welcome *welcome, ssize_t size)
 		return ECONNRESET;
 	if (size != sizeof *welcome || welcome->version != MCM_VERSION)
 		return EPROTO;
+	if (welcome->refusal == REFUSAL_TOO_MANY_OF_USER)
+		return EDQUOT;
 	if (welcome->refusal)
 		return welcome->refusal == REFUSAL_TOO_MANY_CLIENTS ? EUSERS : ENOBUFS;
 	return geometry_valid(&welcome->geometry) ? 0 : EPROTO;
@@ -144,6 +149,8 @@ static const char *explain(int error)
 		return "it does not answer";
 	case EUSERS:
 		return "it has as many clients as max_clients in mpxyd.conf allows";
+	case EDQUOT:
+		return "this user has as many clients as max_clients_per_user in mpxyd.conf allows";
 	case ENOBUFS:
 		return "it is out of resources; see its log";
 	case EPROTO:

@@ -119,12 +119,23 @@ static void establish(struct channel *channel, const struct private_data *reply)
 	channel->window = MIN(MAX(window, LEAST_DEPTH), geometry->depth);
 	channel->segment_bytes = MIN(MAX(segment_bytes, LEAST_SEGMENT_BYTES), geometry->segment_bytes);
 	channel->phase = PHASE_OPEN;
-	channel->own->done = channel->responder.head;
-	if (reply)
-		requester_say(channel, STEP_READY, 0, &(struct private_data){0});
-	else
-		area_signal(area_of(channel), channel->number);
 	conn_established(&channel->conn, reply);
+}
+
+static void confirm(struct channel *channel, const struct private_data *reply)
+{
+	channel->phase = PHASE_CONFIRMING;
+	channel->reply = *reply;
+	channel->own->done = channel->responder.head;
+	requester_say(channel, STEP_READY, 0, &(struct private_data){0});
+}
+
+/* The caller may hear of it a moment early, but this thread takes its next word only after the event. */
+static void take_confirmation(struct channel *channel)
+{
+	channel->own->done = channel->responder.head;
+	area_signal(area_of(channel), channel->number);
+	establish(channel, NULL);
 }
 
 static void take_step(struct channel *channel)
@@ -136,21 +147,30 @@ static void take_step(struct channel *channel)
 		channel_violated(channel);
 		return;
 	}
-	channel->responder
-		.head++; /* Not before: to complete a fetch would send back what its segment last held. */
+	/* Not before: to complete a fetch would send back what its place last held. */
+	channel->responder.head++;
 	struct private_data data = {.size = (uint16_t)descriptor.length};
 	memcpy(data.bytes, slot->data, data.size);
 	uint8_t step = descriptor.operation.op;
 	if (step == STEP_REQUEST && channel->phase == PHASE_CALLED)
 		take_request(channel, descriptor.operation.flags, &data);
 	else if (step == STEP_ACCEPT && channel->phase == PHASE_CALLING)
-		establish(channel, &data);
+		confirm(channel, &data);
 	else if (step == STEP_REJECT && channel->phase == PHASE_CALLING)
 		conn_ended(&channel->conn, CAUSE_REJECTED, &data);
 	else if (step == STEP_READY && channel->phase == PHASE_ACCEPTED)
-		establish(channel, NULL);
+		take_confirmation(channel);
 	else
 		channel_violated(channel);
+}
+
+static void shake_hands(struct channel *channel)
+{
+	while (channel->phase < PHASE_OPEN && channel->phase != PHASE_CONFIRMING &&
+	       channel->responder.head != channel->relay->tail)
+		take_step(channel);
+	if (channel->phase == PHASE_CONFIRMING && channel->relay->done == channel->requester.tail)
+		establish(channel, &channel->reply);
 }
 
 static enum cause cause_of(uint32_t ending)
@@ -191,8 +211,7 @@ void channel_attend(struct channel *channel)
 		channel->relay->stage == STAGE_CLOSED; /* First, so that what follows is its last word. */
 	bool over = closed || channel->mcm->lost;
 	conn_lock(&channel->conn);
-	while (channel->phase < PHASE_OPEN && channel->responder.head != channel->relay->tail)
-		take_step(channel);
+	shake_hands(channel);
 	if (over)
 		end_as_relay_did(channel, closed);
 	else

@@ -49,6 +49,7 @@ struct responder {
 enum phase {
 	PHASE_LISTENING,
 	PHASE_CALLING,
+	PHASE_CONFIRMING,
 	PHASE_CALLED,
 	PHASE_DECIDING,
 	PHASE_ACCEPTED,
@@ -70,7 +71,8 @@ struct channel {
 	enum phase phase;
 	uint64_t qualifier;
 	uint32_t window, segment_bytes;
-	struct timer silence; /* Of a caller that has not said what it wants. */
+	struct timer silence;      /* Of a caller that has not said what it wants. */
+	struct private_data reply; /* The acceptor's, while PHASE_CONFIRMING. */
 	struct responder responder;
 	struct requester requester;
 	struct sent log[]; /* One for each slot. */

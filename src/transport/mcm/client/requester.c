@@ -96,15 +96,27 @@ static enum progress plan(struct channel *channel, const struct work *work, stru
 	return READY;
 }
 
+/* Where the data of the descriptor at `position` lies, or its answer. */
+static void *place_of(const struct channel *channel, uint32_t position, const struct sent *sent)
+{
+	const struct area *area = area_of(channel);
+	if (sent->segment >= 0)
+		return area_segment(area, CLIENT, (uint32_t)sent->segment);
+	return sent->fetches ? area_completion(area, channel->control, RELAY, position)->answer
+	                     : area_slot(area, channel->control, CLIENT, position)->data;
+}
+
 static enum progress issue_piece(struct channel *channel, const struct work *work)
 {
 	struct requester *requester = &channel->requester;
 	struct sent sent;
 	if (requester->tail - requester->reaped >= channel->window || plan(channel, work, &sent) == BLOCKED)
 		return BLOCKED;
-	void *data = sent.segment < 0 ? next_slot(channel)->data
-	                              : area_segment(area_of(channel), CLIENT, (uint32_t)sent.segment);
-	if (!sent.fetches && !conn_gather(&channel->conn, work, sent.offset, data, sent.length)) {
+	void *data = place_of(channel, requester->tail, &sent);
+	if (sent.fetches) {
+		memset(data, 0,
+		       sent.length); /* Or a peer could pass off what another left here as its answer. */
+	} else if (!conn_gather(&channel->conn, work, sent.offset, data, sent.length)) {
 		return_segment(channel, &sent);
 		return BAD_KEY;
 	}
@@ -144,12 +156,8 @@ bool requester_issue(struct channel *channel)
 
 static bool place_answer(struct channel *channel, const struct sent *sent)
 {
-	const struct area *area = area_of(channel);
 	const struct work *work = conn_request(&channel->conn, 0);
-	const void *answer =
-		sent->segment >= 0
-			? area_segment(area, CLIENT, (uint32_t)sent->segment)
-			: area_completion(area, channel->control, RELAY, channel->requester.reaped)->answer;
+	const void *answer = place_of(channel, channel->requester.reaped, sent);
 	uint64_t word;
 	if (work->op > OP_READ) {
 		memcpy(&word, answer, sizeof word);

@@ -70,10 +70,8 @@ DAT_RETURN fabric_register(const struct fabric *fabric, DAT_PZ_HANDLE zone, void
 	DAT_VLEN registered_length;
 	DAT_VADDR registered_address;
 	return dat_lmr_create(fabric->ia, DAT_MEM_TYPE_VIRTUAL, (DAT_REGION_DESCRIPTION){.for_va = start},
-	                      length, zone,
-	                      rights | DAT_MEM_PRIV_LOCAL_READ_FLAG | DAT_MEM_PRIV_LOCAL_WRITE_FLAG,
-	                      DAT_VA_TYPE_VA, &region->lmr, &region->local_key, &region->remote_key,
-	                      &registered_length, &registered_address);
+	                      length, zone, rights, DAT_VA_TYPE_VA, &region->lmr, &region->local_key,
+	                      &region->remote_key, &registered_length, &registered_address);
 }
 
 void region_free(struct region *region)

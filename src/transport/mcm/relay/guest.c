@@ -29,13 +29,22 @@ static void look_at_channel(struct area *area, uint32_t channel)
 	link_schedule(link);
 }
 
+/* Descriptors stay in the socket: taking them out would close them, for as long as their sender likes. */
+static int take_knock(const struct guest *guest)
+{
+	struct msghdr next = {0};
+	if (recvmsg(guest->socket.fd, &next, MSG_PEEK | MSG_DONTWAIT) < 0)
+		return errno == EAGAIN ? 0 : EPIPE;
+	return next.msg_flags & MSG_CTRUNC ? EPROTO : area_take_knock(&guest->area);
+}
+
 static void socket_ready(struct watch *watch, uint32_t events)
 {
 	(void)events;
 	struct guest *guest = container_of(watch, struct guest, socket);
-	int error = area_take_knock(&guest->area);
+	int error = take_knock(guest);
 	if (error == EPROTO)
-		guest_expel(guest, "a packet of another size or version");
+		guest_expel(guest, "a packet of another form or version");
 	else if (error)
 		guest_drop(guest);
 	else
@@ -66,28 +75,63 @@ static void turn_away(struct relay *relay, int socket, enum refusal refusal)
 	relay->turned_away++;
 }
 
-void guest_admit(struct relay *relay, int socket)
+static struct user *find_user(const struct relay *relay, uid_t id)
 {
-	struct ucred credentials = {0};
-	getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &(socklen_t){sizeof credentials});
-	bool full = relay->guest_count >= relay->config.max_clients;
-	struct guest *guest = full ? NULL : malloc(sizeof *guest);
-	if (!guest) {
-		log_if(relay, LOG_REFUSALS, "refusing process %d: %s", credentials.pid,
-		       full ? "max_clients is reached" : "out of memory");
-		turn_away(relay, socket, full ? REFUSAL_TOO_MANY_CLIENTS : REFUSAL_NO_RESOURCES);
-		fd_close(socket);
-		return;
+	list_for_each (node, &relay->users)
+		if (container_of(node, struct user, node)->id == id)
+			return container_of(node, struct user, node);
+	return NULL;
+}
+
+static enum refusal make_guest(struct relay *relay, int socket, struct ucred credentials, struct guest **made)
+{
+	struct user *user = find_user(relay, credentials.uid);
+	if (relay->guest_count >= relay->config.max_clients)
+		return REFUSAL_TOO_MANY_CLIENTS;
+	if (user && user->guests >= relay->config.max_clients_per_user)
+		return REFUSAL_TOO_MANY_OF_USER;
+	struct guest *guest = malloc(sizeof *guest);
+	if (guest && !user && (user = malloc(sizeof *user))) {
+		*user = (struct user){.id = credentials.uid};
+		list_append(&relay->users, &user->node);
+	}
+	if (!guest || !user) {
+		free(guest);
+		return REFUSAL_NO_RESOURCES;
 	}
 	*guest = (struct guest){
 		.relay = relay,
 		.socket = {.fd = socket, .ready = socket_ready},
 		.credentials = credentials,
+		.user = user,
 		.area = {.side = RELAY, .socket = socket, .geometry = relay->config.geometry},
 	};
+	list_init(&guest->callers);
 	list_init(&guest->starving);
 	list_append(&relay->guests, &guest->node);
 	relay->guest_count++;
+	user->guests++;
+	*made = guest;
+	return REFUSAL_NONE;
+}
+
+void guest_admit(struct relay *relay, int socket)
+{
+	static const char *const causes[] = {
+		[REFUSAL_TOO_MANY_CLIENTS] = "max_clients is reached",
+		[REFUSAL_NO_RESOURCES] = "out of memory",
+		[REFUSAL_TOO_MANY_OF_USER] = "its user has max_clients_per_user",
+	};
+	struct ucred credentials = {0};
+	getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &(socklen_t){sizeof credentials});
+	struct guest *guest;
+	enum refusal refusal = make_guest(relay, socket, credentials, &guest);
+	if (refusal) {
+		log_if(relay, LOG_REFUSALS, "refusing process %d: %s", credentials.pid, causes[refusal]);
+		turn_away(relay, socket, refusal);
+		relay->config.hang_up(socket);
+		return;
+	}
 	int error = welcome(guest);
 	if (!error) {
 		relay->admitted++;
@@ -102,22 +146,16 @@ void guest_admit(struct relay *relay, int socket)
 	guest_drop(guest);
 }
 
-DAT_RETURN guest_register(struct guest *guest)
+bool guest_may_open_more(const struct guest *guest)
 {
-	static const DAT_MEM_PRIV_FLAGS rights[2] = {
-		[CLIENT] = DAT_MEM_PRIV_REMOTE_READ_FLAG | DAT_MEM_PRIV_REMOTE_WRITE_FLAG,
-	};
-	const struct fabric *fabric = &guest->relay->fabric;
-	size_t size = (size_t)guest->area.geometry.segments * guest->area.geometry.segment_bytes;
-	DAT_RETURN status = guest->zone ? DAT_SUCCESS : dat_pz_create(fabric->ia, &guest->zone);
-	for (enum party side = CLIENT; side <= RELAY && status == DAT_SUCCESS; side++) {
-		if (guest->pools[side].lmr)
-			continue;
-		status = fabric_register(fabric, guest->zone, area_segment(&guest->area, side, 0), size,
-		                         rights[side], &guest->pools[side]);
-		count(guest, COUNT_REGIONS, status == DAT_SUCCESS);
-	}
-	return status;
+	const int64_t *held = guest->user->counters;
+	uint32_t most = guest->relay->config.max_connections_per_user;
+	if (held[COUNT_CONNECTIONS] + held[COUNT_LISTENERS] < most)
+		return true;
+	log_if(guest->relay, LOG_REFUSALS,
+	       "refusing process %d one more: its user has max_connections_per_user (%u)",
+	       guest->credentials.pid, most);
+	return false;
 }
 
 static void depart_if_finished(struct guest *guest)
@@ -133,8 +171,9 @@ void guest_drop(struct guest *guest)
 	if (guest->dropped)
 		return;
 	guest->dropped = true;
-	watch_close(&guest->relay->loop, &guest->socket);
-	guest->area.socket = -1;
+	watch_remove(&guest->relay->loop, &guest->socket);
+	guest->relay->config.hang_up(guest->socket.fd);
+	guest->socket.fd = guest->area.socket = -1;
 	for (uint32_t channel = 0, left = guest->link_count; left; channel++) {
 		if (guest->links[channel]) {
 			link_schedule(guest->links[channel]);
@@ -163,18 +202,16 @@ void guest_note_link_freed(struct guest *guest)
 void guest_free(struct guest *guest)
 {
 	struct relay *relay = guest->relay;
-	for (enum party side = CLIENT; side <= RELAY; side++) {
-		count(guest, COUNT_REGIONS, guest->pools[side].lmr ? -1 : 0);
-		region_free(&guest->pools[side]);
-	}
-	if (guest->zone)
-		dat_pz_free(guest->zone);
 	if (guest->area.board)
 		munmap(guest->area.board, area_bytes(&guest->area.geometry));
 	log_if(relay, LOG_CLIENTS, "process %d has left", guest->credentials.pid);
 	if (relay->config.log_counters)
 		describe_guest(guest, stderr);
 	list_remove(&guest->node);
+	if (--guest->user->guests == 0) {
+		list_remove(&guest->user->node);
+		free(guest->user);
+	}
 	free(guest->links);
 	free(guest);
 	if (--relay->guest_count == 0)

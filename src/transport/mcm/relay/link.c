@@ -2,7 +2,6 @@
  * The life of a connection. However it ends, the fabric is disconnected, every post comes back, and only
  * then is the endpoint freed and the client told. So no event can name a link that is gone.
  */
-#include "base/settings.h"
 #include "base/status.h"
 #include "transport/mcm/relay/state.h"
 
@@ -18,7 +17,7 @@ void link_schedule(struct link *link)
 		list_append(&link->guest->relay->scheduled, &link->scheduled);
 }
 
-static void go_down(struct link *link)
+void link_go_down(struct link *link)
 {
 	if (link->state != LINK_DOWN)
 		wire_disconnect(&link->wire);
@@ -29,7 +28,7 @@ static void go_down(struct link *link)
 static void give_up_closing(struct timer *timer)
 {
 	struct link *link = container_of(timer, struct link, close_deadline);
-	go_down(link);
+	link_go_down(link);
 	relay_work(link->guest->relay);
 }
 
@@ -63,6 +62,7 @@ struct link *link_create(struct guest *guest, uint32_t channel)
 		.ending = ENDING_BROKEN,
 	};
 	list_init(&link->scheduled);
+	list_init(&link->caller);
 	list_init(&link->in.starving);
 	guest->links[channel] = link;
 	guest->link_count++;
@@ -71,11 +71,14 @@ struct link *link_create(struct guest *guest, uint32_t channel)
 
 static void free_endpoint(struct link *link)
 {
-	if (!link->wire.ep)
-		return;
-	count(link->guest, COUNT_REGIONS, link->wire.region.lmr ? -1 : 0);
-	count(link->guest, COUNT_CONNECTIONS, -1);
-	link->queue->room += COMPLETIONS;
+	if (link->wire.ep) {
+		dat_ep_free(link->wire.ep);
+		count(link->guest, COUNT_CONNECTIONS, -1);
+		link->queue->room += COMPLETIONS;
+	}
+	proxy_out_revoke(link);
+	proxy_in_abandon_transfers(link);
+	link_unregister(link, &link->wire.region);
 	wire_destroy(&link->wire);
 }
 
@@ -86,10 +89,12 @@ void link_free(struct link *link)
 		listener_stop(link);
 	free_endpoint(link);
 	proxy_in_release(link);
+	listener_forget_caller(link);
 	timer_stop(&guest->relay->loop, &link->close_deadline);
 	list_remove(&link->scheduled);
 	guest->links[link->channel] = NULL;
 	bitmap_remove(&guest->area.board->claimed, link->channel);
+	free(link->out.ring);
 	free(link->in.ring);
 	free(link);
 	guest_note_link_freed(guest);
@@ -103,6 +108,29 @@ void link_report(const struct link *link, enum stage stage)
 	own->stage = stage;
 	if (!link->guest->dropped)
 		area_signal(&link->guest->area, link->channel);
+}
+
+bool link_register(struct link *link, void *start, uint32_t length, DAT_MEM_PRIV_FLAGS rights,
+                   struct region *region)
+{
+	struct guest *guest = link->guest;
+	DAT_RETURN status =
+		fabric_register(&guest->relay->fabric, link->wire.zone, start, length, rights, region);
+	if (status == DAT_SUCCESS) {
+		count(guest, COUNT_REGIONS, 1);
+		return true;
+	}
+	*region = (struct region){0};
+	log_error("ending a connection of process %d: cannot register a segment (%s); raise ulimit -l",
+	          guest->credentials.pid, status_name(status));
+	link_go_down(link);
+	return false;
+}
+
+void link_unregister(struct link *link, struct region *region)
+{
+	count(link->guest, COUNT_REGIONS, region->lmr ? -1 : 0);
+	region_free(region);
 }
 
 static DAT_RETURN create_endpoint(struct link *link)
@@ -126,19 +154,21 @@ static DAT_RETURN create_endpoint(struct link *link)
 		.max_rdma_write_iov = 1,
 	};
 	link->in.ring = calloc(guest->area.geometry.depth, sizeof *link->in.ring);
-	DAT_RETURN status = link->in.ring ? guest_register(guest)
-	                                  : DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY);
+	link->out.ring = calloc(guest->area.geometry.depth, sizeof *link->out.ring);
+	DAT_RETURN status = link->in.ring && link->out.ring
+	                            ? dat_pz_create(fabric->ia, &link->wire.zone)
+	                            : DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY);
 	if (status == DAT_SUCCESS)
 		status = fabric_find_queue(fabric, COMPLETIONS, &link->queue);
 	if (status == DAT_SUCCESS)
-		status = dat_ep_create(fabric->ia, guest->zone, link->queue->evd, link->queue->evd,
+		status = dat_ep_create(fabric->ia, link->wire.zone, link->queue->evd, link->queue->evd,
 		                       fabric->connection_evd, &attributes, &link->wire.ep);
 	if (status != DAT_SUCCESS)
 		return status;
 	link->queue->room -= COMPLETIONS;
 	count(guest, COUNT_CONNECTIONS, 1);
 	dat_set_consumer_context(link->wire.ep, (DAT_CONTEXT){.as_ptr = link});
-	status = wire_prepare(&link->wire, fabric, guest->zone);
+	status = wire_prepare(&link->wire, fabric);
 	count(guest, COUNT_REGIONS, link->wire.region.lmr ? 1 : 0);
 	return status;
 }
@@ -150,8 +180,6 @@ static struct greeting greeting_of(const struct guest *guest)
 		.version = WIRE_VERSION,
 		.depth = htole32(guest->area.geometry.depth),
 		.segment_bytes = htole32(guest->area.geometry.segment_bytes),
-		.pool_key = htole32(guest->pools[CLIENT].remote_key),
-		.pool_address = htole64((uintptr_t)area_segment(&guest->area, CLIENT, 0)),
 	};
 }
 
@@ -172,13 +200,17 @@ static bool take_greeting(struct link *link, const void *bytes, DAT_COUNT size)
 	}
 	link->control->window = link->window = window;
 	link->control->segment_bytes = link->segment_bytes = segment_bytes;
-	link->remote_pool.virtual_address = le64toh(greeting.pool_address);
-	link->remote_pool.rmr_context = le32toh(greeting.pool_key);
 	return true;
 }
 
 void link_connect(struct link *link)
 {
+	if (!guest_may_open_more(link->guest)) {
+		count(link->guest, COUNT_REFUSALS, 1);
+		link->ending = ENDING_REFUSED;
+		link_report(link, STAGE_CLOSED);
+		return;
+	}
 	union address address = link->control->address;
 	DAT_RETURN status = create_endpoint(link);
 	struct greeting greeting = greeting_of(link->guest);
@@ -248,7 +280,7 @@ void link_take_connection_event(const DAT_EVENT *event)
 		link->flushing = true;
 	} else if (link->state == LINK_CONNECTING &&
 	           !take_greeting(link, data->private_data, data->private_data_size)) {
-		go_down(link);
+		link_go_down(link);
 	} else if (link->state != LINK_DOWN) {
 		link->state = LINK_UP;
 	}
@@ -266,7 +298,7 @@ static bool take_record(struct wire *wire, struct record record, const uint8_t *
 	case RECORD_CLOSE:
 		link->ending = record.flags;
 		link->fault = record.fault;
-		go_down(link);
+		link_go_down(link);
 		return true;
 	default:
 		return false;
@@ -289,11 +321,11 @@ void link_take_completion(const DAT_DTO_COMPLETION_EVENT_DATA *completion)
 		log_error("a peer of process %d broke the mcm protocol; ending that connection",
 		          link->guest->credentials.pid);
 		link->garbled = true;
-		go_down(link);
+		link_go_down(link);
 	}
 	/* A flush may overtake the event that says why an attempt has failed. */
 	if (!succeeded && link->state == LINK_UP)
-		go_down(link);
+		link_go_down(link);
 	link_schedule(link);
 }
 
@@ -303,6 +335,8 @@ static void look_at_client(struct link *link)
 	bool closed = client->stage >= STAGE_CLOSED; /* First, so that what follows is its last word. */
 	if (!proxy_out_look(link) || !proxy_in_look(link))
 		guest_expel(link->guest, "a ring position that is out of bounds");
+	if (link->out.tail != FIRST_POSITION)
+		listener_forget_caller(link);
 	if (!closed && !link->guest->dropped)
 		return;
 	link->closing = true;
@@ -312,10 +346,10 @@ static void look_at_client(struct link *link)
 		.fault = closed ? client->fault : 0,
 	};
 	if (link->state == LINK_CONNECTING)
-		go_down(link);
+		link_go_down(link);
 	else
 		timer_start(&link->guest->relay->loop, &link->close_deadline,
-		            now_ns() + setting_number(SETTING_DISCONNECT_TIMEOUT_MS) * NS_PER_MS);
+		            now_ns() + link->guest->relay->close_timeout_ns);
 }
 
 static void talk_to_peer(struct link *link)
@@ -345,6 +379,7 @@ static void connection_turn(struct link *link)
 	if (link->state == LINK_UP && !link->close_sent)
 		talk_to_peer(link);
 	proxy_in_stage(link);
+	proxy_in_mind_peer(link);
 	show_client(link);
 	if (link->flushing && !link->wire.outstanding) {
 		free_endpoint(link);

@@ -33,7 +33,7 @@ static DAT_RETURN take_qualifier(struct link *link)
 		return DAT_CONN_QUAL_IN_USE;
 	if (holder)
 		listener_stop(holder);
-	if (!tsearch(link, &relay->listeners, compare_qualifiers))
+	if (!guest_may_open_more(link->guest) || !tsearch(link, &relay->listeners, compare_qualifiers))
 		return DAT_INSUFFICIENT_RESOURCES;
 	DAT_RETURN status = dat_psp_create(relay->fabric.ia, link->qualifier, relay->fabric.request_evd,
 	                                   DAT_PSP_CONSUMER_FLAG, &link->psp);
@@ -66,9 +66,36 @@ void listener_stop(struct link *link)
 	link_report(link, STAGE_CLOSED);
 }
 
+void listener_forget_caller(struct link *link)
+{
+	link->guest->caller_count -= !list_empty(&link->caller);
+	list_remove(&link->caller);
+}
+
+/* Callers must not use up what the client needs for itself, nor silent ones keep out those that speak. */
+static bool make_room_for_caller(struct guest *guest)
+{
+	if (guest->caller_count < (guest->area.geometry.channels + 1) / 2)
+		return true;
+	list_for_each (node, &guest->callers) {
+		struct link *link = container_of(node, struct link, caller);
+		if (link->in.arrived == FIRST_POSITION) {
+			listener_forget_caller(link);
+			link_go_down(link);
+			return true;
+		}
+	}
+	log_if(guest->relay, LOG_REFUSALS,
+	       "refusing a call to process %d: %u wait for its answer, half of max_connections",
+	       guest->credentials.pid, guest->caller_count);
+	return false;
+}
+
 static bool offer(const struct link *listener, DAT_CR_HANDLE request, const DAT_CR_PARAM *caller)
 {
 	struct guest *guest = listener->guest;
+	if (!make_room_for_caller(guest) || !guest_may_open_more(guest))
+		return false;
 	int32_t channel = area_claim(&guest->area);
 	if (channel < 0) {
 		log_if(guest->relay, LOG_REFUSALS,
@@ -85,6 +112,8 @@ static bool offer(const struct link *listener, DAT_CR_HANDLE request, const DAT_
 		link_free(link);
 		return false;
 	}
+	list_append(&guest->callers, &link->caller);
+	guest->caller_count++;
 	control->qualifier = listener->qualifier;
 	control->listener = listener->channel;
 	control->halves[RELAY].opening = OPENING_ARRIVAL;

@@ -17,6 +17,7 @@ bool proxy_in_look(struct link *link)
 	uint32_t done = link->control->halves[CLIENT].done;
 	if (done - in->done > in->published - in->done)
 		return false;
+	in->accepted |= done != in->done;
 	in->done = done;
 	return true;
 }
@@ -26,18 +27,23 @@ bool proxy_in_take_descriptor(struct link *link, struct record record, const uin
 	struct proxy_in *in = &link->in;
 	const struct area *area = &link->guest->area;
 	struct descriptor descriptor = {.flags = record.flags, .length = record.length};
-	uint32_t inline_bytes = descriptor.flags ? 0 : descriptor.length;
-	if (in->arrived - in->reported >= link->window ||
+	bool in_pool = descriptor.flags & DESCRIPTOR_IN_POOL;
+	if (in->arrived - in->reported >= link->window || (in_pool && !in->accepted) ||
 	    !descriptor_valid(area, &descriptor, link->segment_bytes) ||
-	    record.body_bytes != sizeof descriptor.operation + inline_bytes)
+	    record.body_bytes != body_bytes_of(&descriptor))
 		return false;
 
 	struct slot *slot = area_slot(area, link->control, RELAY, in->arrived);
+	struct grant grant = {0};
 	memcpy(&descriptor.operation, body, sizeof descriptor.operation);
 	slot->descriptor = descriptor;
-	memcpy(slot->data, body + sizeof descriptor.operation, inline_bytes);
+	memcpy(in_pool ? (void *)&grant : slot->data, body + sizeof descriptor.operation,
+	       record.body_bytes - sizeof descriptor.operation);
 	*inbound_at(link, in->arrived++) = (struct inbound){
-		.remote_offset = record.pool_offset, .length = record.length, .flags = record.flags};
+		.grant = {.address = le64toh(grant.address), .key = le32toh(grant.key)},
+		.length = record.length,
+		.flags = record.flags,
+	};
 	count(link->guest, COUNT_DESCRIPTORS_IN, 1);
 	count(link->guest, record.flags & DESCRIPTOR_FETCHES ? COUNT_BYTES_OUT : COUNT_BYTES_IN,
 	      record.length);
@@ -107,22 +113,27 @@ static void start_transfer(struct link *link, uint32_t position, bool pull)
 {
 	struct inbound *inbound = inbound_at(link, position);
 	inbound->pulling = pull;
-	link->in.transfers[link->in.transfers_started++ % MAX_TRANSFERS] =
-		(struct transfer){.position = position, .segment = inbound->segment, .pull = pull};
-	DAT_LMR_TRIPLET local = {(uintptr_t)area_segment(&link->guest->area, RELAY, inbound->segment),
-	                         inbound->length, link->guest->pools[RELAY].local_key};
-	DAT_RMR_TRIPLET remote = {link->remote_pool.virtual_address + inbound->remote_offset, inbound->length,
-	                          link->remote_pool.rmr_context};
-	wire_transfer(&link->wire, pull, local, remote);
+	struct transfer *transfer = &link->in.transfers[link->in.transfers_started++ % MAX_TRANSFERS];
+	*transfer = (struct transfer){.position = position, .segment = inbound->segment, .pull = pull};
+	uint8_t *start = area_segment(&link->guest->area, RELAY, inbound->segment);
+	/* On iWARP, the answer to a read arrives as a write. */
+	DAT_MEM_PRIV_FLAGS rights = pull ? DAT_MEM_PRIV_LOCAL_WRITE_FLAG | DAT_MEM_PRIV_REMOTE_WRITE_FLAG
+	                                 : DAT_MEM_PRIV_LOCAL_READ_FLAG;
+	if (link_register(link, start, inbound->length, rights, &transfer->region))
+		wire_transfer(
+			&link->wire, pull,
+			(DAT_LMR_TRIPLET){(uintptr_t)start, inbound->length, transfer->region.local_key},
+			(DAT_RMR_TRIPLET){inbound->grant.address, inbound->length, inbound->grant.key});
 }
 
 void proxy_in_finish_transfer(struct link *link, bool succeeded)
 {
-	struct transfer transfer = link->in.transfers[link->in.transfers_finished++ % MAX_TRANSFERS];
-	if (!transfer.pull)
-		return_segment(link, transfer.segment);
+	struct transfer *transfer = &link->in.transfers[link->in.transfers_finished++ % MAX_TRANSFERS];
+	link_unregister(link, &transfer->region);
+	if (!transfer->pull)
+		return_segment(link, transfer->segment);
 	else if (succeeded)
-		inbound_at(link, transfer.position)->pulling = false;
+		inbound_at(link, transfer->position)->pulling = false;
 }
 
 static bool stage_next(struct link *link)
@@ -190,10 +201,54 @@ static bool retire_next(struct link *link)
 void proxy_in_answer(struct link *link)
 {
 	struct proxy_in *in = &link->in;
-	while (in->retired != in->done && retire_next(link))
+	while (in->retired != in->done && link->state == LINK_UP && retire_next(link))
 		in->retired++;
 	if (in->reported != in->retired)
 		report(link, in->retired, 0);
+}
+
+static void start_patience(struct link *link)
+{
+	timer_start(&link->guest->relay->loop, &link->in.patience,
+	            now_ns() + link->guest->relay->peer_timeout_ns);
+}
+
+/* A peer that has stopped may keep its connection, but not segments that other connections are waiting for.
+ */
+static void lose_patience(struct timer *timer)
+{
+	struct link *link = container_of(timer, struct link, in.patience);
+	if (list_empty(&link->guest->starving)) {
+		start_patience(link);
+		return;
+	}
+	log_error(
+		"ending a connection of process %d: its peer has held up the pool for DAPPLE_PEER_TIMEOUT_MS",
+		link->guest->credentials.pid);
+	link_go_down(link);
+	relay_work(link->guest->relay);
+}
+
+void proxy_in_mind_peer(struct link *link)
+{
+	struct proxy_in *in = &link->in;
+	uint32_t progress = in->transfers_finished + in->retired;
+	bool waiting = link->state == LINK_UP && in->segments_held &&
+	               (in->transfers_finished != in->transfers_started || in->retired != in->done);
+	in->patience.due = lose_patience;
+	if (waiting && (!in->waiting || progress != in->progress))
+		start_patience(link);
+	else if (!waiting && in->waiting)
+		timer_stop(&link->guest->relay->loop, &in->patience);
+	in->waiting = waiting;
+	in->progress = progress;
+}
+
+/* Only once the endpoint is gone. */
+void proxy_in_abandon_transfers(struct link *link)
+{
+	while (link->in.transfers_finished != link->in.transfers_started)
+		proxy_in_finish_transfer(link, false);
 }
 
 /* Only once neither the fabric nor the client can touch the segments. */
@@ -201,8 +256,7 @@ void proxy_in_release(struct link *link)
 {
 	struct proxy_in *in = &link->in;
 	stop_starving(link);
-	while (in->transfers_finished != in->transfers_started)
-		proxy_in_finish_transfer(link, false);
+	timer_stop(&link->guest->relay->loop, &in->patience);
 	for (; in->retired != in->staged; in->retired++)
 		if (inbound_at(link, in->retired)->flags & DESCRIPTOR_IN_POOL)
 			return_segment(link, inbound_at(link, in->retired)->segment);

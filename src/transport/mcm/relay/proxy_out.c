@@ -3,6 +3,11 @@
 
 #include <string.h>
 
+static struct outbound *outbound_at(const struct link *link, uint32_t position)
+{
+	return &link->out.ring[position & (link->guest->area.geometry.depth - 1)];
+}
+
 bool proxy_out_look(struct link *link)
 {
 	struct proxy_out *out = &link->out;
@@ -14,32 +19,72 @@ bool proxy_out_look(struct link *link)
 	return true;
 }
 
+static struct grant grant(struct link *link, const struct descriptor *descriptor)
+{
+	struct outbound *outbound = outbound_at(link, link->out.forwarded);
+	uint8_t *start = area_segment(&link->guest->area, CLIENT, descriptor->segment);
+	DAT_MEM_PRIV_FLAGS rights = descriptor->flags & DESCRIPTOR_FETCHES
+	                                    ? DAT_MEM_PRIV_LOCAL_WRITE_FLAG | DAT_MEM_PRIV_REMOTE_WRITE_FLAG
+	                                    : DAT_MEM_PRIV_LOCAL_READ_FLAG | DAT_MEM_PRIV_REMOTE_READ_FLAG;
+	outbound->segment = descriptor->segment;
+	if (link_register(link, start, descriptor->length, rights, &outbound->region))
+		bitmap_add(&link->guest->granted, descriptor->segment);
+	return (struct grant){.address = htole64((uintptr_t)start),
+	                      .key = htole32(outbound->region.remote_key)};
+}
+
+static void revoke_before(struct link *link, uint32_t end)
+{
+	for (uint32_t position = link->out.completed; position != end; position++) {
+		struct outbound *outbound = outbound_at(link, position);
+		if (outbound->region.lmr)
+			bitmap_remove(&link->guest->granted, outbound->segment);
+		link_unregister(link, &outbound->region);
+	}
+}
+
+void proxy_out_revoke(struct link *link)
+{
+	revoke_before(link, link->out.forwarded);
+}
+
+/* A segment is granted once at a time, so that the pool bounds what a client can have registered. */
+static bool may_forward(const struct link *link, const struct descriptor *descriptor)
+{
+	return descriptor_valid(&link->guest->area, descriptor, link->segment_bytes) &&
+	       !(descriptor->flags & DESCRIPTOR_IN_POOL &&
+	         bitmap_has(&link->guest->granted, descriptor->segment));
+}
+
 void proxy_out_forward(struct link *link)
 {
 	struct proxy_out *out = &link->out;
-	const struct area *area = &link->guest->area;
-	for (; out->forwarded != out->tail; out->forwarded++) {
-		const struct slot *slot = area_slot(area, link->control, CLIENT, out->forwarded);
+	for (; out->forwarded != out->tail && link->state == LINK_UP; out->forwarded++) {
+		const struct slot *slot =
+			area_slot(&link->guest->area, link->control, CLIENT, out->forwarded);
 		struct descriptor descriptor = slot_read(slot);
-		if (!descriptor_valid(area, &descriptor, link->segment_bytes)) {
+		if (!may_forward(link, &descriptor)) {
 			out->tail = out->forwarded;
-			guest_expel(link->guest, "a descriptor that is out of bounds");
+			guest_expel(link->guest,
+			            "a descriptor that is out of bounds, or whose segment is in use");
 			return;
 		}
-		uint32_t inline_bytes = descriptor.flags ? 0 : descriptor.length;
 		struct record record = {
 			.type = RECORD_DESCRIPTOR,
 			.flags = (uint8_t)descriptor.flags,
-			.body_bytes = (uint16_t)(sizeof descriptor.operation + inline_bytes),
+			.body_bytes = (uint16_t)body_bytes_of(&descriptor),
 			.length = descriptor.length,
 		};
-		if (descriptor.flags & DESCRIPTOR_IN_POOL)
-			record.pool_offset = (uint64_t)descriptor.segment * area->geometry.segment_bytes;
 		uint8_t *body = wire_append(&link->wire, record);
 		if (!body)
 			return;
-		memcpy(mempcpy(body, &descriptor.operation, sizeof descriptor.operation), slot->data,
-		       inline_bytes);
+		body = mempcpy(body, &descriptor.operation, sizeof descriptor.operation);
+		if (descriptor.flags & DESCRIPTOR_IN_POOL) {
+			struct grant granted = grant(link, &descriptor);
+			memcpy(body, &granted, sizeof granted);
+		} else if (!descriptor.flags) {
+			memcpy(body, slot->data, descriptor.length);
+		}
 		count(link->guest, COUNT_DESCRIPTORS_OUT, 1);
 		count(link->guest, descriptor.flags & DESCRIPTOR_FETCHES ? COUNT_BYTES_IN : COUNT_BYTES_OUT,
 		      descriptor.length);
@@ -54,6 +99,8 @@ bool proxy_out_take_completion(struct link *link, struct record record, const ui
 		return false;
 	memcpy(area_completion(&link->guest->area, link->control, RELAY, last)->answer, body,
 	       record.body_bytes);
+	revoke_before(link,
+	              record.position); /* Before the client can hear of it, and use them for another peer. */
 	out->completed = record.position;
 	return true;
 }

@@ -1,4 +1,5 @@
 #include "base/futex.h"
+#include "base/settings.h"
 #include "base/thread.h"
 #include "transport/mcm/relay/state.h"
 
@@ -102,10 +103,13 @@ int relay_start(const char *adapter, const struct relay_config *config, struct r
 		return ENODEV;
 	}
 	relay->config = *config;
+	relay->peer_timeout_ns = setting_number(SETTING_PEER_TIMEOUT_MS) * NS_PER_MS;
+	relay->close_timeout_ns = setting_number(SETTING_DISCONNECT_TIMEOUT_MS) * NS_PER_MS;
 	relay->welcome.version = MCM_VERSION;
 	relay->welcome.geometry = config->geometry;
 	address_copy(&relay->welcome.address, relay->fabric.attributes.ia_address_ptr);
 	(void)snprintf(relay->welcome.adapter, sizeof relay->welcome.adapter, "%s", adapter);
+	list_init(&relay->users);
 	list_init(&relay->guests);
 	list_init(&relay->scheduled);
 	list_init(&relay->departed);

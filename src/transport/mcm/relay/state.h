@@ -33,13 +33,14 @@ enum counter {
 struct relay {
 	struct fair_lock lock;
 	struct relay_config config;
+	uint64_t peer_timeout_ns, close_timeout_ns;
 	struct welcome welcome;
 	struct fabric fabric;
 	struct loop loop; /* Its thread hears the clients. */
 	pthread_t pump;   /* This one hears the fabric. */
 	bool stopping;
 
-	struct list guests;
+	struct list users, guests;
 	_Atomic uint32_t guest_count; /* relay_stop() sleeps on it. */
 	struct list scheduled;        /* Links. */
 	struct list departed;         /* Guests that are dropped and have no link left. */
@@ -49,30 +50,45 @@ struct relay {
 	uint64_t admitted, turned_away, expelled;
 };
 
+/* What all clients with one user ID hold together. */
+struct user {
+	uid_t id;
+	uint32_t guests;
+	int64_t counters[COUNTERS];
+	struct list node;
+};
+
 /* A client, as its relay sees it. It outlives its socket until its last link has ended. */
 struct guest {
 	struct relay *relay;
 	struct watch socket;
 	struct ucred credentials;
+	struct user *user;
 	struct area area;
 	bool dropped;
 	struct link **links; /* By channel. */
 	uint32_t link_count;
 	struct list node;
 
-	/* Made for its first connection. With a zone of its own, its peers can reach no other's pool. */
-	DAT_PZ_HANDLE zone;
-	struct region pools[2];
+	struct list callers; /* Links that it has not answered yet, oldest first. */
+	uint32_t caller_count;
 
+	struct bitmap granted;  /* Segments of the client's half that a peer can reach. */
 	struct bitmap segments; /* Those in use, of the relay's half. */
 	struct list starving;   /* Links that wait for one, first come, first served. */
 
 	int64_t counters[COUNTERS];
 };
 
-/* Positions in the client's descriptor ring. Each is at or ahead of the next. */
 struct proxy_out {
+	/* Positions in the client's descriptor ring. Each is at or ahead of the next. */
 	uint32_t tail, forwarded, completed;
+
+	/* The grant of each slot in that ring. Those that have none have no region. */
+	struct outbound {
+		struct region region;
+		uint32_t segment;
+	} * ring;
 };
 
 struct proxy_in {
@@ -81,7 +97,7 @@ struct proxy_in {
 
 	/* The relay's own copy of that ring, since the client could change the shared one. */
 	struct inbound {
-		uint64_t remote_offset;
+		struct grant grant; /* In host order. */
 		uint32_t length, segment;
 		uint8_t flags;
 		bool pulling;
@@ -89,13 +105,20 @@ struct proxy_in {
 
 	/* They keep their own facts: by the time an answer has been written, its slot may be in use again. */
 	struct transfer {
+		struct region region;
 		uint32_t position, segment;
 		bool pull;
 	} transfers[MAX_TRANSFERS];
 	uint32_t transfers_started, transfers_finished;
 
+	bool accepted; /* The client has completed a descriptor. Until then the peer may not use its pool. */
 	uint32_t segments_held;
 	struct list starving;
+
+	/* Runs while only the peer can free the segments, from when `progress` last changed. */
+	struct timer patience;
+	bool waiting;
+	uint32_t progress;
 };
 
 enum link_state { LINK_CONNECTING, LINK_ACCEPTING, LINK_UP, LINK_DOWN };
@@ -108,6 +131,7 @@ struct link {
 	struct control *control;
 	struct list scheduled;
 	DAT_PSP_HANDLE psp;
+	struct list caller;
 
 	struct wire wire;
 	struct completion_queue *queue;
@@ -115,7 +139,6 @@ struct link {
 	bool flushing; /* The connection event that ends it has come. */
 	bool garbled;  /* The peer has broken the protocol, and is not heard any more. */
 	uint32_t window, segment_bytes;
-	DAT_RMR_TRIPLET remote_pool;
 	struct proxy_out out;
 	struct proxy_in in;
 
@@ -128,11 +151,12 @@ struct link {
 	uint32_t ending, fault;
 };
 
-#define log_if(relay, level, ...) ((relay)->config.log_level & (level) ? log_error(__VA_ARGS__) : (void)0)
+#define log_if(relay, level, ...) ((relay)->config.log_level & (level) ? log_asked(__VA_ARGS__) : (void)0)
 
 static inline void count(struct guest *guest, enum counter counter, int64_t change)
 {
 	guest->counters[counter] += change;
+	guest->user->counters[counter] += change;
 	guest->relay->counters[counter] += change;
 }
 
@@ -142,7 +166,7 @@ void describe_guest(const struct guest *guest, FILE *stream);
 
 /* guest.c */
 void guest_admit(struct relay *relay, int socket);
-DAT_RETURN guest_register(struct guest *guest);
+bool guest_may_open_more(const struct guest *guest); /* Logs why not. */
 void guest_drop(struct guest *guest);
 void guest_expel(struct guest *guest, const char *offence);
 void guest_note_link_freed(struct guest *guest);
@@ -155,24 +179,34 @@ bool link_accept(struct link *link, DAT_CR_HANDLE request, const DAT_CR_PARAM *c
 void link_take_connection_event(const DAT_EVENT *event);
 void link_take_completion(const DAT_DTO_COMPLETION_EVENT_DATA *completion);
 void link_schedule(struct link *link);
+void link_go_down(struct link *link);
 void link_turn(struct link *link);
 void link_report(const struct link *link, enum stage stage);
 void link_free(struct link *link);
+
+/* Registers part of a segment for this connection alone. A failure ends it. */
+bool link_register(struct link *link, void *start, uint32_t length, DAT_MEM_PRIV_FLAGS rights,
+                   struct region *region);
+void link_unregister(struct link *link, struct region *region); /* Harmless for a zeroed one. */
 
 /* listener.c */
 void listener_start(struct link *link);
 void listener_stop(struct link *link);
 void listener_take_request(struct relay *relay, const DAT_CR_ARRIVAL_EVENT_DATA *arrival);
+void listener_forget_caller(struct link *link); /* Harmless if it is none. */
 
 /* proxy_out.c and proxy_in.c. A `look` reads the client's half, and a `take` a record; false if it is wrong.
  */
 bool proxy_out_look(struct link *link);
 void proxy_out_forward(struct link *link);
 bool proxy_out_take_completion(struct link *link, struct record record, const uint8_t *body);
+void proxy_out_revoke(struct link *link);
 
 bool proxy_in_look(struct link *link);
 bool proxy_in_take_descriptor(struct link *link, struct record record, const uint8_t *body);
 void proxy_in_stage(struct link *link);
 void proxy_in_finish_transfer(struct link *link, bool succeeded);
 void proxy_in_answer(struct link *link);
+void proxy_in_mind_peer(struct link *link);
+void proxy_in_abandon_transfers(struct link *link);
 void proxy_in_release(struct link *link);

@@ -8,7 +8,8 @@
 
 enum { HEADER_BYTES = offsetof(struct batch, records) };
 
-_Static_assert(sizeof(struct greeting) == 24 && sizeof(struct record) == 16 && sizeof(struct operation) == 40,
+_Static_assert(sizeof(struct greeting) == 12 && sizeof(struct record) == 8 && sizeof(struct grant) == 16 &&
+                       sizeof(struct operation) == 40,
                "the wire has no padding");
 
 static DAT_DTO_COOKIE cookie_for(const struct wire *wire, enum post_kind kind)
@@ -32,13 +33,14 @@ static DAT_RETURN post_receive(struct wire *wire, struct batch *batch)
 	                                         DAT_COMPLETION_DEFAULT_FLAG));
 }
 
-DAT_RETURN wire_prepare(struct wire *wire, const struct fabric *fabric, DAT_PZ_HANDLE zone)
+DAT_RETURN wire_prepare(struct wire *wire, const struct fabric *fabric)
 {
 	wire->batches = calloc(1, sizeof *wire->batches);
 	if (!wire->batches)
 		return DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY);
 	DAT_RETURN status =
-		fabric_register(fabric, zone, wire->batches, sizeof *wire->batches, 0, &wire->region);
+		fabric_register(fabric, wire->zone, wire->batches, sizeof *wire->batches,
+	                        DAT_MEM_PRIV_LOCAL_READ_FLAG | DAT_MEM_PRIV_LOCAL_WRITE_FLAG, &wire->region);
 	for (size_t i = 0; i < BATCHES && status == DAT_SUCCESS; i++)
 		status = post_receive(wire, &wire->batches->in[i]);
 	return status;
@@ -46,9 +48,9 @@ DAT_RETURN wire_prepare(struct wire *wire, const struct fabric *fabric, DAT_PZ_H
 
 void wire_destroy(struct wire *wire)
 {
-	if (wire->ep)
-		dat_ep_free(wire->ep);
 	region_free(&wire->region);
+	if (wire->zone)
+		dat_pz_free(wire->zone);
 	free(wire->batches);
 	*wire = (struct wire){0};
 }
@@ -85,7 +87,6 @@ uint8_t *wire_append(struct wire *wire, struct record record)
 	memset(place + space - 8, 0, 8);
 	record.body_bytes = htole16(record.body_bytes);
 	record.length = htole32(record.length);
-	record.pool_offset = htole64(record.pool_offset);
 	return mempcpy(place, &record, sizeof record);
 }
 
@@ -118,7 +119,6 @@ bool wire_receive(struct wire *wire, uint32_t size,
 		memcpy(&record, batch->records + at, sizeof record);
 		record.body_bytes = le16toh(record.body_bytes);
 		record.length = le32toh(record.length);
-		record.pool_offset = le64toh(record.pool_offset);
 		if (end - at < space_for(record) || !take(wire, record, batch->records + at + sizeof record))
 			return false;
 		at += space_for(record);

@@ -1,57 +1,15 @@
-/*
- * What two relays say to each other, little-endian, with reserved bytes zero. Records travel in batches,
- * each a send into one of the receives that the other keeps posted. Segments move by RDMA.
- */
+/* Batches of records over one endpoint of the fabric, with credits for the other end's receives. */
 #pragma once
 
-#include "transport/mcm/format.h"
 #include "transport/mcm/relay/fabric.h"
-
-#include <endian.h>
-
-enum { WIRE_VERSION = 1, BATCHES = 8, BATCH_BYTES = 2048 };
-
-#define WIRE_MAGIC "mcm"
-
-/* The private data of the fabric's connect and accept. */
-struct greeting {
-	char magic[3];
-	uint8_t version;
-	uint32_t depth, segment_bytes;
-	uint32_t pool_key; /* Of the sender's outbound pool. */
-	uint64_t pool_address;
-};
-
-enum record_type {
-	RECORD_DESCRIPTOR =
-		1,         /* The body is a struct operation, and then any data that is not in the pool. */
-	RECORD_COMPLETION, /* Answers all descriptors before `position`. The body is the last one's answer. */
-	RECORD_CLOSE,      /* The last. Its receiver disconnects. */
-};
-
-struct record {
-	uint8_t type;
-	uint8_t flags;       /* A descriptor's, or an enum ending. */
-	uint16_t body_bytes; /* They follow, padded to a multiple of 8. */
-	union {
-		uint32_t length;
-		uint32_t position;
-		uint32_t fault;
-	};
-	uint64_t pool_offset;
-};
-
-struct batch {
-	uint32_t reposted; /* How many batches the sender has taken from its receives, ever. */
-	uint32_t reserved;
-	uint8_t records[BATCH_BYTES - 8];
-};
+#include "transport/mcm/relay/records.h"
 
 /* A cookie is the address of the wire, plus one of these. */
 enum post_kind { POST_RECEIVE, POST_SEND, POST_TRANSFER, POST_KIND_MASK };
 
 /* One end of a connection on the fabric. A post that fails disconnects it. */
 struct wire {
+	DAT_PZ_HANDLE zone; /* Its own, so that no key of another connection works on it. */
 	DAT_EP_HANDLE ep;
 	uint32_t outstanding; /* Posts of every kind whose completion has not been seen. */
 	struct batches {
@@ -64,10 +22,10 @@ struct wire {
 	uint32_t filled; /* Bytes of records in the next batch. */
 };
 
-/* Posts the receives, once `ep` is set. */
-DAT_RETURN wire_prepare(struct wire *wire, const struct fabric *fabric, DAT_PZ_HANDLE zone);
+/* Posts the receives, once `zone` and `ep` are set. */
+DAT_RETURN wire_prepare(struct wire *wire, const struct fabric *fabric);
 
-/* Frees the endpoint too. Harmless the second time. */
+/* Once the endpoint and the zone's other regions are gone. Frees the zone too. */
 void wire_destroy(struct wire *wire);
 
 void wire_disconnect(const struct wire *wire);

@@ -1,0 +1,38 @@
+/* A relay by hand, on the daemon's adapter. It has 4 slots and segments of 8 KiB. */
+#pragma once
+
+#include "daemon.h"
+
+#include "transport/mcm/relay/records.h"
+
+enum { RAW_INBOX = MIB }; /* Where in its memory the batches arrive, one after the other. */
+
+struct raw {
+	struct side side;
+	uint32_t received, done;
+	const uint8_t *next, *end; /* The rest of the latest batch. */
+};
+
+extern char raw_greeting[sizeof(struct greeting)];
+
+void raw_open(struct raw *raw);
+
+/* These connect the two relays, and no more. A raw relay that has been connected can be used again. */
+DAT_CONNECTION_EVENT_DATA raw_call(struct raw *raw, const struct side *client);
+void raw_take_call(struct raw *raw, const struct side *client);
+
+/* The whole handshake, with a client that listens. */
+void raw_connect(struct raw *raw, const struct side *client);
+
+void raw_say_bytes(struct raw *raw, const void *batch, size_t size);
+
+/* A descriptor with no data. */
+void raw_say(struct raw *raw, uint8_t op);
+
+/* Passes over completions. The grant is zeroed if the descriptor has none. */
+struct grant raw_hear_descriptor(struct raw *raw);
+
+/* Completes the next descriptor, with no answer. */
+void raw_complete(struct raw *raw);
+
+void raw_expect_end(struct raw *raw);
