@@ -404,7 +404,7 @@ static size_t take_header(struct stream *stream, const uint8_t *bytes, size_t le
 	if (in->starved)
 		return 0;
 	if (in->sink != SINK_NOWHERE)
-		in->last_length = in->segment.length;
+		in->last_length = MAX(in->segment.length, in->last_length / 4 * 3);
 	in->trailer_bytes = (uint8_t)(-in->segment.length % 4 + CRC_BYTES);
 	return fpdu_header_size(bytes);
 }

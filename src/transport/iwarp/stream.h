@@ -34,7 +34,7 @@ struct inbound {
 	/* The segment whose payload is arriving. Its offset and length describe what is still to come. */
 	struct segment segment;
 	enum sink sink;
-	uint32_t last_length;  /* Of the latest segment that had a sink, as a guess at the next. */
+	uint32_t last_length;  /* Of the longest recent segment that had a sink, as a guess at the next. */
 	uint8_t trailer_bytes; /* 0 between segments. */
 
 	bool in_send, in_write;
