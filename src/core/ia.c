@@ -12,6 +12,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 static struct pool ias = {.size = sizeof(struct ia), .kept = offsetof(struct ia, registration)};
 
@@ -120,7 +121,6 @@ static void dismantle(struct ia *ia)
 		member_leave(&ia->datagram_home);
 	loop_destroy(&ia->loop);
 	keys_destroy(ia);
-	ia->object.provider = &core_calls;
 	free(ia->registration);
 	pool_put(&ias, ia);
 }
@@ -153,6 +153,17 @@ static DAT_RETURN assemble(struct ia *ia, const char *name, DAT_COUNT async_leng
 	return DAT_SUCCESS;
 }
 
+/* Only the name changes when the memory is used again. */
+static void set_calls(struct ia *ia)
+{
+	memcpy(ia->name, ia->registration->info.ia_name, sizeof ia->name);
+	if (ia->object.provider)
+		return;
+	ia->calls = core_calls;
+	ia->calls.device_name = ia->name;
+	ia->object.provider = &ia->calls;
+}
+
 DAT_RETURN dp_ia_open(DAT_NAME_PTR name, DAT_COUNT async_length, DAT_EVD_HANDLE *async_evd,
                       DAT_IA_HANDLE *handle)
 {
@@ -174,7 +185,7 @@ DAT_RETURN dp_ia_open(DAT_NAME_PTR name, DAT_COUNT async_length, DAT_EVD_HANDLE 
 		dismantle(ia);
 		return status;
 	}
-	ia->object.provider = &ia->registration->calls;
+	set_calls(ia);
 	object_publish(&ia->object, KIND_IA, ia);
 	*handle = ia;
 	return DAT_SUCCESS;

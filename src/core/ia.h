@@ -19,7 +19,11 @@ struct registration *registration_copy(const char *name);
 /* Owns every object made from it. Freed only by dp_ia_close(). */
 struct ia {
 	struct object object;
-	struct fair_lock lock; /* Outlives the IA, like `object`: see call_enter(). */
+
+	/* These outlive the IA, like `object`, for a call that races its close: see call_enter(). */
+	struct fair_lock lock;
+	DAT_PROVIDER calls;
+	char name[DAT_NAME_MAX_LENGTH];
 
 	/* Fixed while it is open. */
 	struct registration *registration;

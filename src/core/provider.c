@@ -84,10 +84,8 @@ struct registration *registration_copy(const char *name)
 			continue;
 		size_t size = sizeof *copy + strlen(registration->parameters) + 1;
 		copy = malloc(size);
-		if (copy) {
+		if (copy)
 			memcpy(copy, registration, size);
-			copy->calls.device_name = copy->info.ia_name;
-		}
 		break;
 	}
 	unlock();
