@@ -48,7 +48,7 @@ struct desk {
 	uint16_t serial, qualifier;
 } __attribute__((aligned(8)));
 
-enum tally { ACTIONS, POSTS, BYTES, ATTEMPTS, CONNECTIONS, BREAKS, CLOSES, STOPS, KILLS, TALLIES };
+enum tally { POSTS, BYTES, ATTEMPTS, CONNECTIONS, BREAKS, CLOSES, STOPS, KILLS, TALLIES };
 
 extern struct board {
 	/* A life lasts from an open to a close or a death, and is over here before that begins. */

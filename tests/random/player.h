@@ -141,7 +141,7 @@ void on_connection_event(struct worker *worker, const DAT_EVENT *event);
 
 /* traffic.c */
 void traffic_lay_out(struct link *link, uint32_t largest);
-void traffic_request(struct link *link);
+bool traffic_request(struct link *link); /* Returns whether it could post. */
 void traffic_blunder(struct link *link);
 bool traffic_receive(struct link *link); /* Returns whether there was room for one. */
 void traffic_confirm(struct link *link); /* Makes sure that the last request has an event. */

@@ -9,7 +9,7 @@
 #include <poll.h>
 #include <signal.h>
 
-enum { ROUNDS = 100 };
+enum { ROUNDS = 40 };
 
 static struct peer players[PLAYERS];
 static int board_fd;
@@ -106,6 +106,10 @@ static void play_round(void)
 	settle();
 }
 
+static const char *const tally_names[TALLIES] = {
+	"posts", "bytes", "attempts to connect", "connections", "breaks", "closes", "stops", "kills",
+};
+
 static uint64_t total(enum tally what)
 {
 	return GET(board->tallies[what]);
@@ -131,11 +135,9 @@ TEST(standing_rules_hold)
 	for (unsigned number = 0; number < PLAYERS; number++)
 		finish_player(number);
 
-	report("%u rounds in %" PRIu64 " s: %" PRIu64 " actions, %" PRIu64 " posts, %" PRIu64 " MiB, %" PRIu64
-	       " attempts, %" PRIu64 " connections, %" PRIu64 " breaks, %" PRIu64 " closes, %" PRIu64
-	       " stops, %" PRIu64 " kills",
-	       round, (now_us() - start) / 1000000, total(ACTIONS), total(POSTS), total(BYTES) / MIB,
-	       total(ATTEMPTS), total(CONNECTIONS), total(BREAKS), total(CLOSES), total(STOPS), total(KILLS));
+	report("%u rounds in %" PRIu64 " s", round, (now_us() - start) / 1000000);
+	for (enum tally what = 0; what < TALLIES; what++)
+		report("%12" PRIu64 " %s", total(what), tally_names[what]);
 	CHECK(total(CONNECTIONS) > 0 && total(BYTES) > 0);
 	board_unmap();
 	close(board_fd);

@@ -226,11 +226,11 @@ static void bind_window(struct link *link)
 	                  last_cookie(now), flags_of(now, request, false), &now->window));
 }
 
-void traffic_request(struct link *link)
+bool traffic_request(struct link *link)
 {
 	const struct connection *now = &link->now;
 	if (!may_post(now))
-		return;
+		return false;
 	uint32_t roll = dice(100);
 	if (roll < 35)
 		send_message(link, any_size(MIN(now->ours.largest, now->theirs.room)));
@@ -242,6 +242,7 @@ void traffic_request(struct link *link)
 		write_with_immediate(link);
 	else
 		bind_window(link);
+	return true;
 }
 
 /* A request that must fail, and break the connection. */
@@ -289,8 +290,8 @@ bool traffic_receive(struct link *link)
 	uint8_t *bytes = bytes_of(now, RECEIVE_SLOTS + number % DEPTH) + number % (SLACK / 2);
 	DAT_COUNT count = split(&now->memory, bytes, now->ours.room, local);
 	tally(POSTS, 1);
-	MUST(dat_ep_post_recv(link->ep, count, local, cookie_of(RECEIVE_COOKIE | label(now, now->near, number)),
-	                      0));
+	MUST(dat_ep_post_recv(link->ep, count, local,
+	                      cookie_of(RECEIVE_COOKIE | label(now, now->near, number)), 0));
 	return true;
 }
 

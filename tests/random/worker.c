@@ -186,8 +186,8 @@ static void wait_briefly(struct link *link)
 
 static void post_burst(struct link *link)
 {
-	for (uint32_t count = 1 + dice(DEPTH); count; count--)
-		traffic_request(link);
+	for (uint32_t count = 1 + dice(DEPTH); count && traffic_request(link); count--)
+		;
 }
 
 static void return_shared_receives(struct worker *worker)
@@ -235,28 +235,37 @@ static void rearrange(struct link *link)
 	}
 }
 
+static void post_one(struct link *link)
+{
+	if (!traffic_request(link) && one_in(4))
+		wait_briefly(link);
+}
+
 static const struct action {
-	unsigned weight; /* They add up to 1000. */
 	void (*run)(struct link *link);
+	unsigned weight; /* They add up to 1000. */
+	bool destructive;
 } actions[] = {
-	{200, traffic_request}, {150, post_burst},   {170, post_some_receives},
-	{230, dequeue},         {100, wait_briefly}, {40, link_tidy},
-	{25, link_call},        {30, answer},        {30, meddle},
-	{6, link_part},         {4, link_cut},       {4, link_free},
-	{3, traffic_blunder},   {2, link_revoke},    {2, listen_elsewhere},
-	{4, rearrange},
+	{post_one, 200, false},     {post_burst, 150, false},    {post_some_receives, 170, false},
+	{dequeue, 240, false},      {wait_briefly, 90, false},   {link_tidy, 40, false},
+	{link_call, 25, false},     {answer, 30, false},         {meddle, 30, true},
+	{rearrange, 4, false},      {listen_elsewhere, 2, true}, {link_part, 6, true},
+	{link_cut, 4, true},        {link_free, 4, true},        {link_revoke, 2, true},
+	{traffic_blunder, 3, true},
 };
 
+/* Half of the time it ends nothing, so that some connections last until their rings wrap. */
 static void act(struct worker *worker)
 {
+	bool gentle = one_in(2);
 	for (unsigned i = 0; i < ACTIONS_IN_A_ROUND; i++) {
 		const struct action *action = actions;
 		for (uint32_t roll = dice(1000); roll >= action->weight; action++)
 			roll -= action->weight;
 		struct link *link = &worker->links[dice(LINKS)];
 		link_note(link);
-		action->run(link);
-		tally(ACTIONS, 1);
+		if (!gentle || !action->destructive)
+			action->run(link);
 	}
 }
 
