@@ -85,6 +85,9 @@ void domain_wake(struct domain *domain, _Atomic uint32_t *word);
 /* Progress on the program's thread. Returns whether there was any. */
 bool domain_poll(struct domain *domain);
 
+/* The program's polling has found work, or would have had the service thread not been first. */
+void domain_count_find(struct domain *domain);
+
 /* The program is going to sleep: hands the sources back to the service thread. */
 void domain_end_lease(struct domain *domain);
 

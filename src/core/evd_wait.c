@@ -50,6 +50,9 @@ static int await(struct evd_wait *self, bool interruptible)
 		domain_unlock(self->domain);
 		spinning = wait_spin(&self->wait, progressed);
 		self->domain = member_lock(member);
+		/* On a shared core the service thread always is first, until a lease keeps it asleep. */
+		if (*finished && self->waiter.outcome == DAT_SUCCESS)
+			domain_count_find(self->domain);
 		progressed = !*finished && domain_poll(self->domain);
 		if (*finished)
 			return 0;

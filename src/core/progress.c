@@ -13,6 +13,7 @@ enum {
 	WORTHWHILE_FINDS = 32,   /* A lease with fewer has not paid for the delay of its lapse. */
 	LONGEST_PROBATION = 512, /* As many wake-ups take a few times as long as one lapse. */
 	COOL_AFTER = 1 << 18,    /* Cost of empty polls, about a millisecond. */
+	CROWD = 64,              /* Among so many, a new source is polled only once it has had work. */
 	SERVE_NS = 200000,       /* For one source, before others get their turn. */
 };
 
@@ -129,6 +130,13 @@ static void age(struct domain *domain, struct source *source)
 		watch_and_look(source);
 }
 
+void domain_count_find(struct domain *domain)
+{
+	domain->empty_polls = 0;
+	if (++domain->finds > domain->probation && unlikely(!domain->leased))
+		begin_lease(domain);
+}
+
 bool domain_poll(struct domain *domain)
 {
 	bool found = false;
@@ -141,11 +149,8 @@ bool domain_poll(struct domain *domain)
 			age(domain, source);
 		}
 	}
-	if (found) {
-		domain->empty_polls = 0;
-		if (++domain->finds > domain->probation && unlikely(!domain->leased))
-			begin_lease(domain);
-	}
+	if (found)
+		domain_count_find(domain);
 	atomic_store_explicit(&domain->renewed, true, memory_order_relaxed);
 	return found;
 }
@@ -209,9 +214,12 @@ void source_resume(struct source *source)
 
 void source_start(struct source *source)
 {
+	const struct domain *domain = member_domain(&source->member);
+	bool hot = domain->hot_count < CROWD;
 	source->started = true;
-	source_heat(source);
-	if (!member_domain(&source->member)->leased)
+	if (hot)
+		source_heat(source);
+	if (!hot || !domain->leased)
 		watch_and_look(source);
 }
 
