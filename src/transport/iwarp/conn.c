@@ -50,7 +50,7 @@ struct tcp_conn *tcp_conn_new(struct tcp_transport *transport, const union addre
 	tcp->timer.due = on_due;
 	tcp->check.due = pump_check_peer;
 	tcp->peer = *peer;
-	tcp->local = address_is_local(peer);
+	tcp->local = address_equal(peer, &transport->transport.adapter->address) || address_is_local(peer);
 	list_append(&transport->conns, &tcp->node);
 	return tcp;
 }
