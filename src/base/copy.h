@@ -8,16 +8,11 @@
 enum { TAIL_BYTES = 8 }; /* The widest flag that a program may poll at the end of a transfer. */
 
 /*
- * memcpy() without the call for a few bytes. It moves single words, because a wider load of what was
- * just stored in words would stall until every earlier store has left the core.
+ * From 8 to 32 bytes. It moves single words, because a wider load of what was just stored in words would
+ * stall until every earlier store has left the core.
  */
-static inline void copy_bytes(void *restrict to, const void *restrict from, size_t length)
+static inline void copy_words(void *restrict to, const void *restrict from, size_t length)
 {
-	if (length < 8 || length > 32) {
-		if (length)
-			memcpy(to, from, length);
-		return;
-	}
 	memcpy(to, from, 8);
 	if (length == 8)
 		return;
@@ -26,6 +21,25 @@ static inline void copy_bytes(void *restrict to, const void *restrict from, size
 		memcpy((char *)to + length - 16, (const char *)from + length - 16, 8);
 	}
 	memcpy((char *)to + length - 8, (const char *)from + length - 8, 8);
+}
+
+/* memcpy() without the call for a few bytes. */
+static inline void copy_bytes(void *restrict to, const void *restrict from, size_t length)
+{
+	if (length >= 8 && length <= 32)
+		copy_words(to, from, length);
+	else if (length)
+		memcpy(to, from, length);
+}
+
+/* Up to 32 bytes, with no call at all. */
+static inline void copy_small(void *restrict to, const void *restrict from, size_t length)
+{
+	if (__builtin_expect(length < 8, 0))
+		for (size_t i = 0; i < length; i++)
+			((volatile char *)to)[i] = ((const char *)from)[i]; /* Or it becomes a call again. */
+	else
+		copy_words(to, from, length);
 }
 
 #define COPY_WITH_TAIL_OF(type)                                                                              \

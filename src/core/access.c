@@ -175,6 +175,14 @@ enum access conn_access(const struct conn *conn, enum op op, uint32_t key, uint6
 	return op > OP_READ && (uintptr_t)*memory % ATOMIC_BYTES ? ACCESS_MISALIGNED : ACCESS_GRANTED;
 }
 
+bool conn_region(const struct conn *conn, uint32_t key, struct reach *reach)
+{
+	const struct region *region = region_find(conn->ep->ia, key);
+	if (region)
+		*reach = (struct reach){region->base, region->start, region->length};
+	return region && !region->window;
+}
+
 uint64_t apply_atomic(enum op op, void *word, uint64_t operand, uint64_t compare)
 {
 	_Atomic uint64_t *target = word;

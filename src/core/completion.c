@@ -10,14 +10,9 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-/* NULL if the event is lost. */
-static inline DAT_EVENT *append_completion(struct evd *evd, struct ep *ep, const struct work *work,
-                                           DAT_DTO_COMPLETION_STATUS status, uint32_t length,
-                                           DAT_DTOS operation)
+static inline void fill_completion(DAT_EVENT *event, struct ep *ep, const struct work *work,
+                                   DAT_DTO_COMPLETION_STATUS status, uint32_t length, DAT_DTOS operation)
 {
-	DAT_EVENT *event = evd_append(evd);
-	if (unlikely(!event))
-		return NULL;
 	event->event_number = DAT_DTO_COMPLETION_EVENT;
 	DAT_DTO_COMPLETION_EVENT_DATA *data = &event->event_data.dto_completion_event_data;
 	data->ep_handle = ep;
@@ -26,6 +21,16 @@ static inline DAT_EVENT *append_completion(struct evd *evd, struct ep *ep, const
 	data->transfered_length = length;
 	data->operation = operation;
 	data->rmr_context = 0;
+}
+
+/* NULL if the event is lost. */
+static inline DAT_EVENT *append_completion(struct evd *evd, struct ep *ep, const struct work *work,
+                                           DAT_DTO_COMPLETION_STATUS status, uint32_t length,
+                                           DAT_DTOS operation)
+{
+	DAT_EVENT *event = evd_append(evd);
+	if (likely(event))
+		fill_completion(event, ep, work, status, length, operation);
 	return event;
 }
 
@@ -215,6 +220,42 @@ void conn_complete_request(struct conn *conn)
 		evd_notify(ep->request_evd);
 	queue_pop(&ep->requests);
 	if (--ep->issued == 0 && unlikely(ep->requests.count))
+		finish_binds(ep);
+}
+
+OUT_OF_LINE static void complete_one_by_one(struct conn *conn, uint32_t count)
+{
+	while (count--)
+		conn_complete_request(conn);
+}
+
+void conn_complete_requests(struct conn *conn, uint32_t count)
+{
+	struct ep *ep = conn->ep;
+	struct evd *evd = ep->request_evd;
+	if (unlikely(ep->state != DAT_EP_STATE_CONNECTED || ep_is_datagram(ep) || evd->cno ||
+	             evd->count + count > evd->mask + 1)) {
+		complete_one_by_one(conn, count);
+		return;
+	}
+	/* Copies, which the stores below cannot be taken to change. */
+	const struct queue queue = ep->requests;
+	DAT_EVENT *events = evd->events;
+	uint32_t mask = evd->mask, end = evd->head + evd->count;
+	for (uint32_t i = 0; i < count; i++) {
+		const struct work *work = queue_at(&queue, i);
+		if (!(work->flags & DAT_COMPLETION_SUPPRESS_FLAG))
+			fill_completion(&events[end++ & mask], ep, work, DAT_DTO_SUCCESS, work->length,
+			                work->op == OP_SEND ? DAT_DTO_SEND : DAT_DTO_RDMA_WRITE);
+	}
+	bool reported = end != evd->head + evd->count;
+	evd->count = end - evd->head;
+	ep->requests.head += count;
+	ep->requests.count -= count;
+	ep->issued -= count;
+	if (reported)
+		evd_notify(evd);
+	if (!ep->issued && unlikely(ep->requests.count))
 		finish_binds(ep);
 }
 

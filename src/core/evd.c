@@ -110,7 +110,7 @@ void evd_take(struct evd *evd, DAT_EVENT *event)
 {
 	const DAT_EVENT *slot = &evd->events[evd->head];
 	if (likely(slot->event_number == DAT_DTO_COMPLETION_EVENT)) {
-		/* By field, as they were just stored: see copy_bytes(). */
+		/* By field, as they were just stored: see copy_words(). */
 		const DAT_DTO_COMPLETION_EVENT_DATA *from = &slot->event_data.dto_completion_event_data;
 		DAT_DTO_COMPLETION_EVENT_DATA *to = &event->event_data.dto_completion_event_data;
 		event->event_number = DAT_DTO_COMPLETION_EVENT;

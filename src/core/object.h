@@ -75,7 +75,7 @@ static inline void *object_lock(DAT_HANDLE handle, enum kind kind)
 static inline bool object_take_seat(DAT_HANDLE handle, enum kind kind, struct seat **seat)
 {
 	const struct object *object = handle;
-	struct domain *domain = likely(object_is(handle, kind)) ? member_domain(&object->member) : NULL;
+	struct domain *domain = likely(handle_is_address(handle)) ? member_domain(&object->member) : NULL;
 	*seat = domain ? biased_own_seat(&domain->lock) : NULL;
 	return likely(*seat) && likely(biased_take_seat(&domain->lock, *seat)) &&
 	       likely(object_is(handle, kind)) && likely(member_domain(&object->member) == domain);

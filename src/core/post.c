@@ -21,7 +21,7 @@ static uint64_t copy_segments(struct work *work, DAT_COUNT count, const DAT_LMR_
 {
 	uint64_t length = 0;
 	for (DAT_COUNT i = 0; i < count; i++) {
-		/* By field, as the caller has just stored them: see copy_bytes(). */
+		/* By field, as the caller has just stored them: see copy_words(). */
 		work->segments[i].virtual_address = segments[i].virtual_address;
 		work->segments[i].segment_length = segments[i].segment_length;
 		work->segments[i].lmr_context = segments[i].lmr_context;
@@ -213,22 +213,95 @@ OUT_OF_LINE DAT_RETURN post_request(DAT_EP_HANDLE handle, const struct post *pos
 	return request(handle, post);
 }
 
-FAST_PATH DAT_RETURN dp_ep_post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
-                                     DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+/* Whether a request needs no look at keys, fences or other requests before it goes to the transport. */
+static inline bool has_short_way(const struct ep *ep, const DAT_LMR_TRIPLET *segment,
+                                 DAT_COMPLETION_FLAGS flags)
+{
+	const struct queue *queue = &ep->requests;
+	return segment->segment_length <= SMALL_BYTES && segment->virtual_address &&
+	       !(flags & ~(unsigned)DAT_COMPLETION_SUPPRESS_FLAG) && ep->state == DAT_EP_STATE_CONNECTED &&
+	       !ep_is_datagram(ep) && ep->issued == queue->count && queue->count < queue->depth &&
+	       queue->count < queue->capacity && queue->max_segments && !ep->ia->device &&
+	       !atomic_load_explicit(&ep->ia->zero_based_regions, memory_order_relaxed);
+}
+
+OUT_OF_LINE static DAT_RETURN send_off_and_leave(struct ep *ep, struct seat *seat)
+{
+	seat->lock->holder = seat;
+	post_send_off(ep);
+	object_unlock(ep);
+	return DAT_SUCCESS;
+}
+
+static inline DAT_RETURN post_small(struct ep *ep, struct seat *seat, enum op op,
+                                    const DAT_LMR_TRIPLET *segment, DAT_DTO_COOKIE cookie,
+                                    const DAT_RMR_TRIPLET *remote, DAT_COMPLETION_FLAGS flags)
+{
+	uint32_t length = segment->segment_length;
+	struct work *work = queue_at(&ep->requests, ep->requests.count);
+	queue_push(&ep->requests);
+	count_post(ep, op, length);
+	work->cookie = cookie.as_64;
+	work->remote_address = op == OP_SEND ? 0 : remote->virtual_address;
+	work->remote_key = op == OP_SEND ? 0 : remote->rmr_context;
+	work->length = length;
+	work->op = (uint8_t)op;
+	work->flags = (uint8_t)flags;
+	work->storage = STORED_INLINE;
+	copy_small(work->bytes, (const void *)(uintptr_t)segment->virtual_address, length);
+
+	struct conn *conn = ep->conn;
+	const struct transport_ops *ops = conn->transport->ops;
+	if (unlikely(!ops->send_small || list_empty(&conn->source.hot) || !ops->send_small(conn, work)))
+		return send_off_and_leave(ep, seat);
+	ep->conn->source.idleness = 0;
+	ep->issued++;
+	biased_leave_seat(seat->lock, seat);
+	return DAT_SUCCESS;
+}
+
+FAST_PATH OUT_OF_LINE static DAT_RETURN post_send(DAT_EP_HANDLE handle, DAT_COUNT count,
+                                                  const DAT_LMR_TRIPLET *segments, DAT_DTO_COOKIE cookie,
+                                                  DAT_COMPLETION_FLAGS flags)
 {
 	if (unlikely(count != 1))
 		return post_request(handle, &(struct post){OP_SEND, count, segments, cookie, .flags = flags});
 	return request(handle, &(struct post){OP_SEND, 1, segments, cookie, .flags = flags});
 }
 
-FAST_PATH DAT_RETURN dp_ep_post_rdma_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
-                                           DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
-                                           DAT_COMPLETION_FLAGS flags)
+FAST_PATH DAT_RETURN dp_ep_post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
+                                     DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+{
+	struct seat *seat = NULL;
+	if (likely(count == 1 && segments && object_take_seat(handle, KIND_EP, &seat) &&
+	           has_short_way(handle, segments, flags)))
+		return post_small(handle, seat, OP_SEND, segments, cookie, NULL, flags);
+	if (seat)
+		biased_leave_seat(seat->lock, seat);
+	return post_send(handle, count, segments, cookie, flags);
+}
+
+FAST_PATH OUT_OF_LINE static DAT_RETURN post_write(DAT_EP_HANDLE handle, DAT_COUNT count,
+                                                   const DAT_LMR_TRIPLET *segments, DAT_DTO_COOKIE cookie,
+                                                   const DAT_RMR_TRIPLET *remote, DAT_COMPLETION_FLAGS flags)
 {
 	if (unlikely(count != 1))
 		return post_request(
 			handle, &(struct post){OP_WRITE, count, segments, cookie, remote, .flags = flags});
 	return request(handle, &(struct post){OP_WRITE, 1, segments, cookie, remote, .flags = flags});
+}
+
+FAST_PATH DAT_RETURN dp_ep_post_rdma_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
+                                           DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
+                                           DAT_COMPLETION_FLAGS flags)
+{
+	struct seat *seat = NULL;
+	if (likely(count == 1 && segments && remote && object_take_seat(handle, KIND_EP, &seat) &&
+	           has_short_way(handle, segments, flags)))
+		return post_small(handle, seat, OP_WRITE, segments, cookie, remote, flags);
+	if (seat)
+		biased_leave_seat(seat->lock, seat);
+	return post_write(handle, count, segments, cookie, remote, flags);
 }
 
 FAST_PATH DAT_RETURN dp_ep_post_rdma_read(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,

@@ -27,6 +27,9 @@ void conn_rewind(struct conn *conn);
 /* The oldest issued request has succeeded. */
 void conn_complete_request(struct conn *conn);
 
+/* The same for so many, which are all sends, or writes without immediate data. */
+void conn_complete_requests(struct conn *conn, uint32_t count);
+
 /* Messages are placed one at a time. */
 
 /*
@@ -84,6 +87,14 @@ enum access {
 /* For the peer's read, write or atomic. No key is needed for zero bytes. */
 enum access conn_access(const struct conn *conn, enum op op, uint32_t key, uint64_t address, uint32_t length,
                         void **memory);
+
+/* An LMR's `length` bytes from `start`, the first of which transfers call `base`. */
+struct reach {
+	uint64_t base, start, length;
+};
+
+/* For a key that conn_access() has just granted. False if it is a window's. */
+bool conn_region(const struct conn *conn, uint32_t key, struct reach *reach);
 
 /* The right that the peer's operation needs. */
 uint32_t right_for(enum op op);

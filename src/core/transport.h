@@ -139,6 +139,13 @@ struct transport_ops {
 	/* A request was posted. [domain] */
 	void (*send)(struct conn *conn);
 
+	/*
+	 * Optional, ahead of send(): issues the next request, which is a send or write of at most
+	 * SMALL_BYTES, stored inline and with no flag that concerns a transport. If false, it has done
+	 * nothing. [domain]
+	 */
+	bool (*send_small)(struct conn *conn, const struct work *work);
+
 	/* Only after conn_expose(): end all access to this memory before returning. [both] */
 	void (*revoke)(struct conn *conn, uintptr_t start, size_t length);
 

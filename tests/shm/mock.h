@@ -10,6 +10,7 @@
 
 enum { HELLO, REQUEST, ACCEPT, READY, BELL, CLOSE, NOT_HERE };
 enum { IN_LANE = 1, DIRECT = 2 };
+enum { BELL_OFF, BELL_ARMED };
 enum { HELP_OFFERED = 1, HELP_TAKEN = 2 };
 
 #define FIRST_POSITION 0xFFFFFC00U
@@ -37,17 +38,28 @@ struct direct {
 	struct iovec halves[2], offer;
 };
 
+struct grant {
+	_Atomic uint32_t key;
+	uint64_t base, start, length;
+};
+
 struct half {
 	_Atomic uint32_t done;
 	uint8_t gap1[124];
 	_Atomic uint32_t bell, ending, fault, ready;
-	uint8_t gap2[112];
-	_Atomic uint32_t copies, copier, revoking;
-	uint8_t gap3[116];
+	uint64_t zone;
+	_Atomic uint32_t revoking;
+	uint8_t gap2[100];
+	_Atomic uint32_t copies, copier;
+	struct iovec targets[2];
+	uint8_t gap3[88];
+	_Atomic uint32_t granted_writes;
+	uint8_t gap4[124];
+	struct grant grants[4];
 	struct slot ring[128];
 };
 
-#define SHARED_BYTES (2 * LANES_BYTES + 4096 * 2 * sizeof(struct half) + 2 * (128 + 1024 * 64))
+#define SHARED_BYTES (2 * LANES_BYTES + 4096 * 2 * sizeof(struct half) + 2 * (128 + 1024 * 64) + 128)
 
 struct mock {
 	int socket;

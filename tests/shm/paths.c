@@ -74,6 +74,7 @@ static void expect_taken_back(struct side *side, struct mock *mock, const struct
 	fill(side->memory.bytes, MIB, 2);
 	CHECK(copy_to(window, late, sizeof late) <= 0);
 	check_filled(side->memory.bytes, MIB, 2);
+	CHECK_EQ(mock->library->grants[0].key, 0);
 	mock_close(mock);
 	expect_end(side);
 	drain(side->request_evd);
@@ -131,6 +132,105 @@ TEST(memory_offered_to_a_writer_is_taken_back)
 		side_close(&side);
 	}
 	free(source);
+}
+
+TEST(memory_granted_to_a_writer_is_taken_back)
+{
+	for (int by_free = 0; by_free < 2; by_free++) {
+		struct side side;
+		struct mock mock;
+		side_open(&side, false);
+		mock_connect(&mock, &side);
+		uintptr_t start = (uintptr_t)side.memory.bytes;
+		mock_post(&mock, 0,
+		          &(struct slot){.op = WRITE,
+		                         .length = 8,
+		                         .remaining = 8,
+		                         .key = side.memory.remote_key,
+		                         .address = start});
+		EVENTUALLY(mock.library->done != FIRST_POSITION);
+		const struct grant *grant = &mock.library->grants[0];
+		CHECK_EQ(grant->key, side.memory.remote_key);
+		CHECK(grant->base == start && grant->start == start && grant->length == MEMORY_SIZE);
+
+		mock.own->targets[0] = (struct iovec){side.memory.bytes, 4096};
+		expect_taken_back(&side, &mock, &mock.own->targets[0], by_free);
+	}
+}
+
+/* Returns whether the write went straight into `target`, and not into the ring. */
+static bool writes_under_grant(uint32_t bell, uint32_t key, size_t offset, size_t size)
+{
+	enum { KEY = 77, BASE = 4096, GRANTED = 1024 };
+	_Alignas(8) uint8_t target[2 * GRANTED] = {0}, expected[sizeof target] = {0};
+	struct side side;
+	struct mock mock;
+	side_open(&side, false);
+	mock_connect(&mock, &side);
+	mock.own->bell = bell;
+	mock.own->grants[2] = (struct grant){KEY, BASE, (uintptr_t)target, GRANTED};
+	fill(side.memory.bytes, size, 1);
+	DAT_LMR_TRIPLET local = local_span(&side.memory, 0, size);
+	CHECK_OK(try_post(&side, WRITE, 1, &local,
+	                  (DAT_RMR_TRIPLET){BASE + offset, (DAT_SEG_LENGTH)size, key}, 0, 0));
+	bool straight = !mock.library->ring[0].mark;
+	CHECK_EQ(mock.library->granted_writes, straight);
+	if (straight) {
+		expect_done(&side, 0, size);
+		fill(expected + offset, size, 1);
+	}
+	check_same(target, expected, sizeof target);
+	mock_close(&mock);
+	expect_broken(&side);
+	expect_flushed(&side, side.request_evd, straight, 1);
+	side_close(&side);
+	return straight;
+}
+
+TEST(write_under_a_grant_needs_no_help_and_keeps_within_it)
+{
+	CHECK(writes_under_grant(BELL_ARMED, 77, 8, 8));
+	CHECK(writes_under_grant(BELL_ARMED, 77, 3, 1021));
+	CHECK(writes_under_grant(BELL_ARMED, 77, 0, 1));
+	CHECK(!writes_under_grant(BELL_OFF, 77, 8, 8));
+	CHECK(!writes_under_grant(BELL_ARMED, 78, 8, 8));
+	CHECK(!writes_under_grant(BELL_ARMED, 77, 1016, 16));
+	CHECK(!writes_under_grant(BELL_ARMED, 77, (size_t)-8, 16));
+	CHECK(!writes_under_grant(BELL_ARMED, 77, 0, 12)); /* The kernel could tear a flag of four bytes. */
+}
+
+static STEP(stops_listening)
+{
+	stop_listening(self);
+}
+
+TEST(connect_passes_by_a_stopped_process_that_gave_up_the_qualifier)
+{
+	struct side side, heir;
+	struct peer peer;
+	side_open(&side, false);
+	side_open(&heir, true);
+	peer_start(&peer, &side);
+	peer_do(&peer, listens, 0);
+	start_connecting(&side, &peer.side);
+	peer_do(&peer, accepts, 0);
+	expect_established(&side);
+	peer_do(&peer, sees_event, DAT_CONNECTION_EVENT_ESTABLISHED);
+	heir.qualifier = peer.side.qualifier;
+	peer_do(&peer, stops_listening, 0);
+	peer_stop(&peer);
+
+	CHECK_OK(dat_psp_create(heir.ia, heir.qualifier, heir.cr_evd, DAT_PSP_CONSUMER_FLAG, &heir.psp));
+	struct side second = sibling_of(&side);
+	start_connecting(&second, &heir);
+	accept_next(&heir);
+	expect_established(&second);
+	expect_established(&heir);
+	pair_part(&second, &heir);
+	free_ep(&second);
+	side_close(&heir);
+	peer_resume(&peer);
+	peer_close(&side, &peer);
 }
 
 TEST(connect_finds_the_right_one_of_a_process_s_adapters)

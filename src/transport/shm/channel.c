@@ -2,6 +2,7 @@
 #include "transport/shm/channel.h"
 
 #include "base/log.h"
+#include "transport/shm/grant.h"
 
 enum { SECOND_LOOK_NS = 1000000 };
 
@@ -14,11 +15,10 @@ OUT_OF_LINE static void ring_if_armed(struct channel *channel)
 		link_send(&channel->port, MESSAGE_BELL);
 }
 
-/* A polling peer is spared even the fence. One that has just stopped makes up for it with a second look. */
+/* A peer that has just stopped polling may be missed, and makes up for it with a second look. */
 void channel_ring(struct channel *channel)
 {
-	atomic_signal_fence(memory_order_seq_cst);
-	if (unlikely(atomic_load_explicit(&channel->peer->bell, memory_order_relaxed) != BELL_OFF))
+	if (unlikely(!peer_is_polling(channel)))
 		ring_if_armed(channel);
 }
 
@@ -26,8 +26,10 @@ void channel_look_again(struct timer *timer)
 {
 	struct channel *channel = container_of(timer, struct channel, second_look);
 	conn_lock(&channel->conn);
-	if (channel->conn.source.watched)
-		source_serve(&channel->conn.source);
+	/* Serving an idle one would put it back among those that are polled, again and again. */
+	struct source *source = &channel->conn.source;
+	if (source->started && source->watched && source->ops->poll(source))
+		source_serve(source);
 	conn_unlock(&channel->conn);
 }
 
@@ -48,6 +50,8 @@ FAST_PATH static bool poll(struct source *source)
 {
 	struct channel *channel = container_of(source, struct channel, conn.source);
 	bool served = responder_serve(channel, source->watched);
+	if (unlikely(source->watched))
+		served |= grant_was_used(channel);
 	if (unlikely(!source->started) || !requester_reap(channel, source->watched))
 		return served;
 	if (likely(source->started) && conn_next_request(&channel->conn))

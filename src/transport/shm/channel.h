@@ -45,6 +45,7 @@ struct sent {
 	uint8_t slots;
 	uint8_t flags; /* enum fragment_flag */
 	bool last, brings_data;
+	bool small; /* It is a whole request, from requester_post_small(). */
 };
 
 struct requester {
@@ -55,6 +56,7 @@ struct requester {
 	uint32_t lane_head, lane_tail;
 	uint32_t answers_due; /* Fragments whose answer has to be copied out. */
 	uint32_t directs;
+	uint32_t unusual;         /* Slots of fragments that are not small. */
 	uint32_t heard;           /* The latest news of the peer's `done`. */
 	uint32_t last_heard;      /* The latest that came with a message. */
 	struct pause reply_pause; /* On if that message answered all that was sent. */
@@ -69,9 +71,19 @@ struct responder {
 	uint32_t offset;          /* Into the present request. */
 	struct header previous;   /* If `offset` is not 0. */
 	struct pause stream_pause;
+	uint32_t own_tail;     /* When the last fragment came. */
 	bool skipping;         /* Until FRAGMENT_RESTART. */
 	struct direct *helped; /* Whose second half the peer is copying. */
 	int first_half_error;
+};
+
+struct grants {
+	uint32_t given; /* A bit for each. */
+	uint32_t next;
+	struct grant terms[GRANTS]; /* Since the peer could change those in shared memory. */
+	uint32_t seen;              /* The peer's count of writes, at the last poll. */
+	uint32_t made, tries;
+	uint32_t peer_activity; /* When `tries` was last a round number. */
 };
 
 enum stage { STAGE_REQUESTED, STAGE_ACCEPTED, STAGE_OPEN, STAGE_RELEASED };
@@ -85,6 +97,7 @@ struct channel {
 	struct half *own, *peer;
 	struct responder responder;
 	struct requester requester;
+	struct grants grants;
 	const struct offers *offers; /* The peer's. */
 	struct mapping *mappings;    /* OFFERS of them, once one is needed. */
 	bool bell_on;
@@ -117,6 +130,13 @@ extern const struct source_ops channel_source;
 
 void channel_look_again(struct timer *timer);
 
+/* Read after whatever was just stored. There is no fence: see channel_ring(). */
+static inline bool peer_is_polling(const struct channel *channel)
+{
+	atomic_signal_fence(memory_order_seq_cst);
+	return atomic_load_explicit(&channel->peer->bell, memory_order_relaxed) == BELL_OFF;
+}
+
 /* After storing something that the peer should see. */
 void channel_ring(struct channel *channel);
 
@@ -133,6 +153,7 @@ void requester_hear(struct channel *channel, uint32_t done);
 /* requester.c and responder.c. Each can end the connection. Two return whether they did anything, and
  * without `all` may leave it for a later poll. */
 void requester_post(struct conn *conn);
+bool requester_post_small(struct conn *conn, const struct work *work);
 void requester_issue(struct channel *channel);
 bool requester_reap(struct channel *channel, bool all);
 bool responder_serve(struct channel *channel, bool all);

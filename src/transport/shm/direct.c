@@ -20,9 +20,8 @@ OUT_OF_LINE void direct_wake_revoker(struct channel *channel)
 	syscall(SYS_futex, &channel->own->copies, FUTEX_WAKE, 1);
 }
 
-/* Returns an errno. `remote` must lie in shared memory, where the peer can take it back. */
-static int copy(struct channel *channel, bool to_peer, const struct iovec *local, int count,
-                const struct iovec *remote)
+int direct_copy(struct channel *channel, bool to_peer, const struct iovec *local, int count,
+                const struct iovec *remote, int remote_count)
 {
 	struct link *link = channel->port.link;
 	if (!link->may_copy)
@@ -32,12 +31,12 @@ static int copy(struct channel *channel, bool to_peer, const struct iovec *local
 		length += local[i].iov_len;
 
 	struct half *own = channel->own;
-	own->copier = gettid();
+	atomic_store_explicit(&own->copier, gettid(), memory_order_relaxed);
 	own->copies++;
 	atomic_thread_fence(memory_order_seq_cst);
 	/* Not through libc, where a sanitizer would read the iovec first. */
 	long copied = syscall(to_peer ? SYS_process_vm_writev : SYS_process_vm_readv, link->peer, local,
-	                      count, remote, 1, 0);
+	                      count, remote, remote_count, 0);
 	int error = copied < 0 ? errno : (size_t)copied == length ? 0 : EFAULT;
 	own->copies++;
 	if (channel->peer->revoking)
@@ -52,7 +51,8 @@ static int copy(struct channel *channel, bool to_peer, const struct iovec *local
 
 OUT_OF_LINE void direct_update_exposure(struct channel *channel)
 {
-	conn_expose(&channel->conn, channel->requester.directs || channel->responder.helped);
+	conn_expose(&channel->conn,
+	            channel->requester.directs || channel->responder.helped || channel->grants.given);
 }
 
 static void set_helped(struct channel *channel, struct direct *direct)
@@ -73,7 +73,7 @@ enum direct_step direct_respond(struct channel *channel, struct direct *direct, 
 			channel_ring(channel);
 		}
 		responder->first_half_error =
-			copy(channel, is_read, halves[0], counts[0], &direct->halves[0]);
+			direct_copy(channel, is_read, halves[0], counts[0], &direct->halves[0], 1);
 		uint32_t offered = HELP_OFFERED;
 		if (offering && !atomic_compare_exchange_strong(&direct->help, &offered, HELP_UNASKED))
 			set_helped(channel, direct);
@@ -85,7 +85,7 @@ enum direct_step direct_respond(struct channel *channel, struct direct *direct, 
 
 	int error = responder->first_half_error;
 	if (!error && help != HELP_DONE)
-		error = copy(channel, is_read, halves[1], counts[1], &direct->halves[1]);
+		error = direct_copy(channel, is_read, halves[1], counts[1], &direct->halves[1], 1);
 	if (!error)
 		return DIRECT_COPIED;
 	direct->verdict = channel->port.link->may_copy ? VERDICT_RESEND : VERDICT_RESEND_ALWAYS;
@@ -103,7 +103,8 @@ OUT_OF_LINE bool direct_help(struct channel *channel, struct direct *direct, con
 	uint32_t first = first_half(sent->length);
 	struct iovec local[MAX_SEGMENTS];
 	int count = conn_map(&channel->conn, work, sent->offset + first, sent->length - first, local);
-	bool copied = count > 0 && copy(channel, work->op != OP_READ, local, count, &direct->offer) == 0;
+	bool copied =
+		count > 0 && direct_copy(channel, work->op != OP_READ, local, count, &direct->offer, 1) == 0;
 	direct->help = copied ? HELP_DONE : HELP_FAILED;
 	channel_ring(channel);
 	return true;
@@ -140,27 +141,26 @@ void direct_await_copy(struct channel *channel)
 	channel->own->revoking = 0;
 }
 
-static bool take_back(struct iovec *piece, uintptr_t start, size_t length)
+bool direct_cancel(struct iovec *piece, uintptr_t start, size_t length)
 {
-	uintptr_t base = (uintptr_t)piece->iov_base;
-	bool overlaps = base >= start ? base - start < length : start - base < piece->iov_len;
+	bool overlaps = ranges_overlap((uintptr_t)piece->iov_base, piece->iov_len, start, length);
 	if (overlaps)
 		atomic_store((_Atomic size_t *)&piece->iov_len, 0);
 	return overlaps;
 }
 
-void direct_revoke(struct conn *conn, uintptr_t start, size_t length)
+bool direct_take_back(struct channel *channel, uintptr_t start, size_t length)
 {
-	struct channel *channel = channel_of(conn);
 	const struct requester *requester = &channel->requester;
-	bool any = channel->responder.helped && take_back(&channel->responder.helped->offer, start, length);
+	bool any =
+		channel->responder.helped && direct_cancel(&channel->responder.helped->offer, start, length);
 	for (uint32_t position = requester->reaped; requester->directs && position != requester->tail;) {
 		const struct sent *sent = &requester->log[position % RING_SLOTS];
 		for (int half = 0; half < 2 && sent->flags & FRAGMENT_DIRECT; half++)
-			any |= take_back(&direct_of(&channel->own->ring[position % RING_SLOTS])->halves[half],
-			                 start, length);
+			any |= direct_cancel(
+				&direct_of(&channel->own->ring[position % RING_SLOTS])->halves[half], start,
+				length);
 		position += sent->slots;
 	}
-	if (any)
-		direct_await_copy(channel);
+	return any;
 }

@@ -11,6 +11,15 @@ static inline struct direct *direct_of(struct slot *slot)
 	return slot_data(slot);
 }
 
+static inline bool ranges_overlap(uint64_t start, uint64_t length, uint64_t other, uint64_t other_length)
+{
+	return start >= other ? start - other < other_length : other - start < length;
+}
+
+/* Returns an errno. `remote` must lie in shared memory, where the peer can take it back. */
+int direct_copy(struct channel *channel, bool to_peer, const struct iovec *local, int count,
+                const struct iovec *remote, int remote_count);
+
 enum direct_step { DIRECT_COPIED, DIRECT_PENDING, DIRECT_REFUSED };
 
 /* The responder's part. `halves` is its memory for each half, in so many pieces. */
@@ -23,8 +32,11 @@ bool direct_help(struct channel *channel, struct direct *direct, const struct se
 /* Tells the core whether the peer can reach any memory now. */
 void direct_update_exposure(struct channel *channel);
 
-/* Once this returns, the peer cannot touch this memory. Waits at most for a copy that is under way. */
-void direct_revoke(struct conn *conn, uintptr_t start, size_t length);
+/* Empties an iovec in shared memory if it overlaps this memory, and returns whether it did. */
+bool direct_cancel(struct iovec *piece, uintptr_t start, size_t length);
+
+/* Cancels the peer's copies to or from this memory. Returns whether one may be under way. */
+bool direct_take_back(struct channel *channel, uintptr_t start, size_t length);
 
 /* Until the peer has left this side's memory, or is seen to be stopped. */
 void direct_await_copy(struct channel *channel);

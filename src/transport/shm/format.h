@@ -20,6 +20,7 @@ enum {
 	MAX_IN_LANE = 16 * 1024,
 	MAX_DIRECT = 1024 * 1024,
 	DIRECT_SLOTS = 2,
+	GRANTS = 4,
 	OFFERS = 1024,
 	OFFER_PROBES = 8,
 };
@@ -105,19 +106,29 @@ enum ending {
 	ENDING_REFUSED
 };
 
+/* A region that the other side may write to with process_vm_writev(). */
+struct grant {
+	_Atomic uint32_t key; /* 0 if there is none. */
+	alignas(8) uint64_t base, start, length;
+};
+
 /* One side's part of a channel. Groups lie two cache lines apart, as those are fetched in pairs. */
 struct half {
 	alignas(128) _Atomic uint32_t done; /* Position in the other ring up to which all is carried out. */
 
 	alignas(128) _Atomic uint32_t bell; /* The other side changes ARMED to RUNG. */
 	_Atomic uint32_t ending;
-	_Atomic uint32_t fault; /* With ENDING_BROKEN: the DAT status for the request at `done`, or 0. */
-	_Atomic uint32_t ready; /* The dialer has had the ACCEPT, even if its READY never leaves. */
-	_Atomic uint64_t zone;  /* Whose offers the other side may use. */
+	_Atomic uint32_t fault;    /* With ENDING_BROKEN: the DAT status for the request at `done`, or 0. */
+	_Atomic uint32_t ready;    /* The dialer has had the ACCEPT, even if its READY never leaves. */
+	_Atomic uint64_t zone;     /* Whose offers the other side may use. */
+	_Atomic uint32_t revoking; /* Wants a futex wake-up when the other's copy ends. */
 
 	alignas(128) _Atomic uint32_t copies; /* Odd while this side is in the other's memory. */
 	_Atomic int32_t copier;               /* The thread of a direct copy; else 0. */
-	_Atomic uint32_t revoking;            /* Wants a futex wake-up when the other's copy ends. */
+	struct iovec targets[2];              /* Body and tail of a write under a grant. */
+
+	alignas(128) _Atomic uint32_t granted_writes; /* That this side has made. */
+	alignas(128) struct grant grants[GRANTS];
 
 	alignas(128) struct slot ring[RING_SLOTS];
 };
@@ -142,6 +153,8 @@ struct shared {
 	uint8_t lanes[2][LANES * LANE_BYTES];
 	struct half halves[CHANNELS][2];
 	struct offers offers[2];
+	/* The qualifier of the acceptor's latest request, for as long as it listens there; else 0. */
+	alignas(128) _Atomic uint64_t listening;
 };
 
 _Static_assert(sizeof(struct slot) == SLOT_BYTES, "a small message is one cache line");

@@ -55,7 +55,8 @@ struct link {
 	/* Guarded by the IA's lock. */
 	struct watch socket, peer_exit;
 	struct timer idle;
-	bool has_offers; /* The adapter's have been copied into it. */
+	bool has_offers;  /* The adapter's have been copied into it. */
+	uint64_t dialled; /* The qualifier that last led to it. */
 	struct port **ports;
 	uint32_t port_count, first_free, ever_used;
 	struct list node;

@@ -22,9 +22,9 @@ enum mapped { NOT_MAPPED, MAPPED_LATER, MAPPED_DONE };
 /* Carries out and completes the next request, if it can and all before it are complete. */
 enum mapped mapped_access(struct channel *channel, const struct work *work);
 
-static inline bool may_be_mapped(const struct channel *channel, const struct work *work)
+static inline bool may_be_mapped(const struct channel *channel)
 {
-	return work->op != OP_SEND && atomic_load_explicit(&channel->offers->count, memory_order_relaxed);
+	return atomic_load_explicit(&channel->offers->count, memory_order_relaxed);
 }
 
 void mapped_unmap_all(struct channel *channel);

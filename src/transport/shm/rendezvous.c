@@ -126,6 +126,11 @@ int rendezvous_listen(struct rendezvous *rendezvous, uint64_t qualifier, struct 
 void rendezvous_unlisten(struct rendezvous *rendezvous, struct listener *listener)
 {
 	struct shm_listener *own = container_of(listener, struct shm_listener, listener);
+	list_for_each (node, &rendezvous->links.all) {
+		struct link *link = container_of(node, struct link, node);
+		if (link->side == ACCEPTOR && link->shared && link->shared->listening == own->qualifier)
+			link->shared->listening = 0;
+	}
 	tdelete(own, &rendezvous->listeners, compare_qualifiers);
 	destroy(own);
 }
@@ -136,7 +141,13 @@ struct listener *rendezvous_find(struct rendezvous *rendezvous, uint64_t qualifi
 	return found ? &(*found)->listener : NULL;
 }
 
-int rendezvous_dial(struct rendezvous *rendezvous, uint64_t qualifier, uint64_t after, struct link **link)
+static bool takes_channel(const struct link *link, uint64_t after)
+{
+	return link->side == DIALER && link->serial > after && link->port_count < CHANNELS;
+}
+
+/* Asks the kernel who listens. */
+static int call(struct rendezvous *rendezvous, uint64_t qualifier, uint64_t after, struct link **link)
 {
 	struct sockaddr_un name;
 	socklen_t size = name_qualifier(qualifier, &name);
@@ -152,11 +163,24 @@ int rendezvous_dial(struct rendezvous *rendezvous, uint64_t qualifier, uint64_t 
 	}
 	list_for_each (node, &rendezvous->links.all) {
 		*link = container_of(node, struct link, node);
-		if ((*link)->side == DIALER && (*link)->peer == peer && (*link)->serial > after &&
-		    (*link)->port_count < CHANNELS) {
+		if (takes_channel(*link, after) && (*link)->peer == peer) {
 			fd_close(socket);
 			return 0;
 		}
 	}
 	return link_dial(&rendezvous->links, socket, peer, link);
+}
+
+int rendezvous_dial(struct rendezvous *rendezvous, uint64_t qualifier, uint64_t after, struct link **link)
+{
+	list_for_each (node, &rendezvous->links.all) {
+		*link = container_of(node, struct link, node);
+		if (qualifier && (*link)->dialled == qualifier && takes_channel(*link, after) &&
+		    (*link)->shared->listening == qualifier)
+			return 0;
+	}
+	int error = call(rendezvous, qualifier, after, link);
+	if (!error)
+		(*link)->dialled = qualifier;
+	return error;
 }

@@ -1,5 +1,6 @@
 /* Cuts requests into fragments, and completes them as the peer carries those out. */
 #include "transport/shm/direct.h"
+#include "transport/shm/grant.h"
 #include "transport/shm/mapped.h"
 
 enum {
@@ -159,6 +160,7 @@ static inline void publish(struct channel *channel, const struct work *work, str
 	atomic_store_explicit(&slot->mark, position + 1, memory_order_release);
 	fetch_ahead(channel);
 	requester->tail = next;
+	requester->unusual += sent->slots;
 	channel->responder.stream_pause.on = false;
 	requester->restarting = false;
 }
@@ -171,6 +173,7 @@ static inline enum progress issue_fragment(struct channel *channel, const struct
 	uint32_t remaining = work->length - requester->offset;
 	sent->offset = requester->offset;
 	sent->flags = 0;
+	sent->small = false;
 	sent->brings_data = op_fills_local_memory(work->op);
 	enum progress progress = likely(remaining <= MAX_IN_RING) ? plan_in_ring(requester, remaining, sent)
 	                                                          : plan_large(channel, work, slot, sent);
@@ -188,6 +191,21 @@ static inline enum progress issue_fragment(struct channel *channel, const struct
 	return READY;
 }
 
+static inline bool may_bypass_ring(const struct channel *channel)
+{
+	return may_be_mapped(channel) || may_be_granted(channel);
+}
+
+/* Carries out the request in the peer's memory, if that can be done from here. */
+static enum mapped bypass_ring(struct channel *channel, const struct work *work)
+{
+	if (channel->requester.offset || channel->requester.restarting)
+		return NOT_MAPPED;
+	enum mapped mapped = may_be_mapped(channel) ? mapped_access(channel, work) : NOT_MAPPED;
+	return mapped == NOT_MAPPED && may_be_granted(channel) && grant_use(channel, work) ? MAPPED_DONE
+	                                                                                   : mapped;
+}
+
 FAST_PATH OUT_OF_LINE void requester_issue(struct channel *channel)
 {
 	const struct requester *requester = &channel->requester;
@@ -195,10 +213,9 @@ FAST_PATH OUT_OF_LINE void requester_issue(struct channel *channel)
 		return;
 	enum progress progress = READY;
 	for (const struct work *work; progress == READY && (work = conn_next_request(&channel->conn));) {
-		enum mapped mapped =
-			unlikely(may_be_mapped(channel, work)) && !requester->offset && !requester->restarting
-				? mapped_access(channel, work)
-				: NOT_MAPPED;
+		enum mapped mapped = unlikely(work->op != OP_SEND && may_bypass_ring(channel))
+		                             ? bypass_ring(channel, work)
+		                             : NOT_MAPPED;
 		if (mapped == MAPPED_DONE)
 			continue;
 		progress = mapped == MAPPED_LATER ? BLOCKED : issue_fragment(channel, work);
@@ -211,37 +228,42 @@ FAST_PATH OUT_OF_LINE void requester_issue(struct channel *channel)
 		channel_fail(channel, DAT_DTO_ERR_LOCAL_PROTECTION, 0, 0);
 }
 
-/* What issue_fragment() comes to for a post that was copied and fits one slot. */
-FAST_PATH void requester_post(struct conn *conn)
+void requester_post(struct conn *conn)
 {
+	requester_issue(channel_of(conn));
+}
+
+OUT_OF_LINE static bool ring_after_post(struct channel *channel)
+{
+	channel_ring(channel);
+	return true;
+}
+
+/* What issue_fragment() comes to for a request that fits one slot. */
+FAST_PATH bool requester_post_small(struct conn *conn, const struct work *work)
+{
+	_Static_assert(sizeof(((struct slot *)NULL)->data) == SMALL_BYTES, "one slot holds it");
 	struct channel *channel = channel_of(conn);
 	struct requester *requester = &channel->requester;
-	const struct work *work = conn_next_request(conn);
 	uint32_t position = requester->tail;
+	if (unlikely(requester->overrun || requester->restarting || !free_slots(requester) ||
+	             (work->op != OP_SEND && may_bypass_ring(channel))))
+		return false;
 	struct slot *slot = &channel->own->ring[position % RING_SLOTS];
-	if (!work || work->storage != STORED_INLINE || work->length > sizeof slot->data ||
-	    work->op == OP_WRITE_IMMEDIATE || work->flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG ||
-	    requester->offset || requester->overrun || requester->restarting || !free_slots(requester) ||
-	    may_be_mapped(channel, work)) {
-		requester_issue(channel);
-		return;
-	}
-	requester->log[position % RING_SLOTS] = (struct sent){.slots = 1, .last = true};
-	copy_bytes(slot->data, work->bytes, work->length);
-	slot->header = (struct header){.op = work->op,
-	                               .length = work->length,
-	                               .remaining = work->length,
-	                               .key = work->remote_key,
-	                               .done = channel->responder.published};
+	requester->log[position % RING_SLOTS] = (struct sent){.slots = 1, .last = true, .small = true};
+	channel->responder.stream_pause.on = false; /* This may be what the peer waits for. */
+	requester->tail = position + 1;
+	uint32_t length = work->length;
+	copy_small(slot->data, work->bytes, length);
+	slot->header.op = work->op;
+	slot->header.flags = 0;
+	slot->header.length = slot->header.remaining = length;
+	slot->header.key = work->remote_key;
+	slot->header.done = channel->responder.published;
 	slot->address = work->remote_address;
 	atomic_store_explicit(&slot->mark, position + 1, memory_order_release);
 	fetch_ahead(channel);
-	requester->tail = position + 1;
-	channel->responder.stream_pause.on = false; /* This may be what the peer waits for. */
-	conn_mark_issued(conn);
-	channel_ring(channel);
-	if (unlikely(conn_next_request(conn)))
-		requester_issue(channel);
+	return likely(peer_is_polling(channel)) ? true : ring_after_post(channel);
 }
 
 static void reap_direct(struct channel *channel, struct direct *direct, const struct sent *sent)
@@ -309,6 +331,7 @@ FAST_PATH OUT_OF_LINE static bool reap(struct channel *channel, uint32_t ready)
 		}
 		bool placed = likely(!sent->flags && !sent->brings_data) || reap_special(channel, sent);
 		ready -= sent->slots;
+		requester->unusual -= sent->small ? 0 : sent->slots;
 		requester->reaped += sent->slots;
 		if (unlikely(!placed)) {
 			channel_fail(channel, DAT_DTO_ERR_LOCAL_PROTECTION, 0, 0);
@@ -319,6 +342,13 @@ FAST_PATH OUT_OF_LINE static bool reap(struct channel *channel, uint32_t ready)
 	}
 	if (requester->reaped == requester->tail)
 		requester->discarding = false;
+	return true;
+}
+
+FAST_PATH OUT_OF_LINE static bool reap_small(struct channel *channel, uint32_t ready)
+{
+	channel->requester.reaped += ready;
+	conn_complete_requests(&channel->conn, ready);
 	return true;
 }
 
@@ -351,5 +381,8 @@ bool requester_reap(struct channel *channel, bool all)
 		requester->heard = atomic_load_explicit(&channel->peer->done, memory_order_acquire);
 		ready = requester->heard - requester->reaped;
 	}
-	return ready ? reap(channel, ready) : unlikely(requester->directs) && help_oldest(channel);
+	if (!ready)
+		return unlikely(requester->directs) && help_oldest(channel);
+	return requester->unusual || ready > requester->tail - requester->reaped ? reap(channel, ready)
+	                                                                         : reap_small(channel, ready);
 }

@@ -1,6 +1,7 @@
 /* Carries out the peer's fragments, in order. Each header is copied once and checked before it is used. */
 #include "base/copy.h"
 #include "transport/shm/direct.h"
+#include "transport/shm/grant.h"
 
 enum { FRAGMENTS_PER_POLL = 32, STREAM_PAUSE_NS = 1000 };
 
@@ -129,6 +130,8 @@ static inline enum step access_memory(struct channel *channel, const struct frag
 		uint64_t *words = fragment->data;
 		words[0] = apply_atomic(header->op, memory, words[0], words[1]);
 	} else if (header->length == header->remaining) {
+		if (unlikely(channel->conn.source.watched) && header->length)
+			grant_give(channel, header->key);
 		copy_tail_last(memory, fragment->data, header->length);
 	} else {
 		memcpy(memory, fragment->data, header->length);
@@ -207,31 +210,53 @@ FAST_PATH OUT_OF_LINE static bool serve(struct channel *channel, struct slot *sl
 	return true;
 }
 
-/* A plain send that fits one slot is the commonest fragment by far, and needs few of the checks. */
-static inline bool deliver_small(struct channel *channel, struct slot *slot)
+/* Plain sends and writes that fit one slot are the commonest fragments by far, and need few of the checks. */
+static inline bool deliver_small(struct channel *channel, struct slot *slot, uint32_t *done)
 {
-	uint32_t length = slot->header.length, done = slot->header.done;
-	bool plain = slot->header.op == OP_SEND && !slot->header.flags && !slot->header.key &&
-	             slot->header.remaining == length;
+	uint32_t length = slot->header.length, key = slot->header.key, heard = slot->header.done;
+	uint8_t op = slot->header.op;
+	bool plain = !slot->header.flags && slot->header.remaining == length;
 	atomic_signal_fence(memory_order_seq_cst);
-	if (!plain || length > sizeof slot->data || !conn_deliver(&channel->conn, slot->data, length))
+	if (!plain || length > sizeof slot->data)
 		return false;
+	if (likely(op == OP_SEND)) {
+		if (key || !conn_deliver(&channel->conn, slot->data, length))
+			return false;
+	} else {
+		void *memory;
+		if (op != OP_WRITE || channel->conn.source.watched ||
+		    conn_access(&channel->conn, OP_WRITE, key, slot->address, length, &memory) !=
+		            ACCESS_GRANTED)
+			return false;
+		copy_tail_last(memory, slot->data, length);
+	}
 	channel->responder.head++;
-	requester_hear(channel, done);
+	*done = heard;
 	return true;
 }
 
 FAST_PATH OUT_OF_LINE static bool serve_small(struct channel *channel, struct slot *slot)
 {
 	int served = 0;
-	for (; slot && served < FRAGMENTS_PER_POLL && deliver_small(channel, slot); served++)
+	uint32_t done = 0;
+	for (; slot && served < FRAGMENTS_PER_POLL && deliver_small(channel, slot, &done); served++)
 		slot = arrived(channel);
 	if (!served)
 		return serve(channel, slot);
+	requester_hear(channel, done);
 	/* Right behind a stream, each look would take from the peer the line that it is about to fill. */
 	pause_set(&channel->responder.stream_pause, !slot && served > 1);
 	publish(channel);
 	return true;
+}
+
+/* If the program replied to the last message, the line for its next reply can be on its way already. */
+static inline void fetch_for_reply(struct channel *channel)
+{
+	uint32_t tail = channel->requester.tail;
+	if (tail != channel->responder.own_tail)
+		__builtin_prefetch(&channel->own->ring[tail % RING_SLOTS], 1);
+	channel->responder.own_tail = tail;
 }
 
 bool responder_serve(struct channel *channel, bool all)
@@ -241,6 +266,7 @@ bool responder_serve(struct channel *channel, bool all)
 	struct slot *slot = arrived(channel);
 	if (!slot)
 		return false;
+	fetch_for_reply(channel);
 	return channel->responder.offset || channel->responder.skipping ? serve(channel, slot)
 	                                                                : serve_small(channel, slot);
 }

@@ -3,6 +3,7 @@
 
 #include "base/settings.h"
 #include "transport/shm/direct.h"
+#include "transport/shm/grant.h"
 #include "transport/shm/mapped.h"
 #include "transport/shm/rendezvous.h"
 
@@ -166,6 +167,14 @@ static void shm_reject(struct conn *conn, const struct private_data *reply)
 	set_content(&channel_of(conn)->port, MESSAGE_CLOSE, reply);
 }
 
+static void revoke_memory(struct conn *conn, uintptr_t start, size_t length)
+{
+	struct channel *channel = channel_of(conn);
+	bool in_reach = grant_take_back(channel, start, length);
+	if (direct_take_back(channel, start, length) || in_reach)
+		direct_await_copy(channel);
+}
+
 static void shm_release(struct conn *conn, enum cause cause)
 {
 	struct channel *channel = channel_of(conn);
@@ -174,7 +183,7 @@ static void shm_release(struct conn *conn, enum cause cause)
 		timer_start(conn->transport->loop, &channel->redial, 0);
 		return;
 	}
-	direct_revoke(conn, 0, SIZE_MAX);
+	revoke_memory(conn, 0, SIZE_MAX);
 	/* In memory, where the peer finds it even if this process ends before the message can go. */
 	channel->own->ending = cause == CAUSE_DISCONNECTED ? ENDING_DISCONNECTED
 	                       : cause == CAUSE_REJECTED   ? ENDING_REJECTED
@@ -251,6 +260,7 @@ static bool take_request(struct link *link, const struct message *message, size_
 		return true;
 	}
 	place(channel, link, message->channel);
+	link->shared->listening = message->qualifier;
 	struct conn_request request = {
 		.address = shm->transport.adapter->address,
 		.qualifier = message->qualifier,
@@ -371,7 +381,8 @@ const struct transport_ops shm_transport = {
 	.reject = shm_reject,
 	.release = shm_release,
 	.send = requester_post,
-	.revoke = direct_revoke,
+	.send_small = requester_post_small,
+	.revoke = revoke_memory,
 	.share = shm_share,
 	.unshare = shm_unshare,
 };
