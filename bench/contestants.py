@@ -16,10 +16,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from plan import TESTS, TRANSPORTS
+from plan import MIB, TESTS, TRANSPORTS
 
 PATIENCE_S = 10
-LEAST_COUNT = 128
 
 
 class Failure(Exception):
@@ -31,6 +30,9 @@ class Conditions:
     build: Path
     cpus: tuple  # The measuring process's, and its partner's.
     seconds: float
+
+    def environment(self):
+        return os.environ | {"LD_LIBRARY_PATH": str(self.build / "lib")}
 
 
 def output_of(command, environment=None, timeout=PATIENCE_S):
@@ -57,13 +59,14 @@ class Dapple:
         return True
 
     def measure(self, row):
-        return self.run(row, ["--ia", TRANSPORTS[row.transport].adapter], self.settings)
+        flags = ["--ia", TRANSPORTS[row.transport].adapter] + ["--mem-alloc"] * row.own_memory
+        return self.run(row, flags, self.settings)
 
     def run(self, row, flags, settings):
-        test, conditions = TESTS[row.test], self.conditions
-        environment = os.environ | {"LD_LIBRARY_PATH": str(conditions.build / "lib")} | settings
-        command = [conditions.build / "bin/dapple", "bench", "--json", test.dapple, "--sizes", test.size]
-        command += [*flags, "--time", conditions.seconds]
+        conditions = self.conditions
+        environment = conditions.environment() | settings
+        command = [conditions.build / "bin/dapple", "bench", "--json", TESTS[row.test].dapple]
+        command += ["--sizes", row.size, *flags, "--time", conditions.seconds]
         command += ["--cpus", "%d,%d" % conditions.cpus]
         result = json.loads(output_of(command, environment, timeout=None))["results"][0]
         return result["operations"] / result["seconds"]
@@ -78,6 +81,24 @@ class DappleWithCrc(Dapple):
         return row.transport == "tcp"
 
 
+@contextlib.contextmanager
+def daemon(conditions, adapter, settings=""):
+    """Gives the process of an mpxyd, with the path of its `socket`."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "mpxyd.conf")
+        file.write_text(f"socket_path {folder}/socket\nadapter {adapter}\n{settings}")
+        command = ["taskset", "-c", "%d,%d" % conditions.cpus, conditions.build / "bin/mpxyd", "-P", "-O", file]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            try:
+                said = process.stderr.readline()
+                if "is ready" not in said:
+                    raise Failure(f"mpxyd did not start: {said}")
+                process.socket = f"{folder}/socket"
+                yield process
+            finally:
+                process.terminate()
+
+
 class DappleThroughDaemons(Dapple):
     """Each process reaches the row's adapter through an mpxyd of its own, on the same two CPUs."""
 
@@ -87,27 +108,11 @@ class DappleThroughDaemons(Dapple):
     def enters(self, row):
         return row.transport == "tcp"
 
-    @contextlib.contextmanager
-    def daemon(self, adapter):
-        with tempfile.TemporaryDirectory() as folder:
-            file = Path(folder, "mpxyd.conf")
-            file.write_text(f"socket_path {folder}/socket\nadapter {adapter}\n")
-            cpus = "%d,%d" % self.conditions.cpus
-            command = ["taskset", "-c", cpus, self.conditions.build / "bin/mpxyd", "-P", "-O", file]
-            with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-                try:
-                    said = process.stderr.readline()
-                    if "is ready" not in said:
-                        raise Failure(f"mpxyd did not start: {said}")
-                    yield f"{folder}/socket"
-                finally:
-                    process.terminate()
-
     def measure(self, row):
         adapter = TRANSPORTS[row.transport].adapter
-        with self.daemon(adapter) as first, self.daemon(adapter) as second:
-            flags = ["--ia", "dapple-mcm", "--second-env", f"DAPPLE_MPXYD_SOCKET={second}"]
-            return self.run(row, flags, {"DAPPLE_MPXYD_SOCKET": first})
+        with daemon(self.conditions, adapter) as first, daemon(self.conditions, adapter) as second:
+            flags = ["--ia", "dapple-mcm", "--second-env", f"DAPPLE_MPXYD_SOCKET={second.socket}"]
+            return self.run(row, flags, {"DAPPLE_MPXYD_SOCKET": first.socket})
 
 
 class Machine:
@@ -121,7 +126,7 @@ class Machine:
         return row.limit is not None
 
     def measure(self, row):
-        return self.run(row.limit, TESTS[row.test].size, self.conditions.seconds) / row.limit_steps
+        return self.run(row.limit, row.size, self.conditions.seconds) / row.limit_steps
 
     def cache_line_us(self):
         return 1e6 / self.run("cache-line", 8, 0.01)
@@ -157,10 +162,11 @@ class Peer:
         self.counts = {}
 
     def measure(self, row):
+        least = 128 if row.size <= MIB else 128 * MIB // row.size + 8
         while True:
-            count = self.counts.get(row, LEAST_COUNT)
+            count = self.counts.get(row, least)
             speed = self.run(row, count)
-            self.counts[row] = max(LEAST_COUNT, int(speed * self.conditions.seconds))
+            self.counts[row] = max(least, int(speed * self.conditions.seconds))
             if count * 3 >= self.counts[row]:  # Else it was too short to count.
                 return speed
 
@@ -194,20 +200,22 @@ class Ucx(Peer):
         self.program = program
         version = version_in(output_of([Path(program).with_name("ucx_info"), "-v"]))
         self.name = f"UCX {version}"
-        self.settings = {"UCX_ALLOC_PRIO": "heap"}  # What DAT programs register.
+        self.settings = {}
         # 1.22 takes 0.4 s to install its default kind of mmap hook, which would part the contestants in
         # time. The hooks are not on the data path. Debian's 1.13 starts at once, and hangs with this kind.
         if tuple(map(int, version.split("."))) >= (1, 22):
             self.settings["UCX_MEM_MMAP_HOOK_MODE"] = "reloc"
 
     def enters(self, row):
-        return True
+        return TESTS[row.test].ucx is not None
 
     def run(self, row, count):
         test, port = TESTS[row.test], free_port()
         environment = os.environ | self.settings | TRANSPORTS[row.transport].ucx_environment
+        if not row.own_memory:
+            environment["UCX_ALLOC_PRIO"] = "heap"  # What DAT programs register.
         server = [self.program, "-p", port]
-        client = [*server, "127.0.0.1", "-t", test.ucx, "-s", test.size, "-f", "-v"]
+        client = [*server, "127.0.0.1", "-t", test.ucx, "-s", row.size, "-f", "-v"]
         client += ["-n", count, "-w", count // 5]
         output = self.run_pair(server, client, port, environment)
         try:
@@ -227,7 +235,7 @@ class Libfabric(Peer):
         return TESTS[row.test].libfabric
 
     def run(self, row, count):
-        size, port = TESTS[row.test].size, free_port()
+        size, port = row.size, free_port()
         common = [self.program, *TRANSPORTS[row.transport].libfabric_options, "-S", size, "-I", count // 2]
         output = self.run_pair([*common, "-B", port], [*common, "-P", port, "127.0.0.1"], port)
         try:

@@ -18,6 +18,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -34,7 +35,10 @@ struct rig {
 	uint64_t turn;
 	char *source, *destination;
 	size_t size;
-	int socket;
+	int socket, listener;
+	int pipe_in, pipe_out;
+	pid_t other;
+	struct sockaddr_in address; /* The listener's. */
 };
 
 /* Each makes one step and returns how many operations that was. */
@@ -59,6 +63,54 @@ static unsigned line_pong(struct rig *rig)
 	while (atomic_load_explicit(&rig->lines->ping, memory_order_acquire) != turn)
 		continue;
 	atomic_store_explicit(&rig->lines->pong, turn, memory_order_release);
+	return 2;
+}
+
+/* Both processes have their destination at one address. */
+static void poke(struct rig *rig)
+{
+	struct iovec from = {&rig->turn, sizeof rig->turn}, to = {rig->destination, sizeof rig->turn};
+	if (process_vm_writev(rig->other, &from, 1, &to, 1, 0) < 0)
+		err(EXIT_FAILURE, "process_vm_writev");
+}
+
+static void await_poke(struct rig *rig)
+{
+	while (atomic_load((_Atomic uint64_t *)(void *)rig->destination) != rig->turn)
+		continue;
+}
+
+static unsigned poke_ping(struct rig *rig)
+{
+	for (int i = 0; i < LINE_TRIPS; i++) {
+		rig->turn++;
+		poke(rig);
+		await_poke(rig);
+	}
+	return 2 * LINE_TRIPS;
+}
+
+static unsigned poke_pong(struct rig *rig)
+{
+	rig->turn++;
+	await_poke(rig);
+	poke(rig);
+	return 2;
+}
+
+static unsigned pipe_ping(struct rig *rig)
+{
+	if (write(rig->pipe_out, rig->source, rig->size) < 0 ||
+	    read(rig->pipe_in, rig->destination, rig->size) < 0)
+		err(EXIT_FAILURE, "pipe");
+	return 2;
+}
+
+static unsigned pipe_pong(struct rig *rig)
+{
+	if (read(rig->pipe_in, rig->destination, rig->size) < 0 ||
+	    write(rig->pipe_out, rig->source, rig->size) < 0)
+		err(EXIT_FAILURE, "pipe");
 	return 2;
 }
 
@@ -108,13 +160,33 @@ static unsigned socket_pong(struct rig *rig)
 	return 2;
 }
 
+/* These two leave the connection open. */
+static unsigned socket_connect(struct rig *rig)
+{
+	rig->socket = socket(AF_INET, SOCK_STREAM, 0);
+	if (connect(rig->socket, (struct sockaddr *)&rig->address, sizeof rig->address) != 0)
+		err(EXIT_FAILURE, "cannot connect on the loopback interface");
+	return 1;
+}
+
+static unsigned socket_accept(struct rig *rig)
+{
+	rig->socket = accept(rig->listener, NULL, NULL);
+	if (rig->socket < 0)
+		err(EXIT_FAILURE, "accept");
+	return 1;
+}
+
 /* The leader holds the clock, so in a stream it is the receiver. */
 static const struct limit {
 	const char *name;
 	step_function *lead, *follow;
 } limits[] = {
 	{"cache-line", line_ping, line_pong},
+	{"process-vm-writev", poke_ping, poke_pong},
+	{"pipe", pipe_ping, pipe_pong},
 	{"memcpy", copy, rest},
+	{"socket-connect", socket_connect, socket_accept},
 	{"socket-latency", socket_ping, socket_pong},
 	{"socket-stream", socket_receive, socket_send},
 };
@@ -124,24 +196,24 @@ static void *map(size_t size, int sharing)
 	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0);
 	if (memory == MAP_FAILED)
 		err(EXIT_FAILURE, "mmap");
-	return memset(memory, 0, size); /* Untouched pages would all be the kernel's one page of zeros. */
+	return memory;
 }
 
-static void connect_on_loopback(int ends[2])
+static void connect_on_loopback(struct rig *rig, int ends[2])
 {
-	struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-	struct sockaddr *name = (struct sockaddr *)&address;
-	socklen_t length = sizeof address;
-	int listener = socket(AF_INET, SOCK_STREAM, 0);
-	ends[0] = socket(AF_INET, SOCK_STREAM, 0);
-	if (bind(listener, name, length) || listen(listener, 1) || getsockname(listener, name, &length) ||
-	    connect(ends[0], name, length))
-		err(EXIT_FAILURE, "cannot connect on the loopback interface");
-	ends[1] = accept(listener, NULL, NULL);
-	close(listener);
-	for (int i = 0; i < 2; i++)
+	rig->address = (struct sockaddr_in){.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+	struct sockaddr *name = (struct sockaddr *)&rig->address;
+	socklen_t length = sizeof rig->address;
+	rig->listener = socket(AF_INET, SOCK_STREAM, 0);
+	if (bind(rig->listener, name, length) || listen(rig->listener, SOMAXCONN) ||
+	    getsockname(rig->listener, name, &length))
+		err(EXIT_FAILURE, "cannot listen on the loopback interface");
+	for (int i = 0; i < 2; i++) {
+		(i == 0 ? socket_connect : socket_accept)(rig);
+		ends[i] = rig->socket;
 		if (setsockopt(ends[i], IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)))
 			err(EXIT_FAILURE, "TCP_NODELAY");
+	}
 }
 
 static double operations_per_s(step_function *step, struct rig *rig, double seconds)
@@ -158,14 +230,25 @@ static double operations_per_s(step_function *step, struct rig *rig, double seco
 static double measure(const struct limit *limit, size_t size, double seconds, int leader_cpu,
                       int follower_cpu)
 {
-	int ends[2];
-	connect_on_loopback(ends);
-	struct rig rig = {.lines = map(sizeof *rig.lines, MAP_SHARED), .size = size};
+	struct rig rig = {.lines = map(sizeof *rig.lines, MAP_SHARED),
+	                  .source = map(size, MAP_PRIVATE),
+	                  .destination = map(size, MAP_PRIVATE),
+	                  .size = size};
+	int ends[2], pipes[2][2];
+	connect_on_loopback(&rig, ends);
+	if (pipe(pipes[0]) || pipe(pipes[1]))
+		err(EXIT_FAILURE, "pipe");
 	pid_t follower = partner_fork(leader_cpu, follower_cpu).follower;
+	rig.other = follower ? follower : getppid();
 	rig.socket = ends[follower == 0];
 	close(ends[follower != 0]);
-	rig.source = map(size, MAP_PRIVATE);
-	rig.destination = map(size, MAP_PRIVATE);
+	rig.pipe_in = pipes[follower == 0][0];
+	rig.pipe_out = pipes[follower != 0][1];
+	memset(rig.source, 0, size); /* Untouched pages would all be the kernel's one page of zeros. */
+	memset(rig.destination, 0, size);
+	char ready = 0;
+	if (write(rig.pipe_out, &ready, 1) != 1 || read(rig.pipe_in, &ready, 1) != 1)
+		err(EXIT_FAILURE, "pipe");
 	alarm((unsigned)(2 * seconds) +
 	      GRACE_S); /* The loops are bare: they would spin on for a dead partner. */
 	if (!follower)
@@ -190,5 +273,5 @@ int main(int argc, char **argv)
 			return EXIT_SUCCESS;
 		}
 	}
-	errx(2, "usage: limits cache-line|memcpy|socket-latency|socket-stream BYTES SECONDS CPU CPU");
+	errx(2, "usage: limits LIMIT BYTES SECONDS CPU CPU, with a LIMIT from the table in limits.c");
 }

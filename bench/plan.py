@@ -21,50 +21,71 @@ TRANSPORTS = {
 @dataclass(frozen=True)
 class Test:
     title: str
-    size: int
     unit: str
     dapple: str  # The test's name in `dapple bench`,
-    ucx: str  # and in ucx_perftest.
+    ucx: str | None  # and in ucx_perftest.
     libfabric: bool = False  # fi_pingpong can only send, and only one message at a time.
-
-    def in_unit(self, operations_per_s):
-        return {
-            "µs": 1e6 / operations_per_s,
-            "million/s": operations_per_s / 1e6,
-            "MiB/s": operations_per_s * self.size / MIB,
-        }[self.unit]
 
 
 TESTS = {
-    "send-latency": Test("8 B send latency", 8, "µs", "send-latency", "tag_lat", libfabric=True),
-    "send-rate": Test("8 B send rate", 8, "million/s", "send-stream", "tag_bw"),
-    "write-latency": Test("8 B write latency", 8, "µs", "write-latency", "ucp_put_lat"),
-    "read-latency": Test("8 B read latency", 8, "µs", "read-latency", "ucp_get"),
-    "send-bandwidth": Test("1 MiB send", MIB, "MiB/s", "send-stream", "tag_bw", libfabric=True),
-    "write-bandwidth": Test("1 MiB write", MIB, "MiB/s", "write-stream", "ucp_put_bw"),
-    "read-bandwidth": Test("1 MiB read", MIB, "MiB/s", "read-stream", "ucp_get"),
+    "send-latency": Test("send latency", "µs", "send-latency", "tag_lat", libfabric=True),
+    "send-rate": Test("send rate", "million/s", "send-stream", "tag_bw"),
+    "write-latency": Test("write latency", "µs", "write-latency", "ucp_put_lat"),
+    "watch-latency": Test("write latency, target only watching", "µs", "write-watch-latency", None),
+    "read-latency": Test("read latency", "µs", "read-latency", "ucp_get"),
+    "send-bandwidth": Test("send", "MiB/s", "send-stream", "tag_bw", libfabric=True),
+    "write-bandwidth": Test("write", "MiB/s", "write-stream", "ucp_put_bw"),
+    "read-bandwidth": Test("read", "MiB/s", "read-stream", "ucp_get"),
 }
+
+
+def size_text(size):
+    shift = min((size.bit_length() - 1) // 10, 3)
+    return f"{size >> 10 * shift} {('B', 'KiB', 'MiB', 'GiB')[shift]}"
 
 
 @dataclass(frozen=True)
 class Row:
     transport: str
     test: str
-    target: float | None = None  # The least ratio of Dapple's speed to the best peer's.
+    size: int
+    target: float | None = None  # The least ratio of Dapple's speed to the best peer's; with none, the limit's.
     limit: str | None = None  # As the limits program names it.
     limit_steps: int = 1  # How many of the limit's operations one of the test's needs.
+    own_memory: bool = False  # Each library allocates the buffers.
+    in_sweep: bool = False
+
+    @property
+    def title(self):
+        return f"{size_text(self.size)} {TESTS[self.test].title}" + ", own memory" * self.own_memory
+
+    def in_unit(self, operations_per_s):
+        return {
+            "µs": 1e6 / operations_per_s,
+            "million/s": operations_per_s / 1e6,
+            "MiB/s": operations_per_s * self.size / MIB,
+        }[TESTS[self.test].unit]
 
 
 ROWS = [
-    Row("shm", "send-latency", 1 / 1.3, "cache-line"),
-    Row("shm", "send-rate", 0.7),
-    Row("shm", "write-latency", None, "cache-line"),
-    Row("shm", "read-latency", None, "cache-line", limit_steps=2),
-    Row("shm", "send-bandwidth", 1.3, "memcpy"),
-    Row("shm", "write-bandwidth", 1.3, "memcpy"),
-    Row("shm", "read-bandwidth", 1.3, "memcpy"),
-    Row("tcp", "send-latency", 1.0, "socket-latency"),
-    Row("tcp", "send-rate", 2.0),
-    Row("tcp", "send-bandwidth", 0.9, "socket-stream"),
-    Row("tcp", "write-bandwidth", 0.9, "socket-stream"),
+    Row("shm", "send-latency", 8, 1.0, "cache-line"),
+    Row("shm", "send-rate", 8, 1.0),
+    Row("shm", "write-latency", 8, 1.2, "cache-line"),
+    Row("shm", "watch-latency", 8, 1 / 1.2, "process-vm-writev"),
+    Row("shm", "read-latency", 8, None, "cache-line", limit_steps=2),
+    Row("shm", "send-bandwidth", MIB, 1.5, "memcpy"),
+    Row("shm", "write-bandwidth", MIB, 1.5, "memcpy"),
+    Row("shm", "read-bandwidth", MIB, 1.5, "memcpy"),
+    Row("shm", "write-latency", 8, 1.0, "cache-line", own_memory=True),
+    Row("shm", "write-bandwidth", MIB, 1.0, "memcpy", own_memory=True),
+    Row("tcp", "send-latency", 8, 1.05, "socket-latency"),
+    Row("tcp", "send-rate", 8, 3.0),
+    Row("tcp", "send-bandwidth", MIB, 1.0, "socket-stream"),
+    Row("tcp", "write-bandwidth", MIB, 1.0, "socket-stream"),
+]
+
+SWEEP = [
+    Row("shm", test, 1 << power, 0.9, in_sweep=True)
+    for test in ("send-latency", "send-bandwidth")
+    for power in range(3, 25)
 ]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from statistics import median
 
-from plan import TESTS
+from plan import TESTS, size_text
 
 
 @dataclass
@@ -24,22 +24,25 @@ def median_ratio(rounds, name, rivals):
 
 def summarise(row, rounds, roles):
     """One row as the JSON holds it. `roles` gives each contestant's role by its name."""
-    test = TESTS[row.test]
-    values = [{name: test.in_unit(speed) for name, speed in each.speeds.items()} for each in rounds]
+    values = [{name: row.in_unit(speed) for name, speed in each.speeds.items()} for each in rounds]
     names = [name for name in roles if any(name in each for each in values)]
     ratio = median_ratio(rounds, "Dapple", {name for name in names if roles[name] == "peer"})
+    to_limit = median_ratio(rounds, "Dapple", {name for name in names if roles[name] == "limit"})
+    judged = ratio if TESTS[row.test].ucx else to_limit
     return {
         "transport": row.transport,
         "test": row.test,
-        "title": test.title,
-        "unit": test.unit,
+        "size": row.size,
+        "title": row.title,
+        "unit": TESTS[row.test].unit,
         "medians": {name: median(each[name] for each in values if name in each) for name in names},
         "ratio_to_best_peer": ratio,
+        "ratio_to_limit": to_limit,
         "variants_to_dapple": {
             name: median_ratio(rounds, name, {"Dapple"}) for name in names if roles[name] == "variant"
         },
         "target": row.target,
-        "met": None if row.target is None or ratio is None else ratio >= row.target,
+        "met": None if row.target is None or judged is None else judged >= row.target,
         "rounds": [
             {"cache_line_us": each.cache_line_us, "values": value} for each, value in zip(rounds, values)
         ],
@@ -73,24 +76,58 @@ def table(lines):
     )
 
 
-def markdown(results):
-    rows = results["rows"]
-    names = [name for name in results["contestants"] if any(name in row["medians"] for row in rows)]
-    lines = [["Test", *names, "To best peer", "Target"]]
-    for row in rows:
-        ratio = row["ratio_to_best_peer"]
-        title = f"{row['transport']}, {row['title']}, {row['unit']}"
-        cells = [cell(row, name) for name in names]
-        lines.append([title, *cells, f"{ratio:.2f}x" if ratio else "", verdict(row)])
+def times(ratio):
+    return f"{ratio:.2f}x" if ratio else ""
 
-    probes = [probe for row in rows for each in row["rounds"] for probe in each["cache_line_us"]]
+
+def main_table(rows, contestants):
+    names = [name for name in contestants if any(name in row["medians"] for row in rows)]
+    lines = [["Test", *names, "To limit", "To best peer", "Target"]]
+    for row in rows:
+        title = f"{row['transport']}, {row['title']}, {row['unit']}"
+        ratios = times(row["ratio_to_limit"]), times(row["ratio_to_best_peer"])
+        lines.append([title, *(cell(row, name) for name in names), *ratios, verdict(row)])
+    return table(lines)
+
+
+def sweep_table(rows):
+    """A line for each size, with Dapple's figure and its ratio in each test."""
+    lines = {"": ["Sends over shm"]}
+    for row in rows:
+        if row["size"] == rows[0]["size"]:
+            lines[""] += [f"Dapple, {row['unit']}", f"To best peer, at least {row['target']:.2f}x"]
+        ratio = times(row["ratio_to_best_peer"]) + ", missed" * (row["met"] is False)
+        lines.setdefault(row["size"], [size_text(row["size"])]).extend([cell(row, "Dapple"), ratio])
+    return table(list(lines.values()))
+
+
+def scale_table(checks):
+    lines = [["At scale", "Dapple", "Compared with", "Its figure", "Cost", "At most"]]
+    for check in checks:
+        most = f"{check['most']:.2f}x, " + ("met" if check["met"] else "missed") if check["most"] else ""
+        lines.append(
+            [check["title"], figure(check["value"]), check["rival"], figure(check["rivals_value"])]
+            + [times(check["ratio"]), most]
+        )
+    return table(lines)
+
+
+def markdown(results):
+    rows, sweep, scale = results["rows"], results["sweep"], results["scale"]
+    tables = [
+        rows and main_table(rows, results["contestants"]),
+        sweep and sweep_table(sweep),
+        scale and scale_table(scale),
+    ]
+    probes = [probe for row in rows + sweep for each in row["rounds"] for probe in each["cache_line_us"]]
     notes = [
         f"Medians of {results['rounds']} rounds on CPUs {results['cpus'][0]} and {results['cpus'][1]} of: "
         f"{results['machine']}.",
-        f"A cache line took {figure(min(probes))} to {figure(max(probes))} µs between them, "
+        probes
+        and f"A cache line took {figure(min(probes))} to {figure(max(probes))} µs between them, "
         f"{figure(median(probes))} at the median.",
-        "Ratios compare speeds: above 1, Dapple is ahead.",
+        probes and "Ratios to peers and limits compare speeds: above 1, Dapple is ahead.",
         *(f"Dapple ran with {name}={value}." for name, value in results["settings"].items()),
         *(f"{failure}." for failure in results["failures"]),
     ]
-    return table(lines) + "\n\n" + "\n".join(notes)
+    return "\n\n".join(filter(None, [*tables, "\n".join(filter(None, notes))]))

@@ -1,0 +1,378 @@
+/* What grows with a job: connections, threads and registered memory. Runs one test, and prints JSON. */
+#include "base/clock.h"
+#include "cli/bench/partner.h"
+
+#include <dat2/udat.h>
+#include <err.h>
+#include <netinet/in.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+enum {
+	DEPTH = 64,       /* Of queues, and the connects under way at once. */
+	THOUSAND = 1000,  /* The first and the last so many connections are timed apart. */
+	STEPS = 64,       /* Between looks at the clock. */
+	PATIENCE_S = 120, /* For a whole test, beyond the time asked for. */
+};
+
+#define MUST(function, ...)                                                                                  \
+	do {                                                                                                 \
+		DAT_RETURN status = function(__VA_ARGS__);                                                   \
+		if (status != DAT_SUCCESS)                                                                   \
+			errx(EXIT_FAILURE, #function " failed with %#x", status);                            \
+	} while (0)
+
+struct request {
+	const char *ia_name;
+	size_t number;
+	double seconds;
+	int cpus[2];
+};
+
+struct place {
+	struct sockaddr_storage address;
+	DAT_CONN_QUAL qualifier;
+};
+
+struct host {
+	DAT_IA_HANDLE ia;
+	DAT_PZ_HANDLE pz;
+	DAT_EVD_HANDLE connections, requests;
+	struct place place;
+};
+
+/* An EVD for any number of endpoints, and the words that they send and receive. */
+struct lane {
+	_Alignas(128) DAT_EVD_HANDLE evd;
+	DAT_LMR_CONTEXT key;
+	uint64_t sent, received;
+};
+
+static DAT_EVD_HANDLE create_evd(const struct host *host, size_t length, DAT_EVD_FLAGS flags)
+{
+	DAT_EVD_HANDLE evd;
+	MUST(dat_evd_create, host->ia, (DAT_COUNT)length, DAT_HANDLE_NULL, flags, &evd);
+	return evd;
+}
+
+static struct host open_host(const char *ia_name)
+{
+	struct host host = {0};
+	DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
+	DAT_IA_ATTR adapter;
+	DAT_PSP_HANDLE psp;
+	MUST(dat_ia_open, (DAT_NAME_PTR)ia_name, 8, &async_evd, &host.ia);
+	MUST(dat_ia_query, host.ia, &async_evd, DAT_IA_FIELD_ALL, &adapter, 0, NULL);
+	MUST(dat_pz_create, host.ia, &host.pz);
+	host.connections = create_evd(&host, DEPTH, DAT_EVD_CONNECTION_FLAG);
+	host.requests = create_evd(&host, DEPTH, DAT_EVD_CR_FLAG);
+	MUST(dat_psp_create_any, host.ia, &host.place.qualifier, host.requests, DAT_PSP_CONSUMER_FLAG, &psp);
+	memcpy(&host.place.address, adapter.ia_address_ptr,
+	       adapter.ia_address_ptr->sa_family == AF_INET ? sizeof(struct sockaddr_in)
+	                                                    : sizeof(struct sockaddr_in6));
+	return host;
+}
+
+static DAT_LMR_HANDLE register_memory(const struct host *host, void *start, size_t size, DAT_LMR_CONTEXT *key)
+{
+	DAT_LMR_HANDLE lmr;
+	MUST(dat_lmr_create, host->ia, DAT_MEM_TYPE_VIRTUAL, (DAT_REGION_DESCRIPTION){.for_va = start}, size,
+	     host->pz, DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_VA, &lmr, key, NULL, NULL, NULL);
+	return lmr;
+}
+
+static void open_lane(struct lane *lane, const struct host *host)
+{
+	*lane = (struct lane){.evd = create_evd(host, DEPTH, DAT_EVD_DTO_FLAG)};
+	register_memory(host, lane, sizeof *lane, &lane->key);
+}
+
+static DAT_EVENT expect(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER number)
+{
+	DAT_EVENT event;
+	DAT_COUNT more;
+	MUST(dat_evd_wait, evd, DAT_TIMEOUT_INFINITE, 1, &event, &more);
+	if (event.event_number != number)
+		errx(EXIT_FAILURE, "event %#x came in place of %#x", event.event_number, number);
+	return event;
+}
+
+static DAT_EP_HANDLE create_endpoint(const struct host *host, const struct lane *lane)
+{
+	DAT_EP_HANDLE ep;
+	MUST(dat_ep_create, host->ia, host->pz, lane->evd, lane->evd, host->connections, NULL, &ep);
+	return ep;
+}
+
+static DAT_EP_HANDLE dial(const struct host *host, const struct lane *lane, struct place place)
+{
+	DAT_EP_HANDLE ep = create_endpoint(host, lane);
+	MUST(dat_ep_connect, ep, (DAT_IA_ADDRESS_PTR)&place.address, place.qualifier, DAT_TIMEOUT_INFINITE, 0,
+	     NULL, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG);
+	return ep;
+}
+
+static DAT_EP_HANDLE answer(const struct host *host, const struct lane *lane)
+{
+	DAT_EVENT request = expect(host->requests, DAT_CONNECTION_REQUEST_EVENT);
+	DAT_EP_HANDLE ep = create_endpoint(host, lane);
+	MUST(dat_cr_accept, request.event_data.cr_arrival_event_data.cr_handle, ep, 0, NULL);
+	return ep;
+}
+
+static void post_send(DAT_EP_HANDLE ep, struct lane *lane)
+{
+	DAT_LMR_TRIPLET from = {(uintptr_t)&lane->sent, sizeof lane->sent, lane->key};
+	MUST(dat_ep_post_send, ep, 1, &from, (DAT_DTO_COOKIE){0}, DAT_COMPLETION_DEFAULT_FLAG);
+}
+
+static void post_receive(DAT_EP_HANDLE ep, struct lane *lane)
+{
+	DAT_LMR_TRIPLET to = {(uintptr_t)&lane->received, sizeof lane->received, lane->key};
+	MUST(dat_ep_post_recv, ep, 1, &to, (DAT_DTO_COOKIE){0}, DAT_COMPLETION_DEFAULT_FLAG);
+}
+
+/* Takes completions up to the next of a receive, which it posts again. Returns its endpoint. */
+static DAT_EP_HANDLE await_message(struct lane *lane, bool polling)
+{
+	DAT_EVENT event;
+	const DAT_DTO_COMPLETION_EVENT_DATA *done = &event.event_data.dto_completion_event_data;
+	do {
+		if (!polling)
+			event = expect(lane->evd, DAT_DTO_COMPLETION_EVENT);
+		while (polling && dat_evd_dequeue(lane->evd, &event) != DAT_SUCCESS)
+			continue;
+		if (done->status != DAT_DTO_SUCCESS)
+			errx(EXIT_FAILURE, "a transfer failed with status %d", done->status);
+	} while (done->operation != DAT_DTO_RECEIVE);
+	post_receive(done->ep_handle, lane);
+	return done->ep_handle;
+}
+
+static double seconds_since(uint64_t start_ns)
+{
+	return (double)(now_ns() - start_ns) / (double)NS_PER_S;
+}
+
+/* The time of one step, after a warm-up that takes as long as the measurement. */
+static double time_steps(void (*step)(void *), void *argument, double seconds)
+{
+	double each = 0;
+	for (int pass = 0; pass < 2; pass++) {
+		uint64_t start = now_ns(), steps = 0;
+		do {
+			for (int i = 0; i < STEPS; i++, steps++)
+				step(argument);
+		} while (seconds_since(start) < seconds);
+		each = seconds_since(start) / (double)steps;
+	}
+	return each;
+}
+
+static double resident_bytes(void)
+{
+	char line[128], *rest = line;
+	FILE *file = fopen("/proc/self/statm", "r");
+	if (!file || !fgets(line, sizeof line, file) || fclose(file) != 0)
+		err(EXIT_FAILURE, "/proc/self/statm");
+	(void)strtod(line, &rest);
+	return strtod(rest, NULL) * getpagesize();
+}
+
+/* Endpoints that send from the first and receive on the second, or both on one. */
+struct talk {
+	struct lane lane;
+	DAT_EP_HANDLE from;
+	const struct request *request;
+	int cpu;
+	double seconds;
+};
+
+static void exchange(void *argument)
+{
+	struct talk *talk = argument;
+	talk->lane.sent++;
+	post_send(talk->from, &talk->lane);
+	await_message(&talk->lane, true);
+	if (talk->lane.received != talk->lane.sent)
+		errx(EXIT_FAILURE, "a message arrived with the wrong contents");
+}
+
+static void lead_connections(const struct request *request, const struct partner *partner, struct host *host,
+                             struct talk *talk)
+{
+	size_t count = request->number, part = MIN(count, (size_t)THOUSAND);
+	DAT_EP_HANDLE *eps = calloc(count, sizeof *eps);
+	uint64_t *times = calloc(count + 1, sizeof *times);
+	if (!eps || !times)
+		err(EXIT_FAILURE, "calloc");
+	struct place place;
+	partner_hear(partner, &place, sizeof place);
+	double before = resident_bytes(), followers;
+	times[0] = now_ns();
+	for (size_t asked = 0, made = 0; made < count; times[++made] = now_ns()) {
+		for (; asked < MIN(count, made + DEPTH); asked++)
+			eps[asked] = dial(host, &talk->lane, place);
+		expect(host->connections, DAT_CONNECTION_EVENT_ESTABLISHED);
+	}
+	talk->lane.sent = 1;
+	for (size_t i = 0; i < count; i++) {
+		post_receive(eps[i], &talk->lane);
+		post_send(eps[i], &talk->lane);
+		await_message(&talk->lane, false);
+	}
+	partner_hear(partner, &followers, sizeof followers);
+	double growth = MAX(resident_bytes() - before, followers);
+
+	talk->from = eps[0];
+	double round_trip = time_steps(exchange, talk, request->seconds);
+	printf("{\"first_us\": %g, \"last_us\": %g, \"each_us\": %g, \"bytes\": %g, \"latency_us\": %g}\n",
+	       (double)(times[part] - times[0]) / 1e3 / (double)part,
+	       (double)(times[count] - times[count - part]) / 1e3 / (double)part,
+	       (double)(times[count] - times[0]) / 1e3 / (double)count, growth / (double)count,
+	       round_trip / 2 * 1e6);
+	talk->lane.sent = 0;
+	post_send(eps[0], &talk->lane);
+	await_message(&talk->lane, false);
+	free(times);
+	free(eps);
+}
+
+static void echo(struct lane *lane, bool polling)
+{
+	DAT_EP_HANDLE ep = await_message(lane, polling);
+	lane->sent = lane->received;
+	post_send(ep, lane);
+}
+
+static void follow_connections(size_t count, const struct partner *partner, struct host *host,
+                               struct lane *lane)
+{
+	double before = resident_bytes();
+	partner_tell(partner, &host->place, sizeof host->place);
+	for (size_t i = 0; i < count; i++) {
+		post_receive(answer(host, lane), lane);
+		for (DAT_EVENT event; dat_evd_dequeue(host->connections, &event) == DAT_SUCCESS;)
+			continue;
+	}
+	for (size_t i = 0; i < count; i++)
+		echo(lane, false);
+	double growth = resident_bytes() - before;
+	partner_tell(partner, &growth, sizeof growth);
+	while (lane->sent)
+		echo(lane, true);
+}
+
+/* Makes so many on one EVD, sends a message each way on each, and then plays ping-pong on the first. */
+static void connections(const struct request *request)
+{
+	struct partner partner = partner_fork(request->cpus[0], request->cpus[1]);
+	const char *second_socket = getenv("SECOND_MPXYD_SOCKET");
+	if (!partner.follower && second_socket)
+		setenv("DAPPLE_MPXYD_SOCKET", second_socket, 1);
+	struct host host = open_host(request->ia_name);
+	struct talk talk;
+	open_lane(&talk.lane, &host);
+	char finished = 0;
+	if (partner.follower) {
+		lead_connections(request, &partner, &host, &talk);
+		partner_tell(&partner, &finished, sizeof finished);
+		partner_join(&partner);
+	} else {
+		follow_connections(request->number, &partner, &host, &talk.lane);
+		partner_hear(&partner, &finished, sizeof finished);
+	}
+	MUST(dat_ia_close, host.ia, DAT_CLOSE_ABRUPT_FLAG);
+}
+
+static void *talk_alone(void *argument)
+{
+	struct talk *talk = argument;
+	cpu_set_t set;
+	CPU_ZERO(&set);
+	CPU_SET((size_t)talk->cpu, &set);
+	if (sched_setaffinity(0, sizeof set, &set) != 0)
+		err(EXIT_FAILURE, "cannot run on CPU %d", talk->cpu);
+	talk->seconds = time_steps(exchange, talk, talk->request->seconds);
+	return NULL;
+}
+
+/* One or two threads of one adapter, each with an EVD and both ends of a connection to itself. */
+static void threads(const struct request *request)
+{
+	struct host host = open_host(request->ia_name);
+	struct talk talks[2];
+	pthread_t ids[2];
+	size_t count = MIN(request->number, 2U);
+	for (size_t i = 0; i < count; i++) {
+		talks[i] = (struct talk){.request = request, .cpu = request->cpus[i]};
+		open_lane(&talks[i].lane, &host);
+		talks[i].from = dial(&host, &talks[i].lane, host.place);
+		post_receive(answer(&host, &talks[i].lane), &talks[i].lane);
+		expect(host.connections, DAT_CONNECTION_EVENT_ESTABLISHED);
+		expect(host.connections, DAT_CONNECTION_EVENT_ESTABLISHED);
+	}
+	for (size_t i = 0; i < count; i++)
+		if (pthread_create(&ids[i], NULL, talk_alone, &talks[i]) != 0)
+			errx(EXIT_FAILURE, "cannot start a thread");
+	double mean = 0;
+	for (size_t i = 0; i < count; i++) {
+		pthread_join(ids[i], NULL);
+		mean += talks[i].seconds / (double)count;
+	}
+	printf("{\"each_us\": %g}\n", mean * 1e6);
+	MUST(dat_ia_close, host.ia, DAT_CLOSE_ABRUPT_FLAG);
+}
+
+struct registration {
+	struct host host;
+	void *memory;
+	size_t size;
+};
+
+static void register_and_free(void *argument)
+{
+	const struct registration *self = argument;
+	DAT_LMR_CONTEXT key;
+	MUST(dat_lmr_free, register_memory(&self->host, self->memory, self->size, &key));
+}
+
+/* So many bytes, all resident. */
+static void registration(const struct request *request)
+{
+	struct registration self = {open_host(request->ia_name), .size = request->number};
+	self.memory = mmap(NULL, self.size, PROT_READ | PROT_WRITE,
+	                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+	if (self.memory == MAP_FAILED)
+		err(EXIT_FAILURE, "mmap");
+	printf("{\"each_us\": %g}\n", time_steps(register_and_free, &self, request->seconds) * 1e6);
+	MUST(dat_ia_close, self.host.ia, DAT_CLOSE_ABRUPT_FLAG);
+	munmap(self.memory, self.size);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct {
+		const char *name;
+		void (*run)(const struct request *request);
+	} tests[] = {{"connections", connections}, {"threads", threads}, {"registration", registration}};
+	for (size_t i = 0; argc == 7 && i < sizeof tests / sizeof *tests; i++) {
+		struct request request = {argv[2],
+		                          strtoul(argv[3], NULL, 10),
+		                          strtod(argv[4], NULL),
+		                          {(int)strtol(argv[5], NULL, 10), (int)strtol(argv[6], NULL, 10)}};
+		if (strcmp(argv[1], tests[i].name) == 0 && request.number > 0 && request.seconds > 0) {
+			alarm((unsigned)(2 * request.seconds) + PATIENCE_S); /* The waits are bare. */
+			tests[i].run(&request);
+			return EXIT_SUCCESS;
+		}
+	}
+	errx(2, "usage: growth connections|threads|registration ADAPTER NUMBER SECONDS CPU CPU");
+}
