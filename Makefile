@@ -5,31 +5,39 @@
 #   make test     all tests: plain, under ASan and UBSan, and under TSan; CTEST_FLAGS='-R NAME' selects
 #   make lint     clang-format, clang-tidy and shellcheck
 #   make bench    Dapple beside other libraries
+#   make install  into PREFIX, and its LIBDIR; DESTDIR stages it. `make uninstall` undoes the last one
+#   make deb      Debian packages, in build-deb
 #   make clean
+#
+# VERBS=OFF leaves out the providers for RDMA devices, and so needs no rdma-core.
 
 export CMAKE_GENERATOR ?= Ninja
+PREFIX ?= /usr/local
+LIBDIR ?= lib
+VERBS ?= ON
+BUILD ?= build
 ASAN = address,undefined
 
 # $(call configure_tests,TREE,SANITIZERS)
-configure_tests = cmake -S . -B $1 --log-level=WARNING -DDAPPLE_TESTS=ON -DDAPPLE_SANITIZE=$2
+configure_tests = cmake -S . -B $1 --log-level=WARNING -DDAPPLE_TESTS=ON -DDAPPLE_VERBS=ON -DDAPPLE_SANITIZE=$2
 build_tests = $(call configure_tests,$1,$2) && cmake --build $1
 run_tests = env -u DAPPLE_IA -u DAT_OVERRIDE -u LD_LIBRARY_PATH \
 	ctest --test-dir $1 --output-on-failure --timeout 600 $(CTEST_FLAGS)
 
-.PHONY: all demo test lint bench clean
+.PHONY: all demo test lint bench install uninstall deb clean
 .NOTPARALLEL:
 
 all:
-	@scripts/install-packages build
-	cmake -S . -B build --log-level=WARNING
-	cmake --build build
+	@scripts/install-packages build $(if $(filter OFF,$(VERBS)),,verbs)
+	cmake -S . -B $(BUILD) --log-level=WARNING -DDAPPLE_VERBS=$(VERBS) -DCMAKE_INSTALL_LIBDIR:STRING=$(LIBDIR)
+	cmake --build $(BUILD)
 
 demo: all
 	@scripts/install-packages demo
-	@scripts/demo build/lib
+	@scripts/demo $(BUILD)/lib
 
 test:
-	@scripts/install-packages build demo test
+	@scripts/install-packages build verbs demo deb test
 	$(call build_tests,build,)
 	$(call build_tests,build-asan,$(ASAN))
 	$(call build_tests,build-tsan,thread)
@@ -38,7 +46,7 @@ test:
 	$(call run_tests,build-tsan)
 
 lint:
-	@scripts/install-packages build demo test lint
+	@scripts/install-packages build verbs demo test lint
 	$(call configure_tests,build,)
 	scripts/lint build
 
@@ -46,5 +54,26 @@ bench: all
 	@scripts/install-packages bench
 	bench/run
 
+# The prefix as the user meant it: not every shell expands the ~ in PREFIX=~/folder.
+prefix = $(shell realpath -ms -- "$(patsubst ~/%,$(HOME)/%,$(PREFIX))")
+refresh_loader = if [ -z "$(DESTDIR)" ] && [ "$$(id -u)" = 0 ]; then PATH=$$PATH:/sbin ldconfig; fi
+
+install: all
+	@rm -f $(BUILD)/install_manifest.txt # It may be root's.
+	DESTDIR="$(DESTDIR)" cmake --install $(BUILD) --prefix "$(prefix)"
+	@$(refresh_loader)
+
+uninstall:
+	xargs -a $(BUILD)/install_manifest.txt -d '\n' -I FILE rm -f "$(DESTDIR)FILE"
+	@$(refresh_loader)
+
+deb: BUILD = build-deb
+deb:
+	@scripts/install-packages build verbs deb
+	debian/rules clean
+	rm -f $(BUILD)/*.deb
+	debian/rules binary BUILD=$(BUILD) DESTINATION=$(BUILD)
+	debian/rules clean
+
 clean:
-	rm -rf build build-asan build-tsan
+	rm -rf build build-asan build-tsan build-deb

@@ -1,6 +1,6 @@
 # The data path runs through several layers, and has to be compiled as one piece. It moves single words
 # that were just stored; joined into vectors, they would stall until those stores have left the core.
-if(NOT DAPPLE_SANITIZE)
+if(NOT DAPPLE_SANITIZE AND NOT CMAKE_BUILD_TYPE STREQUAL Debug)
 	set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)
 endif()
 add_compile_options(-fno-tree-slp-vectorize -fno-plt)
@@ -14,7 +14,9 @@ add_subdirectory(registry)
 add_subdirectory(core)
 add_subdirectory(transport/shm)
 add_subdirectory(transport/iwarp)
-add_subdirectory(transport/verbs)
+if(DAPPLE_VERBS)
+	add_subdirectory(transport/verbs)
+endif()
 add_subdirectory(transport/mcm)
 add_subdirectory(provider)
 add_subdirectory(mpxyd)

@@ -9,6 +9,7 @@ add_subdirectory(shm)
 add_subdirectory(iwarp)
 add_subdirectory(verbs)
 add_subdirectory(mcm)
+add_subdirectory(install)
 
 if(NOT DAPPLE_SANITIZE)
 	add_test(NAME scenarios COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/scenarios.py)

@@ -14,12 +14,15 @@ function(add_provider target name source)
 		LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/provider.map
 		BUILD_WITH_INSTALL_RPATH ON
 		INSTALL_RPATH $ORIGIN)
+	set_property(GLOBAL APPEND PROPERTY DAPPLE_PROVIDERS ${target})
 endfunction()
 
 add_provider(dapple_provider dapple dapple.c shm iwarp)
 
 # The old library's names, so that dat.conf files keep working.
-add_provider(cma_provider daplofa cma.c verbs rdmacm)
-add_provider(scm_provider daploscm scm.c verbs)
-add_provider(ucm_provider daploucm ucm.c verbs)
+if(DAPPLE_VERBS)
+	add_provider(cma_provider daplofa cma.c verbs rdmacm)
+	add_provider(scm_provider daploscm scm.c verbs)
+	add_provider(ucm_provider daploucm ucm.c verbs)
+endif()
 add_provider(mcm_provider daplomcm mcm.c mcm)

@@ -1,6 +1,7 @@
 add_library(dat2 SHARED
 	adapter.c allocator.c builtin.c catalog.c conf.c conf_file.c devices.c dispatch.c entry.c
 	handles.c open.c related.c strerror.c)
+add_library(dat2::dat2 ALIAS dat2) # Its name once installed.
 target_link_libraries(dat2 PRIVATE base)
 # nodelete: what is read once per process then needs no destructor, which could race with threads at exit.
 target_link_options(dat2 PRIVATE

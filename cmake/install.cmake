@@ -1,0 +1,44 @@
+# What `make install` installs. The files find each other by relative paths, so the prefix can be moved.
+# Only mpxyd's unit names it.
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+if(IS_ABSOLUTE ${CMAKE_INSTALL_LIBDIR})
+	message(FATAL_ERROR "Give the libraries' folder relative to the prefix, such as lib64, not ${CMAKE_INSTALL_LIBDIR}")
+endif()
+
+install(TARGETS dat2 EXPORT dat2 INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+get_property(providers GLOBAL PROPERTY DAPPLE_PROVIDERS)
+install(TARGETS ${providers})
+install(DIRECTORY include/ TYPE INCLUDE)
+
+file(RELATIVE_PATH bin_to_lib /${CMAKE_INSTALL_BINDIR} /${CMAKE_INSTALL_LIBDIR})
+set_target_properties(command mpxyd PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
+install(TARGETS command mpxyd)
+
+string(REGEX REPLACE [^/]+ .. pkgconfig_to_prefix ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+configure_file(cmake/dat2.pc.in dat2.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/dat2.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/dat2)
+install(EXPORT dat2 NAMESPACE dat2:: FILE dat2Config.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(dat2ConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/dat2ConfigVersion.cmake DESTINATION ${package_folder})
+
+# `cmake --install --prefix` may name another prefix, so the unit is written only then.
+install(CODE "set(unit_source \"${PROJECT_SOURCE_DIR}/src/mpxyd/mpxyd.service\")")
+install(CODE "set(bin \"${CMAKE_INSTALL_BINDIR}\")")
+install(CODE [[
+	file(READ "${unit_source}" unit)
+	string(REPLACE /usr/local/bin/mpxyd "\"${CMAKE_INSTALL_PREFIX}/${bin}/mpxyd\"" unit "${unit}")
+	file(INSTALL "${unit_source}" DESTINATION "${CMAKE_INSTALL_PREFIX}/lib/systemd/system")
+	file(WRITE "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/lib/systemd/system/mpxyd.service" "${unit}")
+]])
+install(FILES src/mpxyd/mpxyd.sysusers DESTINATION lib/sysusers.d RENAME mpxyd.conf)
+
+file(GLOB pages CONFIGURE_DEPENDS man/*.[1-8])
+foreach(page IN LISTS pages)
+	string(REGEX MATCH .$ section ${page})
+	install(FILES ${page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
+endforeach()
+install(FILES LICENSE README.md TYPE DOC)
+install(DIRECTORY docs examples TYPE DOC PATTERN build EXCLUDE)

@@ -1,0 +1,11 @@
+# Also works on its own, against an installed Dapple.
+cmake_minimum_required(VERSION 3.16)
+project(dapple_examples C)
+if(NOT TARGET dat2::dat2)
+	find_package(dat2 REQUIRED)
+endif()
+
+foreach(name send_receive write_read epoll_server)
+	add_executable(${name} ${name}.c common.c)
+	target_link_libraries(${name} PRIVATE dat2::dat2)
+endforeach()
