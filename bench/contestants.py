@@ -66,7 +66,8 @@ class Dapple:
         conditions = self.conditions
         environment = conditions.environment() | settings
         command = [conditions.build / "bin/dapple", "bench", "--json", TESTS[row.test].dapple]
-        command += ["--sizes", row.size, *flags, "--time", conditions.seconds]
+        # Long enough for a few dozen of the largest messages.
+        command += ["--sizes", row.size, *flags, "--time", max(conditions.seconds, row.size * 4e-9)]
         command += ["--cpus", "%d,%d" % conditions.cpus]
         result = json.loads(output_of(command, environment, timeout=None))["results"][0]
         return result["operations"] / result["seconds"]

@@ -8,10 +8,10 @@ TEST(old_data_is_not_taken_for_a_fragment)
 {
 	struct side a, b;
 	pair_connect(&a, &b);
-	/* Fills slots 1 to 15, each with the mark that it will next be looked at for, and a bad operation. */
-	uint32_t words[248];
+	/* Fills slots 1 to 3, each with the mark that it will next be looked at for, and a bad operation. */
+	uint32_t words[56];
 	memset(words, 0xFF, sizeof words);
-	for (uint32_t slot = 1; slot < 16; slot++)
+	for (uint32_t slot = 1; slot < 4; slot++)
 		words[slot * 16 - 8] = FIRST_POSITION + 128 + slot + 1;
 	memcpy(a.memory.bytes, words, sizeof words);
 	post(&a, &b, WRITE, 0, sizeof words, 0, 0);

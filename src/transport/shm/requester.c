@@ -5,6 +5,8 @@
 
 enum {
 	LEAST_DIRECT = 32 * 1024, /* Below this, two system calls cost more than a second copy. */
+	LEAST_IN_LANE = 225,      /* The ring holds a stream of smaller ones, but only a few of these. */
+	LANE_AHEAD = 4096,
 	AHEAD = 8,       /* Slots: taking a line back from the peer's cache lasts several messages. */
 	REPLY_NS = 1500, /* A round trip between distant cores, with time to spare. */
 	DATA_OFFSET = offsetof(struct slot, data),
@@ -122,11 +124,15 @@ static inline enum progress fill(struct channel *channel, const struct work *wor
 }
 
 /* Only in a stream. Otherwise the peer's look at the slot after each message would miss its cache. */
-static inline void fetch_ahead(const struct channel *channel)
+static inline void fetch_ahead(const struct channel *channel, uint32_t slots, uint32_t lane_bytes)
 {
 	const struct requester *requester = &channel->requester;
-	if (requester->tail - requester->reaped >= AHEAD)
-		__builtin_prefetch(&channel->own->ring[(requester->tail + AHEAD) % RING_SLOTS], 1);
+	if (requester->tail - requester->reaped < AHEAD)
+		return;
+	for (uint32_t i = 0; i < slots; i++)
+		__builtin_prefetch(&channel->own->ring[(requester->tail + AHEAD + i) % RING_SLOTS], 1);
+	for (uint32_t i = 0; i < MIN(lane_bytes, (uint32_t)LANE_AHEAD); i += SLOT_BYTES)
+		__builtin_prefetch(lane_of(channel) + (requester->lane_tail + i) % LANE_BYTES, 1);
 }
 
 static inline void publish(struct channel *channel, const struct work *work, struct slot *slot,
@@ -158,7 +164,7 @@ static inline void publish(struct channel *channel, const struct work *work, str
 	};
 	slot->address = work->remote_address + sent->offset;
 	atomic_store_explicit(&slot->mark, position + 1, memory_order_release);
-	fetch_ahead(channel);
+	fetch_ahead(channel, sent->slots, sent->flags & FRAGMENT_IN_LANE ? sent->length : 0);
 	requester->tail = next;
 	requester->unusual += sent->slots;
 	channel->responder.stream_pause.on = false;
@@ -175,8 +181,8 @@ static inline enum progress issue_fragment(struct channel *channel, const struct
 	sent->flags = 0;
 	sent->small = false;
 	sent->brings_data = op_fills_local_memory(work->op);
-	enum progress progress = likely(remaining <= MAX_IN_RING) ? plan_in_ring(requester, remaining, sent)
-	                                                          : plan_large(channel, work, slot, sent);
+	enum progress progress = likely(remaining < LEAST_IN_LANE) ? plan_in_ring(requester, remaining, sent)
+	                                                           : plan_large(channel, work, slot, sent);
 	if (likely(progress == READY))
 		progress = fill(channel, work, slot, sent);
 	if (unlikely(progress != READY))
@@ -262,7 +268,7 @@ FAST_PATH bool requester_post_small(struct conn *conn, const struct work *work)
 	slot->header.done = channel->responder.published;
 	slot->address = work->remote_address;
 	atomic_store_explicit(&slot->mark, position + 1, memory_order_release);
-	fetch_ahead(channel);
+	fetch_ahead(channel, 1, 0);
 	return likely(peer_is_polling(channel)) ? true : ring_after_post(channel);
 }
 

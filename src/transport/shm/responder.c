@@ -3,7 +3,12 @@
 #include "transport/shm/direct.h"
 #include "transport/shm/grant.h"
 
-enum { FRAGMENTS_PER_POLL = 32, STREAM_PAUSE_NS = 1000 };
+enum {
+	FRAGMENTS_PER_POLL = 32,
+	STREAM_PAUSE_NS = 1000,
+	LONG_PIECE = 8192, /* In a lane. The news of shorter ones is worth gathering. */
+	BEHIND_DIRECT = 3, /* Slots: its tail, and the next request. */
+};
 
 enum step { STEP_DONE, STEP_SKIPPED, STEP_WAIT, STEP_ENDED };
 
@@ -89,6 +94,8 @@ OUT_OF_LINE static enum step copy_directly(struct channel *channel, struct direc
 			return fail(channel, DAT_DTO_ERR_LOCAL_PROTECTION, DAT_DTO_ERR_REMOTE_RESPONDER);
 	}
 	publish(channel); /* The peer helps only with its oldest fragment. */
+	for (uint32_t i = DIRECT_SLOTS; i < DIRECT_SLOTS + BEHIND_DIRECT; i++)
+		__builtin_prefetch(&channel->peer->ring[(channel->responder.head + i) % RING_SLOTS]);
 	enum direct_step step = direct_respond(channel, direct, is_read, halves, counts);
 	channel->responder.skipping = step == DIRECT_REFUSED;
 	return step == DIRECT_COPIED ? STEP_DONE : step == DIRECT_PENDING ? STEP_WAIT : STEP_SKIPPED;
@@ -177,10 +184,18 @@ static inline struct slot *arrived(const struct channel *channel)
 	return atomic_load_explicit(&slot->mark, memory_order_acquire) == head + 1 ? slot : NULL;
 }
 
+/* Right behind a stream, each look would take from the peer the line that it is about to fill. */
+static inline bool end_turn(struct channel *channel, bool caught_up_with_stream)
+{
+	pause_set(&channel->responder.stream_pause, caught_up_with_stream);
+	publish(channel);
+	return true;
+}
+
 FAST_PATH OUT_OF_LINE static bool serve(struct channel *channel, struct slot *slot)
 {
 	struct responder *responder = &channel->responder;
-	uint32_t before = responder->head;
+	uint32_t before = responder->head, requests = 0;
 	for (int i = 0; slot && i < FRAGMENTS_PER_POLL; i++, slot = arrived(channel)) {
 		struct fragment fragment;
 		bool valid = read_fragment(channel, slot, &fragment);
@@ -199,15 +214,16 @@ FAST_PATH OUT_OF_LINE static bool serve(struct channel *channel, struct slot *sl
 			return responder->head != before || (responder->helped && !was_helped);
 		}
 		responder->head += fragment.slots;
+		requests += !responder->offset;
 		if (fragment.header.op != OP_WRITE_IMMEDIATE)
 			requester_hear(channel, fragment.header.done);
-		if (unlikely(fragment.header.flags & FRAGMENT_IN_LANE))
+		if (unlikely(fragment.header.flags & FRAGMENT_IN_LANE) &&
+		    fragment.header.length >= LONG_PIECE)
 			publish(channel); /* The peer is waiting to fill it again. */
 		else if (unlikely(fragment.header.flags & FRAGMENT_DIRECT))
 			i += FRAGMENTS_PER_POLL / 8;
 	}
-	publish(channel);
-	return true;
+	return end_turn(channel, !slot && requests > 1 && !responder->offset);
 }
 
 /* Plain sends and writes that fit one slot are the commonest fragments by far, and need few of the checks. */
@@ -244,10 +260,7 @@ FAST_PATH OUT_OF_LINE static bool serve_small(struct channel *channel, struct sl
 	if (!served)
 		return serve(channel, slot);
 	requester_hear(channel, done);
-	/* Right behind a stream, each look would take from the peer the line that it is about to fill. */
-	pause_set(&channel->responder.stream_pause, !slot && served > 1);
-	publish(channel);
-	return true;
+	return end_turn(channel, !slot && served > 1);
 }
 
 /* If the program replied to the last message, the line for its next reply can be on its way already. */
