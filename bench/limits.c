@@ -211,8 +211,9 @@ static void connect_on_loopback(struct rig *rig, int ends[2])
 	for (int i = 0; i < 2; i++) {
 		(i == 0 ? socket_connect : socket_accept)(rig);
 		ends[i] = rig->socket;
-		if (setsockopt(ends[i], IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)))
-			err(EXIT_FAILURE, "TCP_NODELAY");
+		if (setsockopt(ends[i], IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) ||
+		    setsockopt(ends[i], IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno")))
+			err(EXIT_FAILURE, "setsockopt");
 	}
 }
 

@@ -167,6 +167,8 @@ void pump_start(struct tcp_conn *tcp, const struct private_data *reply)
 {
 	const struct stream *stream = &tcp->stream;
 	tcp->phase = PHASE_OPEN;
+	if (tcp->local)
+		socket_expect_no_congestion(tcp->watch.fd);
 	liveness_open(tcp->watch.fd, tcp->transport->timeout_ms, stream->timeout_ms);
 	if (stream->out.held)
 		tcp_wake_at(tcp, now_ns() + HOLD_MS * NS_PER_MS);

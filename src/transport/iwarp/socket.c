@@ -80,6 +80,12 @@ int socket_accept(int listener, union address *peer)
 	return fd;
 }
 
+/* Every kernel has this one, and allows it. */
+void socket_expect_no_congestion(int fd)
+{
+	setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
+}
+
 uint32_t socket_segment_size(int fd)
 {
 	int size = TCP_MSS_DEFAULT;

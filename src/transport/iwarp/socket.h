@@ -17,6 +17,9 @@ int socket_listen(const char *interface, uint16_t port, uint32_t timeout_ms);
 int socket_connect(const char *interface, const union address *address, uint16_t port, uint32_t timeout_ms);
 int socket_accept(int listener, union address *peer);
 
+/* Within a host, a clever congestion control such as BBR only costs time. */
+void socket_expect_no_congestion(int fd);
+
 uint32_t socket_segment_size(int fd);
 
 /* These two give a count, or a negated errno. */
