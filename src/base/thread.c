@@ -20,6 +20,26 @@ int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void
 	return error;
 }
 
+/* This model never allocates, and so cannot fail. */
+static _Thread_local pid_t own_id __attribute__((tls_model("initial-exec")));
+
+static void forget_id(void)
+{
+	own_id = 0;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, forget_id);
+}
+
+pid_t thread_id(void)
+{
+	if (!own_id)
+		own_id = gettid();
+	return own_id;
+}
+
 void thread_prefer_short_turns(void)
 {
 	/* The kernel's struct sched_attr, whose header clashes with glibc's. */

@@ -7,3 +7,6 @@ int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void
 
 /* Asks that the calling thread, once woken, displace one that spins on its core. */
 void thread_prefer_short_turns(void);
+
+/* gettid() without the system call. */
+pid_t thread_id(void);

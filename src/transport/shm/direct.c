@@ -2,6 +2,7 @@
 
 #include "base/fd.h"
 #include "base/log.h"
+#include "base/thread.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -31,7 +32,7 @@ int direct_copy(struct channel *channel, bool to_peer, const struct iovec *local
 		length += local[i].iov_len;
 
 	struct half *own = channel->own;
-	atomic_store_explicit(&own->copier, gettid(), memory_order_relaxed);
+	atomic_store_explicit(&own->copier, thread_id(), memory_order_relaxed);
 	own->copies++;
 	atomic_thread_fence(memory_order_seq_cst);
 	/* Not through libc, where a sanitizer would read the iovec first. */

@@ -189,6 +189,10 @@ static bool move_piece(struct conn *conn, const struct work *work, char *target,
                        uint32_t length)
 {
 	bool last = offset + length == work->length;
+	if (work->storage == STORED_INLINE) {
+		copy_tail_last(target, work->bytes, length);
+		return true;
+	}
 	if (work->op == OP_READ)
 		return conn_scatter(conn, work, offset, target + offset, length, last);
 	if (work->op != OP_WRITE) {
