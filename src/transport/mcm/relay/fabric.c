@@ -23,13 +23,13 @@ DAT_RETURN fabric_open(struct fabric *fabric, const char *adapter)
 		return status;
 	status = dat_ia_query(fabric->ia, NULL, DAT_IA_FIELD_ALL, &fabric->attributes, 0, NULL);
 	if (status == DAT_SUCCESS)
-		status = dat_cno_create(fabric->ia, DAT_OS_WAIT_PROXY_AGENT_NULL, &fabric->cno);
+		status = dat_cno_fd_create(fabric->ia, &fabric->events, &fabric->cno);
 	if (status == DAT_SUCCESS)
 		status = dat_evd_modify_cno(fabric->async_evd, fabric->cno);
 	if (status == DAT_SUCCESS)
 		status = create_evd(fabric, BACKLOG, DAT_EVD_CR_FLAG, &fabric->request_evd);
 	if (status == DAT_SUCCESS)
-		status = create_evd(fabric, BACKLOG, DAT_EVD_CONNECTION_FLAG | DAT_EVD_SOFTWARE_FLAG,
+		status = create_evd(fabric, BACKLOG, DAT_EVD_CONNECTION_FLAG,
 		                    &fabric->connection_evd);
 	if (status != DAT_SUCCESS)
 		fabric_close(fabric);
@@ -81,37 +81,14 @@ void region_free(struct region *region)
 	*region = (struct region){0};
 }
 
-static bool drain(struct fabric *fabric, DAT_EVD_HANDLE evd, uint32_t most,
-                  void (*handle)(struct fabric *, const DAT_EVENT *))
+/* Never asks an empty EVD, which would make this thread poll every connection that was lately busy. */
+void fabric_drain(struct fabric *fabric, uint32_t most, void (*handle)(struct fabric *, const DAT_EVENT *))
 {
-	for (uint32_t i = 0; i < most; i++) {
-		DAT_EVENT event;
-		if (dat_evd_dequeue(evd, &event) != DAT_SUCCESS)
-			return false;
+	DAT_EVD_HANDLE evd = DAT_HANDLE_NULL;
+	DAT_EVENT event;
+	for (DAT_COUNT more = 0; most && (more || dat_cno_trigger(fabric->cno, &evd) == DAT_SUCCESS) &&
+	                         dat_evd_wait(evd, 0, 1, &event, &more) == DAT_SUCCESS; most--)
 		handle(fabric, &event);
-	}
-	return true;
-}
-
-bool fabric_drain(struct fabric *fabric, uint32_t most, void (*handle)(struct fabric *, const DAT_EVENT *))
-{
-	bool more = drain(fabric, fabric->async_evd, most, handle);
-	more |= drain(fabric, fabric->request_evd, most, handle);
-	more |= drain(fabric, fabric->connection_evd, most, handle);
-	list_for_each (node, &fabric->queues)
-		more |= drain(fabric, container_of(node, struct completion_queue, node)->evd, most, handle);
-	return more;
-}
-
-void fabric_wait(const struct fabric *fabric)
-{
-	DAT_EVD_HANDLE evd;
-	dat_cno_wait(fabric->cno, DAT_TIMEOUT_INFINITE, &evd);
-}
-
-void fabric_wake(const struct fabric *fabric)
-{
-	dat_evd_post_se(fabric->connection_evd, &(DAT_EVENT){.event_number = DAT_SOFTWARE_EVENT});
 }
 
 const char *status_name(DAT_RETURN status)

@@ -16,6 +16,7 @@ struct fabric {
 	DAT_IA_HANDLE ia;
 	DAT_IA_ATTR attributes;
 	DAT_CNO_HANDLE cno; /* Of every EVD. */
+	DAT_FD events; /* The CNO's: readable while there are any. */
 	DAT_EVD_HANDLE async_evd, request_evd, connection_evd;
 	struct list queues;
 };
@@ -40,11 +41,7 @@ DAT_RETURN fabric_register(const struct fabric *fabric, DAT_PZ_HANDLE zone, void
 /* Harmless for a zeroed one, and leaves it so. */
 void region_free(struct region *region);
 
-/* Handles up to `most` events of each EVD. Returns whether more may be left. */
-bool fabric_drain(struct fabric *fabric, uint32_t most, void (*handle)(struct fabric *, const DAT_EVENT *));
-
-/* Sleeps until there may be events, or until fabric_wake(). The only call that needs no lock. */
-void fabric_wait(const struct fabric *fabric);
-void fabric_wake(const struct fabric *fabric);
+/* Handles up to `most` events, and never waits. */
+void fabric_drain(struct fabric *fabric, uint32_t most, void (*handle)(struct fabric *, const DAT_EVENT *));
 
 const char *status_name(DAT_RETURN status);

@@ -1,6 +1,5 @@
 #include "base/futex.h"
 #include "base/settings.h"
-#include "base/thread.h"
 #include "transport/mcm/relay/state.h"
 
 #include <inttypes.h>
@@ -55,33 +54,26 @@ static void take_event(struct fabric *fabric, const DAT_EVENT *event)
 		drop_all(relay);
 		if (relay->config.failed)
 			relay->config.failed();
-	} else if (event->evd_handle == fabric->connection_evd && event->event_number != DAT_SOFTWARE_EVENT) {
+	} else if (event->evd_handle == fabric->connection_evd) {
 		link_take_connection_event(event);
 	}
 }
 
-static void *pump(void *argument)
+static void fabric_ready(struct watch *watch, uint32_t events)
 {
-	struct relay *relay = argument;
-	thread_prefer_short_turns();
-	for (bool more = false, stopping = false; !stopping;) {
-		if (!more)
-			fabric_wait(&relay->fabric);
-		fair_lock(&relay->lock);
-		more = fabric_drain(&relay->fabric, relay->config.events_per_turn, take_event);
-		relay_work(relay);
-		stopping = relay->stopping;
-		fair_unlock(&relay->lock);
-	}
-	return NULL;
+	(void)events;
+	struct relay *relay = container_of(watch, struct relay, events);
+	fabric_drain(&relay->fabric, relay->config.events_per_turn, take_event);
+	relay_work(relay);
 }
 
-static int start_threads(struct relay *relay)
+static int start_thread(struct relay *relay)
 {
 	fair_lock(&relay->lock);
+	relay->events = (struct watch){.fd = relay->fabric.events, .ready = fabric_ready};
 	int error = loop_start(&relay->loop);
 	if (!error)
-		error = thread_start(&relay->pump, "dapple-relay", pump, relay);
+		error = watch_add(&relay->loop, &relay->events, EPOLLIN);
 	if (error) {
 		log_error("cannot start a relay: %s", strerror(error));
 		loop_stop(&relay->loop);
@@ -114,7 +106,7 @@ int relay_start(const char *adapter, const struct relay_config *config, struct r
 	list_init(&relay->scheduled);
 	list_init(&relay->departed);
 	loop_init(&relay->loop, &relay->lock);
-	int error = start_threads(relay);
+	int error = start_thread(relay);
 	if (error) {
 		fabric_close(&relay->fabric);
 		free(relay);
@@ -172,10 +164,7 @@ void relay_stop(struct relay *relay)
 	relay_work(relay);
 	await_farewells(relay);
 	loop_stop(&relay->loop);
-	relay->stopping = true;
-	fabric_wake(&relay->fabric);
 	fair_unlock(&relay->lock);
-	pthread_join(relay->pump, NULL);
 
 	/* Nobody takes events any more, so links can go without waiting for theirs. */
 	list_for_each (node, &relay->guests) {

@@ -1,7 +1,7 @@
 /*
  * A relay carries its clients' descriptors and segments over a fabric, which is any DAT adapter. It knows
  * nothing of their keys, receives or handshakes, and never touches memory that they have not shared.
- * It has two threads of its own, and these functions may be called from any other.
+ * It has a thread of its own, and these functions may be called from any other.
  */
 #pragma once
 

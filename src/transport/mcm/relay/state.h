@@ -36,9 +36,8 @@ struct relay {
 	uint64_t peer_timeout_ns, close_timeout_ns;
 	struct welcome welcome;
 	struct fabric fabric;
-	struct loop loop; /* Its thread hears the clients. */
-	pthread_t pump;   /* This one hears the fabric. */
-	bool stopping;
+	struct loop loop; /* Its thread hears the clients and the fabric. */
+	struct watch events;
 
 	struct list users, guests;
 	_Atomic uint32_t guest_count; /* relay_stop() sleeps on it. */
