@@ -86,7 +86,8 @@ enum mistake {
 	INLINE_TOO_LONG,
 	SEGMENT_TOO_LONG,
 	SEGMENT_OUTSIDE_POOL,
-	SEGMENT_TWICE,
+	PIECE_LEAVES_POOL,
+	MORE_THAN_THE_POOL,
 	MISTAKES
 };
 
@@ -98,12 +99,15 @@ static void make_mistake(struct mock *mock, enum mistake mistake)
 		[UNKNOWN_FLAG] = {.flags = 4},
 		[INLINE_TOO_LONG] = {.length = MAX_INLINE + 1},
 		[SEGMENT_TOO_LONG] = {DESCRIPTOR_IN_POOL, .length = geometry->segment_bytes + 1},
-		[SEGMENT_OUTSIDE_POOL] = {DESCRIPTOR_IN_POOL, .length = 1, .segment = geometry->segments},
-		[SEGMENT_TWICE] = {DESCRIPTOR_IN_POOL, .length = 1},
+		[SEGMENT_OUTSIDE_POOL] = {DESCRIPTOR_IN_POOL, .length = 1, .page = pool_pages(geometry)},
+		[MORE_THAN_THE_POOL] = {DESCRIPTOR_IN_POOL, .length = geometry->segment_bytes},
+		[PIECE_LEAVES_POOL] = {DESCRIPTOR_IN_POOL, .length = PAGE_BYTES + 1,
+	                               .page = pool_pages(geometry) - 1},
 	};
-	if (mistake == SEGMENT_TWICE) { /* Behind a send that finds no receive, the first stays in use. */
+	if (mistake == MORE_THAN_THE_POOL) { /* Behind a send that finds no receive, they stay in use. */
 		mock_say(mock, (struct descriptor){.operation.op = MOCK_SEND});
-		mock_say(mock, descriptors[mistake]);
+		for (uint32_t i = 0; i < geometry->segments; i++)
+			mock_say(mock, descriptors[mistake]);
 	}
 	if (mistake <= WRONG_VERSION)
 		CHECK(send(mock->area.socket, packet,
@@ -162,7 +166,7 @@ TEST(channels_and_data_of_others_are_out_of_reach)
 	EVENTUALLY(!mock.area.board->bells[RELAY].attention.words[0]);
 	transfer(&a, &b, READ, 0, LARGE);
 	const uint8_t *end = (uint8_t *)mock.area.board + area_bytes(&mock.area.geometry);
-	for (const uint8_t *byte = area_segment(&mock.area, CLIENT, 0); byte < end; byte += 512)
+	for (const uint8_t *byte = area_page(&mock.area, CLIENT, 0); byte < end; byte += 512)
 		CHECK_EQ(*byte, 0);
 	mock_close(&mock);
 	pair_close(&a, &b);
@@ -181,7 +185,7 @@ TEST(read_in_place_of_a_request_brings_nothing_back)
 	EVENTUALLY(mock.relay->stage == STAGE_CLOSED);
 	CHECK_EQ(mock.relay->done, FIRST_POSITION);
 	for (size_t i = 0; i < 4096; i++)
-		CHECK_EQ(area_segment(&mock.area, CLIENT, 0)[i], 0);
+		CHECK_EQ(area_page(&mock.area, CLIENT, 0)[i], 0);
 	mock_close(&mock);
 	pair_close(&a, &b);
 	daemon_finish(&mpxyd);

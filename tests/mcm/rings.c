@@ -221,6 +221,27 @@ TEST(waiting_sends_that_hold_the_whole_pool_block_no_other_transfer)
 	finish(&a, &b);
 }
 
+TEST(small_messages_share_a_segment)
+{
+	enum { MESSAGES = 30, SIZE = 4000 };
+	struct side a, b;
+	start(&a, "", &b, "");
+	uint64_t before = daemon_counter(&second, "bytes_in");
+	for (size_t i = 0; i < MESSAGES; i++) {
+		fill(a.memory.bytes + i * SIZE, SIZE, i);
+		post_send(&a, i * SIZE, SIZE, i);
+	}
+	EVENTUALLY(daemon_counter(&second, "bytes_in") - before == MESSAGES * SIZE);
+	CHECK_EQ(daemon_counter(&second, "segments"), 1);
+	for (size_t i = 0; i < MESSAGES; i++) {
+		post_recv(&b, i * SIZE, SIZE, i);
+		expect_received(&b, i, SIZE);
+		check_filled(b.memory.bytes + i * SIZE, SIZE, i);
+	}
+	CHECK_EQ(expect_each_once(a.request_evd, MESSAGES), MESSAGES);
+	finish(&a, &b);
+}
+
 TEST(all_to_all_exhausts_the_pools_and_leaves_them_whole)
 {
 	enum { CLIENTS = 4, OTHERS = CLIENTS - 1, SIZE = 1000 * 1024 };

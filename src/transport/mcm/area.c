@@ -13,25 +13,26 @@ bool geometry_valid(const struct geometry *geometry)
 	return geometry->channels && geometry->channels <= BITMAP_BITS && geometry->segments &&
 	       geometry->segments <= BITMAP_BITS && geometry->depth >= LEAST_DEPTH &&
 	       geometry->depth <= MAX_DEPTH && powerof2(geometry->depth) && geometry->segment_bytes &&
-	       geometry->segment_bytes <= MAX_SEGMENT_BYTES &&
-	       geometry->segment_bytes % LEAST_SEGMENT_BYTES == 0 && geometry->inline_threshold <= MAX_INLINE;
+	       geometry->segment_bytes <= MAX_SEGMENT_BYTES && geometry->segment_bytes % PAGE_BYTES == 0 &&
+	       geometry->inline_threshold <= MAX_INLINE;
 }
 
 static size_t channel_offset(const struct geometry *geometry, uint32_t channel)
 {
 	size_t rings = 2 * geometry->depth * (sizeof(struct slot) + sizeof(struct completion));
-	return sizeof(struct switchboard) + channel * (sizeof(struct control) + rings);
+	return roundup(sizeof(struct switchboard), (size_t)PAGE_BYTES) +
+	       channel * roundup(sizeof(struct control) + rings, (size_t)PAGE_BYTES);
 }
 
-static size_t segment_offset(const struct geometry *geometry, size_t index)
+static size_t page_offset(const struct geometry *geometry, size_t index)
 {
 	size_t pool = roundup(channel_offset(geometry, geometry->channels), (size_t)LARGEST_PAGE);
-	return pool + index * geometry->segment_bytes;
+	return pool + index * PAGE_BYTES;
 }
 
 size_t area_bytes(const struct geometry *geometry)
 {
-	return segment_offset(geometry, 2 * geometry->segments);
+	return page_offset(geometry, 2 * pool_pages(geometry));
 }
 
 struct control *area_control(const struct area *area, uint32_t channel)
@@ -39,10 +40,10 @@ struct control *area_control(const struct area *area, uint32_t channel)
 	return (struct control *)((uint8_t *)area->board + channel_offset(&area->geometry, channel));
 }
 
-uint8_t *area_segment(const struct area *area, enum party owner, uint32_t segment)
+uint8_t *area_page(const struct area *area, enum party owner, uint32_t page)
 {
 	return (uint8_t *)area->board +
-	       segment_offset(&area->geometry, owner * area->geometry.segments + segment);
+	       page_offset(&area->geometry, owner * pool_pages(&area->geometry) + page);
 }
 
 int32_t area_claim(const struct area *area)
@@ -101,5 +102,5 @@ bool descriptor_valid(const struct area *area, const struct descriptor *descript
 	if (!(descriptor->flags & DESCRIPTOR_IN_POOL))
 		return descriptor->length <= MAX_INLINE;
 	return descriptor->length && descriptor->length <= segment_bytes &&
-	       descriptor->segment < area->geometry.segments;
+	       descriptor->page <= pool_pages(&area->geometry) - pages_for(descriptor->length);
 }

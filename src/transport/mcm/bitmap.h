@@ -2,7 +2,6 @@
 #pragma once
 
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 enum { BITMAP_BITS = 16384 };
@@ -10,11 +9,6 @@ enum { BITMAP_BITS = 16384 };
 struct bitmap {
 	_Atomic uint64_t words[BITMAP_BITS / 64];
 };
-
-static inline bool bitmap_has(const struct bitmap *bitmap, uint32_t number)
-{
-	return bitmap->words[number / 64] >> number % 64 & 1;
-}
 
 static inline void bitmap_add(struct bitmap *bitmap, uint32_t number)
 {

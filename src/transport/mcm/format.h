@@ -16,18 +16,24 @@ enum {
 	MAX_INLINE = 256,
 	LEAST_DEPTH = 2, /* Room for a handshake, before the two ends have agreed on a window. */
 	MAX_DEPTH = 4096,
-	LEAST_SEGMENT_BYTES = 4096,
+	PAGE_BYTES = 4096, /* The pool's unit, whatever the machine's pages are. */
+	LEAST_SEGMENT_BYTES = PAGE_BYTES,
 	MAX_SEGMENT_BYTES = 8 << 20,
 };
 
 /* Close to the wrap, so that every busy connection passes it, and not one in a million. */
 #define FIRST_POSITION (UINT32_MAX - 999)
 
+static inline uint32_t pages_for(uint32_t length)
+{
+	return (length + PAGE_BYTES - 1) / PAGE_BYTES;
+}
+
 struct geometry {
 	uint32_t channels;         /* Connections and listeners together. */
 	uint32_t depth;            /* Slots in each ring; a power of two. */
 	uint32_t segments;         /* In each side's half of the pool. */
-	uint32_t segment_bytes;    /* A multiple of LEAST_SEGMENT_BYTES. */
+	uint32_t segment_bytes;    /* Whole pages. The longest piece. */
 	uint32_t inline_threshold; /* Longer transfers go through the pool, while it has room. */
 };
 
@@ -79,7 +85,7 @@ enum descriptor_flag {
 struct descriptor {
 	uint32_t flags;
 	uint32_t length;
-	uint32_t segment; /* In the half of the pool that belongs to the ring's writer. */
+	uint32_t page; /* Its first, in the half of the pool that belongs to the ring's writer. */
 	struct operation operation;
 };
 
@@ -124,7 +130,10 @@ struct half {
 	_Atomic uint32_t fault; /* With ENDING_BROKEN: the DAT status for the request at `done`, or 0. */
 };
 
-/* Followed by both sides' descriptor rings, and then by both completion rings. */
+/*
+ * At a page's start. Followed by the descriptor rings, with the two sides' slots in turn, and then by the
+ * completion rings in the same way. So a connection that says little touches one page.
+ */
 struct control {
 	struct half halves[2];
 	union address address; /* The far end's. */
@@ -135,7 +144,7 @@ struct control {
 	_Atomic uint32_t window, segment_bytes;
 };
 
-/* Followed by the channels, and then, from a page boundary, by both halves of the pool. */
+/* Followed by the channels, and then, from a multiple of 64 KiB, by both halves of the pool. */
 struct switchboard {
 	struct bell {
 		alignas(128) _Atomic uint32_t rung; /* A knock is on its way. */

@@ -6,6 +6,7 @@
 
 #include "core/transfer.h"
 #include "transport/mcm/client/attach.h"
+#include "transport/mcm/segments.h"
 
 #include <endian.h>
 
@@ -14,8 +15,7 @@ struct mcm {
 	struct attachment attachment;
 
 	/* The client's half of the pool, which connections in any domain draw on. */
-	struct bitmap segments;
-	_Atomic uint32_t segments_held;
+	struct segments segments;
 
 	/* Guarded by the IA's lock. */
 	struct channel **channels;
@@ -27,7 +27,7 @@ struct mcm {
 /* The requester's own record of a descriptor. */
 struct sent {
 	uint32_t offset, length;
-	int32_t segment; /* -1 if it has none. */
+	int32_t page; /* -1 if it has none. */
 	bool fetches, last;
 };
 
@@ -35,7 +35,7 @@ struct requester {
 	uint32_t tail, reaped;
 	uint32_t offset; /* Into the next request. */
 	bool begun;      /* Part of that has gone, which may be no bytes. */
-	uint32_t segments_held;
+	struct holding holding;
 };
 
 struct responder {

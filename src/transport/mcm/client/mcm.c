@@ -188,7 +188,8 @@ static int mcm_open(struct transport *transport, const char *parameters, struct 
 	if (error)
 		return error;
 	mcm->channels = calloc(mcm->attachment.area.geometry.channels, sizeof(struct channel *));
-	if (!mcm->channels) {
+	if (!mcm->channels || !segments_init(&mcm->segments, &mcm->attachment.area.geometry)) {
+		free(mcm->channels);
 		relay_detach(&mcm->attachment);
 		return ENOMEM;
 	}
@@ -205,6 +206,7 @@ static void mcm_close(struct transport *transport)
 		if (mcm->channels[number])
 			channel_free(mcm->channels[number]);
 	free(mcm->channels);
+	segments_destroy(&mcm->segments);
 	timer_stop(transport->loop, &mcm->attention);
 	watch_remove(transport->loop, &mcm->socket);
 	relay_detach(&mcm->attachment);

@@ -10,7 +10,7 @@ enum progress { BLOCKED, BAD_KEY, READY };
 
 static struct sent *sent_at(struct channel *channel, uint32_t position)
 {
-	return &channel->log[position & (area_of(channel)->geometry.depth - 1)];
+	return &channel->log[ring_index(area_of(channel), position)];
 }
 
 static struct slot *next_slot(const struct channel *channel)
@@ -21,10 +21,10 @@ static struct slot *next_slot(const struct channel *channel)
 static void publish(struct channel *channel, struct sent sent, struct operation operation)
 {
 	next_slot(channel)->descriptor = (struct descriptor){
-		.flags = (sent.segment >= 0 ? DESCRIPTOR_IN_POOL : 0U) |
-	                 (sent.fetches ? DESCRIPTOR_FETCHES : 0U),
+		.flags =
+			(sent.page >= 0 ? DESCRIPTOR_IN_POOL : 0U) | (sent.fetches ? DESCRIPTOR_FETCHES : 0U),
 		.length = sent.length,
-		.segment = (uint32_t)sent.segment,
+		.page = (uint32_t)sent.page,
 		.operation = operation,
 	};
 	*sent_at(channel, channel->requester.tail++) = sent;
@@ -34,38 +34,34 @@ static void publish(struct channel *channel, struct sent sent, struct operation 
 void requester_say(struct channel *channel, enum step step, uint8_t flags, const struct private_data *data)
 {
 	memcpy(next_slot(channel)->data, data->bytes, data->size);
-	publish(channel, (struct sent){.length = data->size, .segment = -1},
+	publish(channel, (struct sent){.length = data->size, .page = -1},
 	        (struct operation){.op = (uint8_t)step, .flags = flags});
 	area_signal(area_of(channel), channel->number);
 }
 
 /* Half of the pool is for each connection's first segment, and none gets more of the rest than it leaves. */
-static int32_t take_segment(struct channel *channel)
+static int32_t find_room(struct channel *channel, uint32_t length)
 {
-	struct mcm *mcm = channel->mcm;
-	uint32_t all = area_of(channel)->geometry.segments, held = channel->requester.segments_held;
-	bool fair = !held || (held < MOST_SEGMENTS_HELD && held + mcm->segments_held < all / 2);
-	int32_t segment = fair ? bitmap_claim(&mcm->segments, all) : -1;
-	if (segment >= 0) {
-		channel->requester.segments_held++;
-		mcm->segments_held++;
-	}
-	return segment;
+	struct segments *pool = &channel->mcm->segments;
+	struct holding *holding = &channel->requester.holding;
+	uint32_t held = holding->segments;
+	int32_t page = segments_add_piece(pool, holding, length);
+	if (page < 0 && (!held || (held < MOST_SEGMENTS_HELD && held + pool->held < pool->count / 2)))
+		page = segments_take(pool, holding, length);
+	return page;
 }
 
-static void return_segment(struct channel *channel, const struct sent *sent)
+static void return_room(struct channel *channel, const struct sent *sent)
 {
-	if (sent->segment < 0)
-		return;
-	bitmap_remove(&channel->mcm->segments, (uint32_t)sent->segment);
-	channel->requester.segments_held--;
-	channel->mcm->segments_held--;
+	if (sent->page >= 0)
+		segments_remove_piece(&channel->mcm->segments, &channel->requester.holding,
+		                      (uint32_t)sent->page);
 }
 
 void requester_return_segments(struct channel *channel)
 {
 	for (; channel->requester.reaped != channel->requester.tail; channel->requester.reaped++)
-		return_segment(channel, sent_at(channel, channel->requester.reaped));
+		return_room(channel, sent_at(channel, channel->requester.reaped));
 }
 
 /* As much as fits, but the last piece must hold the whole tail. */
@@ -79,15 +75,15 @@ static enum progress plan(struct channel *channel, const struct work *work, stru
 	const struct requester *requester = &channel->requester;
 	uint32_t remaining = work->length - requester->offset;
 	*sent = (struct sent){
-		.offset = requester->offset, .segment = -1, .fetches = op_fills_local_memory(work->op)};
+		.offset = requester->offset, .page = -1, .fetches = op_fills_local_memory(work->op)};
 	if (remaining <= area_of(channel)->geometry.inline_threshold || work->op > OP_READ) {
 		sent->length = remaining;
 	} else if (!requester->begun && (work->op == OP_SEND || work->op == OP_WRITE_IMMEDIATE)) {
 		sent->length =
 			0; /* It is this that waits for a receive, and it takes none of the peer's pool. */
-	} else if ((sent->segment = take_segment(channel)) >= 0) {
+	} else if ((sent->page = find_room(channel, cut(remaining, channel->segment_bytes))) >= 0) {
 		sent->length = cut(remaining, channel->segment_bytes);
-	} else if (requester->segments_held) {
+	} else if (requester->holding.segments) {
 		return BLOCKED;
 	} else { /* Other connections' sends may be waiting for receives, and keep the pool for ever. */
 		sent->length = cut(remaining, MAX_INLINE);
@@ -100,8 +96,8 @@ static enum progress plan(struct channel *channel, const struct work *work, stru
 static void *place_of(const struct channel *channel, uint32_t position, const struct sent *sent)
 {
 	const struct area *area = area_of(channel);
-	if (sent->segment >= 0)
-		return area_segment(area, CLIENT, (uint32_t)sent->segment);
+	if (sent->page >= 0)
+		return area_page(area, CLIENT, (uint32_t)sent->page);
 	return sent->fetches ? area_completion(area, channel->control, RELAY, position)->answer
 	                     : area_slot(area, channel->control, CLIENT, position)->data;
 }
@@ -117,7 +113,7 @@ static enum progress issue_piece(struct channel *channel, const struct work *wor
 		memset(data, 0,
 		       sent.length); /* Or a peer could pass off what another left here as its answer. */
 	} else if (!conn_gather(&channel->conn, work, sent.offset, data, sent.length)) {
-		return_segment(channel, &sent);
+		return_room(channel, &sent);
 		return BAD_KEY;
 	}
 	bool atomic = work->op > OP_READ;
@@ -183,7 +179,7 @@ bool requester_reap(struct channel *channel)
 			channel_fail(channel, DAT_DTO_ERR_LOCAL_PROTECTION, 0, 0);
 			break;
 		}
-		return_segment(channel, sent);
+		return_room(channel, sent);
 		requester->reaped++;
 		if (sent->last)
 			conn_complete_request(&channel->conn);

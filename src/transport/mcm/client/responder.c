@@ -53,7 +53,7 @@ static bool read_piece(const struct channel *channel, struct piece *piece)
 		.data = slot->data,
 	};
 	if (descriptor.flags & DESCRIPTOR_IN_POOL)
-		piece->data = area_segment(area, RELAY, descriptor.segment);
+		piece->data = area_page(area, RELAY, descriptor.page);
 	else if (descriptor.flags & DESCRIPTOR_FETCHES)
 		piece->data = area_completion(area, channel->control, CLIENT, position)->answer;
 	return makes_sense(&channel->responder, piece, descriptor.flags);

@@ -57,7 +57,9 @@ static int welcome(struct guest *guest)
 	struct relay *relay = guest->relay;
 	size_t size = area_bytes(&guest->area.geometry);
 	guest->links = calloc(guest->area.geometry.channels, sizeof(struct link *));
-	int memory = guest->links ? share_create(size) : -1;
+	int memory = guest->links && segments_init(&guest->segments, &guest->area.geometry)
+	                     ? share_create(size)
+	                     : -1;
 	if (memory < 0)
 		return errno;
 	guest->area.board = share_map(memory, size);
@@ -212,6 +214,7 @@ void guest_free(struct guest *guest)
 		list_remove(&guest->user->node);
 		free(guest->user);
 	}
+	segments_destroy(&guest->segments);
 	free(guest->links);
 	free(guest);
 	if (--relay->guest_count == 0)

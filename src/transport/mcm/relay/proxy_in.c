@@ -8,7 +8,7 @@
 
 static struct inbound *inbound_at(const struct link *link, uint32_t position)
 {
-	return &link->in.ring[position & (link->guest->area.geometry.depth - 1)];
+	return &link->in.ring[ring_index(&link->guest->area, position)];
 }
 
 bool proxy_in_look(struct link *link)
@@ -52,7 +52,7 @@ bool proxy_in_take_descriptor(struct link *link, struct record record, const uin
 
 static uint32_t free_segments(const struct guest *guest)
 {
-	return guest->area.geometry.segments - (uint32_t)guest->counters[COUNT_SEGMENTS];
+	return guest->segments.count - guest->segments.held;
 }
 
 static void feed_starving(const struct guest *guest)
@@ -72,12 +72,18 @@ static void stop_starving(struct link *link)
  * with one that has no segment. Any further ahead may come to wait for a receive, and keep its segment for
  * ever. So those leave half of the pool alone, and no connection gets more of the rest than it leaves.
  */
+static bool has_spare_segment(const struct link *link)
+{
+	const struct guest *guest = link->guest;
+	return free_segments(guest) > (guest->segments.count + 1) / 2 + link->in.holding.segments;
+}
+
 static bool may_take_segment(struct link *link)
 {
 	struct guest *guest = link->guest;
 	struct proxy_in *in = &link->in;
 	if (in->staged != in->done)
-		return free_segments(guest) > (guest->area.geometry.segments + 1) / 2 + in->segments_held;
+		return has_spare_segment(link);
 	if (list_empty(&in->starving))
 		list_append(&guest->starving, &in->starving);
 	if (guest->starving.next == &in->starving && free_segments(guest))
@@ -86,19 +92,26 @@ static bool may_take_segment(struct link *link)
 	return false;
 }
 
-static uint32_t take_segment(struct link *link)
+static int32_t find_room(struct link *link, uint32_t length)
 {
 	struct guest *guest = link->guest;
-	link->in.segments_held++;
+	struct holding *holding = &link->in.holding;
+	int32_t page = segments_add_piece(&guest->segments, holding, length);
+	if (page >= 0 || !may_take_segment(link))
+		return page;
+	bool spare = has_spare_segment(link);
+	page = segments_take(&guest->segments, holding, length);
+	if (!spare)
+		holding->pages_left = 0; /* No piece that could come to wait may join this one. */
 	count(guest, COUNT_SEGMENTS, 1);
 	stop_starving(link);
-	return (uint32_t)bitmap_claim(&guest->segments, guest->area.geometry.segments);
+	return page;
 }
 
-static void return_segment(struct link *link, uint32_t segment)
+static void return_room(struct link *link, uint32_t page)
 {
-	bitmap_remove(&link->guest->segments, segment);
-	link->in.segments_held--;
+	if (!segments_remove_piece(&link->guest->segments, &link->in.holding, page))
+		return;
 	count(link->guest, COUNT_SEGMENTS, -1);
 	feed_starving(link->guest);
 }
@@ -114,8 +127,8 @@ static void start_transfer(struct link *link, uint32_t position, bool pull)
 	struct inbound *inbound = inbound_at(link, position);
 	inbound->pulling = pull;
 	struct transfer *transfer = &link->in.transfers[link->in.transfers_started++ % MAX_TRANSFERS];
-	*transfer = (struct transfer){.position = position, .segment = inbound->segment, .pull = pull};
-	uint8_t *start = area_segment(&link->guest->area, RELAY, inbound->segment);
+	*transfer = (struct transfer){.position = position, .page = inbound->page, .pull = pull};
+	uint8_t *start = area_page(&link->guest->area, RELAY, inbound->page);
 	/* On iWARP, the answer to a read arrives as a write. */
 	DAT_MEM_PRIV_FLAGS rights = pull ? DAT_MEM_PRIV_LOCAL_WRITE_FLAG | DAT_MEM_PRIV_REMOTE_WRITE_FLAG
 	                                 : DAT_MEM_PRIV_LOCAL_READ_FLAG;
@@ -131,7 +144,7 @@ void proxy_in_finish_transfer(struct link *link, bool succeeded)
 	struct transfer *transfer = &link->in.transfers[link->in.transfers_finished++ % MAX_TRANSFERS];
 	link_unregister(link, &transfer->region);
 	if (!transfer->pull)
-		return_segment(link, transfer->segment);
+		return_room(link, transfer->page);
 	else if (succeeded)
 		inbound_at(link, transfer->position)->pulling = false;
 }
@@ -146,10 +159,11 @@ static bool stage_next(struct link *link)
 		stop_starving(link);
 		return false;
 	}
-	if (!may_transfer(link) || !may_take_segment(link))
+	int32_t page = may_transfer(link) ? find_room(link, inbound->length) : -1;
+	if (page < 0)
 		return false;
-	inbound->segment = take_segment(link);
-	area_slot(&link->guest->area, link->control, RELAY, position)->descriptor.segment = inbound->segment;
+	inbound->page = (uint32_t)page;
+	area_slot(&link->guest->area, link->control, RELAY, position)->descriptor.page = inbound->page;
 	if (!(inbound->flags & DESCRIPTOR_FETCHES))
 		start_transfer(link, position, true);
 	return true;
@@ -184,7 +198,7 @@ static bool retire_next(struct link *link)
 	const struct inbound *inbound = inbound_at(link, position);
 	switch (inbound->flags) {
 	case DESCRIPTOR_IN_POOL:
-		return_segment(link, inbound->segment);
+		return_room(link, inbound->page);
 		return true;
 	case DESCRIPTOR_FETCHES:
 		return report(link, position + 1, inbound->length);
@@ -233,7 +247,7 @@ void proxy_in_mind_peer(struct link *link)
 {
 	struct proxy_in *in = &link->in;
 	uint32_t progress = in->transfers_finished + in->retired;
-	bool waiting = link->state == LINK_UP && in->segments_held &&
+	bool waiting = link->state == LINK_UP && in->holding.segments &&
 	               (in->transfers_finished != in->transfers_started || in->retired != in->done);
 	in->patience.due = lose_patience;
 	if (waiting && (!in->waiting || progress != in->progress))
@@ -259,5 +273,5 @@ void proxy_in_release(struct link *link)
 	timer_stop(&link->guest->relay->loop, &in->patience);
 	for (; in->retired != in->staged; in->retired++)
 		if (inbound_at(link, in->retired)->flags & DESCRIPTOR_IN_POOL)
-			return_segment(link, inbound_at(link, in->retired)->segment);
+			return_room(link, inbound_at(link, in->retired)->page);
 }

@@ -5,7 +5,7 @@
 
 static struct outbound *outbound_at(const struct link *link, uint32_t position)
 {
-	return &link->out.ring[position & (link->guest->area.geometry.depth - 1)];
+	return &link->out.ring[ring_index(&link->guest->area, position)];
 }
 
 bool proxy_out_look(struct link *link)
@@ -22,13 +22,13 @@ bool proxy_out_look(struct link *link)
 static struct grant grant(struct link *link, const struct descriptor *descriptor)
 {
 	struct outbound *outbound = outbound_at(link, link->out.forwarded);
-	uint8_t *start = area_segment(&link->guest->area, CLIENT, descriptor->segment);
+	uint8_t *start = area_page(&link->guest->area, CLIENT, descriptor->page);
 	DAT_MEM_PRIV_FLAGS rights = descriptor->flags & DESCRIPTOR_FETCHES
 	                                    ? DAT_MEM_PRIV_LOCAL_WRITE_FLAG | DAT_MEM_PRIV_REMOTE_WRITE_FLAG
 	                                    : DAT_MEM_PRIV_LOCAL_READ_FLAG | DAT_MEM_PRIV_REMOTE_READ_FLAG;
-	outbound->segment = descriptor->segment;
-	if (link_register(link, start, descriptor->length, rights, &outbound->region))
-		bitmap_add(&link->guest->granted, descriptor->segment);
+	outbound->pages = pages_for(descriptor->length);
+	link->guest->pages_granted += outbound->pages;
+	link_register(link, start, descriptor->length, rights, &outbound->region);
 	return (struct grant){.address = htole64((uintptr_t)start),
 	                      .key = htole32(outbound->region.remote_key)};
 }
@@ -37,8 +37,8 @@ static void revoke_before(struct link *link, uint32_t end)
 {
 	for (uint32_t position = link->out.completed; position != end; position++) {
 		struct outbound *outbound = outbound_at(link, position);
-		if (outbound->region.lmr)
-			bitmap_remove(&link->guest->granted, outbound->segment);
+		link->guest->pages_granted -= outbound->pages;
+		outbound->pages = 0;
 		link_unregister(link, &outbound->region);
 	}
 }
@@ -48,12 +48,13 @@ void proxy_out_revoke(struct link *link)
 	revoke_before(link, link->out.forwarded);
 }
 
-/* A segment is granted once at a time, so that the pool bounds what a client can have registered. */
+/* The pool bounds what a client can have registered, even if it names the same pages again. */
 static bool may_forward(const struct link *link, const struct descriptor *descriptor)
 {
-	return descriptor_valid(&link->guest->area, descriptor, link->segment_bytes) &&
-	       !(descriptor->flags & DESCRIPTOR_IN_POOL &&
-	         bitmap_has(&link->guest->granted, descriptor->segment));
+	const struct guest *guest = link->guest;
+	uint32_t pages = descriptor->flags & DESCRIPTOR_IN_POOL ? pages_for(descriptor->length) : 0;
+	return descriptor_valid(&guest->area, descriptor, link->segment_bytes) &&
+	       guest->pages_granted + pages <= pool_pages(&guest->area.geometry);
 }
 
 void proxy_out_forward(struct link *link)
@@ -65,8 +66,7 @@ void proxy_out_forward(struct link *link)
 		struct descriptor descriptor = slot_read(slot);
 		if (!may_forward(link, &descriptor)) {
 			out->tail = out->forwarded;
-			guest_expel(link->guest,
-			            "a descriptor that is out of bounds, or whose segment is in use");
+			guest_expel(link->guest, "a descriptor that is out of bounds");
 			return;
 		}
 		struct record record = {

@@ -9,6 +9,7 @@
 #include "transport/mcm/area.h"
 #include "transport/mcm/relay/relay.h"
 #include "transport/mcm/relay/wire.h"
+#include "transport/mcm/segments.h"
 
 #include <sys/socket.h>
 
@@ -72,9 +73,9 @@ struct guest {
 	struct list callers; /* Links that it has not answered yet, oldest first. */
 	uint32_t caller_count;
 
-	struct bitmap granted;  /* Segments of the client's half that a peer can reach. */
-	struct bitmap segments; /* Those in use, of the relay's half. */
-	struct list starving;   /* Links that wait for one, first come, first served. */
+	uint32_t pages_granted;   /* Of the client's half. */
+	struct segments segments; /* The relay's half. */
+	struct list starving;     /* Links that wait for one, first come, first served. */
 
 	int64_t counters[COUNTERS];
 };
@@ -86,7 +87,7 @@ struct proxy_out {
 	/* The grant of each slot in that ring. Those that have none have no region. */
 	struct outbound {
 		struct region region;
-		uint32_t segment;
+		uint32_t pages;
 	} * ring;
 };
 
@@ -97,7 +98,7 @@ struct proxy_in {
 	/* The relay's own copy of that ring, since the client could change the shared one. */
 	struct inbound {
 		struct grant grant; /* In host order. */
-		uint32_t length, segment;
+		uint32_t length, page;
 		uint8_t flags;
 		bool pulling;
 	} * ring;
@@ -105,13 +106,13 @@ struct proxy_in {
 	/* They keep their own facts: by the time an answer has been written, its slot may be in use again. */
 	struct transfer {
 		struct region region;
-		uint32_t position, segment;
+		uint32_t position, page;
 		bool pull;
 	} transfers[MAX_TRANSFERS];
 	uint32_t transfers_started, transfers_finished;
 
 	bool accepted; /* The client has completed a descriptor. Until then the peer may not use its pool. */
-	uint32_t segments_held;
+	struct holding holding;
 	struct list starving;
 
 	/* Runs while only the peer can free the segments, from when `progress` last changed. */

@@ -35,7 +35,7 @@ static DAT_RETURN post_receive(struct wire *wire, struct batch *batch)
 
 DAT_RETURN wire_prepare(struct wire *wire, const struct fabric *fabric)
 {
-	wire->batches = calloc(1, sizeof *wire->batches);
+	wire->batches = malloc(sizeof *wire->batches); /* Most of it may never be touched. */
 	if (!wire->batches)
 		return DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY);
 	DAT_RETURN status =
@@ -71,18 +71,22 @@ static uint32_t space_for(struct record record)
 	return (uint32_t)sizeof record + roundup(record.body_bytes, 8U);
 }
 
+static struct batch *next_batch(struct wire *wire)
+{
+	if (!wire->filled && wire->sends_completed == wire->sent)
+		wire->restarted = wire->sent;
+	return &wire->batches->out[(wire->sent - wire->restarted) % BATCHES];
+}
+
 uint8_t *wire_append(struct wire *wire, struct record record)
 {
-	struct batch *batch = &wire->batches->out[wire->sent % BATCHES];
 	uint32_t space = space_for(record);
-	if (wire->filled + space > sizeof batch->records) {
+	if (HEADER_BYTES + wire->filled + space > BATCH_BYTES)
 		wire_flush(wire);
-		batch = &wire->batches->out[wire->sent % BATCHES];
-	}
 	/* The last credit is kept for returning credit, or both ends could wait for ever. */
 	if (!may_send(wire, 1))
 		return NULL;
-	uint8_t *place = batch->records + wire->filled;
+	uint8_t *place = next_batch(wire)->records + wire->filled;
 	wire->filled += space;
 	memset(place + space - 8, 0, 8);
 	record.body_bytes = htole16(record.body_bytes);
@@ -95,7 +99,9 @@ void wire_flush(struct wire *wire)
 	bool owes_credit = wire->received - wire->announced >= BATCHES / 2;
 	if (!wire->filled && !(owes_credit && may_send(wire, 0)))
 		return;
-	struct batch *batch = &wire->batches->out[wire->sent++ % BATCHES];
+	struct batch *batch = next_batch(wire);
+	wire->sent++;
+	batch->reserved = 0;
 	batch->reposted = htole32(wire->announced = wire->received);
 	DAT_LMR_TRIPLET span = {(uintptr_t)batch, HEADER_BYTES + wire->filled, wire->region.local_key};
 	wire->filled = 0;
@@ -107,9 +113,10 @@ bool wire_receive(struct wire *wire, uint32_t size,
                   bool (*take)(struct wire *wire, struct record record, const uint8_t *body))
 {
 	struct batch *batch = &wire->batches->in[wire->received++ % BATCHES];
+	if (size < HEADER_BYTES || size > sizeof *batch)
+		return false;
 	uint32_t credited = le32toh(batch->reposted);
-	if (size < HEADER_BYTES || size > sizeof *batch ||
-	    credited - wire->credited > wire->sent - wire->credited)
+	if (credited - wire->credited > wire->sent - wire->credited)
 		return false;
 	wire->credited = credited;
 	for (uint32_t at = 0, end = size - HEADER_BYTES; at < end;) {

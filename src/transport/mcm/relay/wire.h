@@ -19,7 +19,8 @@ struct wire {
 
 	uint32_t received, announced;
 	uint32_t sent, sends_completed, credited;
-	uint32_t filled; /* Bytes of records in the next batch. */
+	uint32_t restarted; /* The batch that was last put into out[0], because none was under way. */
+	uint32_t filled;    /* Bytes of records in the next batch. */
 };
 
 /* Posts the receives, once `zone` and `ep` are set. */
