@@ -4,6 +4,7 @@
 #   make demo     Debian's dtest on Dapple
 #   make test     all tests: plain, under ASan and UBSan, and under TSan; CTEST_FLAGS='-R NAME' selects
 #   make lint     clang-format, clang-tidy and shellcheck
+#   make coverage which lines of src/ the tests reach; CTEST_FLAGS selects here too
 #   make bench    Dapple beside other libraries
 #   make install  into PREFIX, and its LIBDIR; DESTDIR stages it. `make uninstall` undoes the last one
 #   make deb      Debian packages, in build-deb
@@ -24,7 +25,7 @@ build_tests = $(call configure_tests,$1,$2) && cmake --build $1
 run_tests = env -u DAPPLE_IA -u DAT_OVERRIDE -u LD_LIBRARY_PATH \
 	ctest --test-dir $1 --output-on-failure --timeout 600 $(CTEST_FLAGS)
 
-.PHONY: all demo test lint bench install uninstall deb clean
+.PHONY: all demo test lint coverage bench install uninstall deb clean
 .NOTPARALLEL:
 
 all:
@@ -49,6 +50,12 @@ lint:
 	@scripts/install-packages build verbs demo test lint
 	$(call configure_tests,build,)
 	scripts/lint build
+
+coverage:
+	@scripts/install-packages build verbs demo test coverage
+	$(call configure_tests,build-coverage,) -DCMAKE_BUILD_TYPE=Debug -DDAPPLE_COVERAGE=ON
+	cmake --build build-coverage
+	scripts/coverage build-coverage $(CTEST_FLAGS)
 
 bench: all
 	@scripts/install-packages bench
@@ -76,4 +83,4 @@ deb:
 	debian/rules clean
 
 clean:
-	rm -rf build build-asan build-tsan build-deb
+	rm -rf build build-asan build-tsan build-coverage build-deb

@@ -7,6 +7,9 @@ add_compile_options(-fno-tree-slp-vectorize -fno-plt)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
 	add_compile_options(-mprfchw) # Or a prefetch for writing becomes one for reading.
 endif()
+if(DAPPLE_COVERAGE)
+	add_compile_options(--coverage -fprofile-update=atomic)
+endif()
 
 # From the bottom layer up: each depends only on those before it.
 add_subdirectory(base)
