@@ -66,8 +66,8 @@ void daemon_start(struct daemon *daemon, const char *settings)
 	snprintf(daemon->socket, sizeof(daemon->socket), "%s/socket", daemon->folder);
 	FILE *file = fopen(file_of(daemon, "conf").text, "we");
 	CHECK(file);
-	fprintf(file, "socket_path %s\nadapter %s\nbuffer_pool_mb 2\n%s", daemon->socket, fabric_name(),
-	        settings);
+	fprintf(file, "socket_path %s\nadapter %s\nbuffer_pool_mb 2\nbuffer_segment_size 131072\n%s",
+	        daemon->socket, fabric_name(), settings);
 	CHECK(fclose(file) == 0);
 	daemon_restart(daemon);
 }
