@@ -53,7 +53,7 @@ static void describe_adapter(struct ia *ia, DAT_IA_ATTR *attributes)
 		.max_pzs = adapter->max_objects,
 		.max_message_size = adapter->max_message,
 		.max_rdma_size = adapter->max_message,
-		.max_rmrs = adapter->windows ? adapter->max_objects : 0,
+		.max_rmrs = adapter->max_objects,
 		.zb_supported = adapter->zero_based ? DAT_TRUE : DAT_FALSE,
 		.max_rmr_target_address = UINTPTR_MAX,
 		.max_srqs = adapter->shared_queues ? adapter->max_objects : 0,
@@ -112,7 +112,8 @@ static void describe_provider(struct ia *ia, DAT_PROVIDER_ATTR *attributes)
 	                                                               : 0x111,
 		.srq_info_supported = 0x11,
 		.ep_recv_info_supported = 0x11,
-		.rmr_scope_supported = DAT_RMR_SCOPE_ANY,
+		.rdma_write_for_rdma_read_req = ia->adapter.reads_need_remote_write ? DAT_TRUE : DAT_FALSE,
+		.rmr_scope_supported = ia->adapter.endpoint_windows ? DAT_RMR_SCOPE_ANY : DAT_RMR_SCOPE_PZ,
 		.num_provider_specific_attr = named,
 		.provider_specific_attr = ia->named_attributes,
 	};

@@ -86,6 +86,8 @@ static void finish_request(struct ep *ep, DAT_DTO_COMPLETION_STATUS status)
 
 OUT_OF_LINE void finish_binds(struct ep *ep)
 {
+	if (ep->ia->device) /* It completes them like any other request. */
+		return;
 	while (ep->requests.count && unlikely(queue_at(&ep->requests, 0)->op == OP_BIND) && !ep->issued)
 		finish_request(ep, DAT_DTO_SUCCESS);
 }

@@ -1,6 +1,7 @@
 #include "core/connection.h"
 
 #include "base/log.h"
+#include "core/binding.h"
 #include "core/calls.h"
 #include "core/completion.h"
 #include "core/datagram.h"
@@ -62,6 +63,8 @@ static void detach(struct ep *ep, enum cause cause)
 	source_stop(&conn->source);
 	list_remove(&ep->starving);
 	conn->transport->ops->release(conn, cause);
+	if (ep->ia->device)
+		bindings_close_with(ep);
 	list_remove(&conn->exposed);
 	conn->ep = NULL;
 	ep->conn = NULL;

@@ -70,6 +70,11 @@ uint32_t conn_receive_room(const struct conn *conn)
 	return MIN(room_in(ep, &ep->inbox.queue), MIN(ep->soft_watermark, ep->hard_watermark));
 }
 
+bool conn_has_requests(const struct conn *conn)
+{
+	return conn->ep->requests.count;
+}
+
 void transport_failed(struct transport *transport)
 {
 	struct ia *ia = container_of(transport->loop, struct ia, loop);

@@ -14,9 +14,20 @@
 struct device_zone;
 struct device_srq;
 
+struct device_range {
+	void *start;
+	size_t length;
+	uint64_t base; /* The address by which transfers name its first byte. */
+	DAT_MEM_PRIV_FLAGS rights;
+	bool one_conn; /* The remote key works only after bind(). If `base` is 0, the local one counts from
+	                  `start`. */
+};
+
 struct device_region {
-	void *handle;
 	uint32_t local_key, remote_key;
+	void *handle, *window; /* These and the rest are the transport's. */
+	uint64_t window_start;
+	unsigned window_access;
 };
 
 struct device_ops {
@@ -27,13 +38,19 @@ struct device_ops {
 	/* [IA] */
 	int (*create_zone)(struct transport *transport, struct device_zone **zone);
 	void (*destroy_zone)(struct device_zone *zone);
-	int (*create_region)(struct device_zone *zone, void *start, size_t length, DAT_MEM_PRIV_FLAGS rights,
-	                     struct device_region *region);
-	void (*destroy_region)(struct device_region *region);
 	int (*create_srq)(struct device_zone *zone, uint32_t depth, uint32_t segments,
 	                  struct device_srq **srq);
 	void (*destroy_srq)(struct device_srq *srq);
 	int (*resize_srq)(struct device_srq *srq, uint32_t depth); /* [both] */
+
+	/* EOPNOTSUPP for a range that cannot have that base. [IA], then [IA] or [domain] */
+	int (*create_region)(struct device_zone *zone, const struct device_range *range,
+	                     struct device_region *region);
+	void (*destroy_region)(struct device_region *region);
+
+	/* While on, a segment may hold an offset in place of an address, so only the device can follow it.
+	 * [IA] */
+	void (*expect_offsets)(struct transport *transport, bool on);
 
 	/*
 	 * Makes ahead what a reliable endpoint's first connection needs, so that connecting is quick and a
@@ -47,6 +64,9 @@ struct device_ops {
 	void (*request)(struct conn *conn, const struct work *work);
 	void (*receive)(struct conn *conn, const struct work *work);
 	int (*receive_shared)(struct device_srq *srq, const struct work *work);
+
+	/* Like request(). `region` is NULL if it only unbinds. [both] */
+	void (*bind)(struct conn *conn, const struct device_region *region);
 
 	/* Completes what has finished, and sees to it that the rest is heard of, suppressed or not. [domain]
 	 */
@@ -94,6 +114,12 @@ void source_unlock(struct source *source);
  * [domain] */
 uint32_t conn_request_room(const struct conn *conn);
 uint32_t conn_receive_room(const struct conn *conn);
+
+/* Whether any has yet to complete. [domain] */
+bool conn_has_requests(const struct conn *conn);
+
+/* The arriving message has closed this window. Its receive completes next. [domain] */
+void conn_invalidated(struct conn *conn, uint32_t key);
 
 /* Completes a receive that the connection took from its SRQ. [domain] */
 void conn_complete_shared(struct conn *conn, uint64_t cookie, DAT_DTO_COMPLETION_STATUS status,

@@ -76,6 +76,7 @@ struct ep *ep_allocate(struct ia *ia)
 	ep->timer.due = connection_timer_due;
 	list_init(&ep->inbox.starving);
 	list_init(&ep->starving);
+	list_init(&ep->bindings);
 	list_init(&ep->paths);
 	return ep;
 }

@@ -51,8 +51,9 @@ struct ep {
 
 	struct evd_ref connect_evd;
 	struct srq *srq;
-	struct conn *spare; /* See prepare() in device.h. Guarded by the IA's lock. */
-	struct timer timer; /* The deadline of the present state. */
+	struct conn *spare;   /* See prepare() in device.h. Guarded by the IA's lock. */
+	struct list bindings; /* See binding.h. */
+	struct timer timer;   /* The deadline of the present state. */
 	struct attempt attempt;
 	bool passive;
 	struct conn_request request; /* That it made or accepted. */

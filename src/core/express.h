@@ -15,7 +15,9 @@
 static inline DAT_RETURN express_leave(struct seat *seat)
 {
 	biased_leave_seat(seat->lock, seat);
-	return DAT_SUCCESS;
+	DAT_RETURN status = DAT_SUCCESS;
+	__asm__("" : "+r"(status)); /* Or gcc saves an argument that it knows to be 0, to return that. */
+	return status;
 }
 
 /* From here on the lock is held as any call holds it. */
@@ -25,20 +27,22 @@ static inline void express_slow_down(struct seat *seat)
 }
 
 /* Records what a flush or a completion needs. The device has the rest. */
-static inline void express_queue(struct ep *ep, enum op op, DAT_DTO_COOKIE cookie, uint32_t length,
+static inline void express_queue(struct ep *ep, enum op op, DAT_DTO_COOKIE cookie, uint64_t length,
                                  DAT_COMPLETION_FLAGS flags)
 {
 	struct queue *queue = op == OP_RECEIVE ? &ep->inbox.queue : &ep->requests;
 	struct work *work = queue_at(queue, queue->count);
-	queue_push(queue);
 	work->cookie = cookie.as_64;
 	if (op == OP_RECEIVE) {
 		work->skipped = 0;
 	} else {
-		work->length = length;
+		work->length = (uint32_t)length;
 		work->op = (uint8_t)op;
 		work->flags = (uint8_t)flags;
+		work->storage = STORED_IN_SEGMENTS; /* With these two it is one plain store. */
+		work->segment_count = 0;
 	}
+	queue_push(queue);
 	DAT_EP_COUNTERS counter = op == OP_SEND    ? DCNT_EP_POST_SEND
 	                          : op == OP_WRITE ? DCNT_EP_POST_WRITE
 	                                           : DCNT_EP_POST_RECV;
@@ -67,7 +71,6 @@ static inline void express_report(struct ep *ep, struct queue *queue, DAT_DTOS o
                                   struct evd *evd, DAT_EVENT *event)
 {
 	DAT_DTO_COOKIE cookie = {.as_64 = queue_at(queue, 0)->cookie};
-	queue_pop(queue);
 	evd->express_dequeues++;
 	event->event_number = DAT_DTO_COMPLETION_EVENT;
 	event->evd_handle = evd;
@@ -78,26 +81,21 @@ static inline void express_report(struct ep *ep, struct queue *queue, DAT_DTOS o
 	data->transfered_length = length;
 	data->operation = operation;
 	data->rmr_context = 0;
+	queue_pop(queue);
 }
 
-/* These hand a plain send, write or receive, the oldest, to the program as a success, if `evd` is its EVD. */
+/* These hand a plain send, write or receive, the oldest, to the program as a success. `evd` is its EVD. */
 
-static inline bool express_report_request(struct ep *ep, struct evd *evd, DAT_EVENT *event)
+static inline void express_report_request(struct ep *ep, struct evd *evd, DAT_EVENT *event)
 {
 	_Static_assert((int)OP_SEND == DAT_DTO_SEND && (int)OP_WRITE == DAT_DTO_RDMA_WRITE, "they convert");
 	const struct work *work = queue_at(&ep->requests, 0);
-	if (unlikely(ep->request_evd != evd))
-		return false;
 	express_report(ep, &ep->requests, (DAT_DTOS)work->op, work->length, evd, event);
-	return true;
 }
 
-static inline bool express_report_receive(struct ep *ep, uint32_t length, struct evd *evd, DAT_EVENT *event)
+static inline void express_report_receive(struct ep *ep, uint32_t length, struct evd *evd, DAT_EVENT *event)
 {
-	if (unlikely(ep->receive_evd != evd))
-		return false;
 	ep->counters[DCNT_EP_RECV]++;
 	ep->counters[DCNT_EP_RECV_DATA] += length;
 	express_report(ep, &ep->inbox.queue, DAT_DTO_RECEIVE, length, evd, event);
-	return true;
 }

@@ -30,6 +30,8 @@ static const struct adapter core_limits = {
 	.atomics = true,
 	.datagrams = true,
 	.shared_queues = true,
+	.endpoint_windows = true,
+	.zero_based = true,
 	.ip_addresses = true,
 	.details = (const DAT_NAMED_ATTR[]){{"DAT_IB_PORT_STATUS", "ACTIVE"}, {0}},
 };
@@ -78,7 +80,6 @@ static int open_transports(struct ia *ia)
 			.loop = &ia->loop,
 			.peer_timeout_ns = ia->peer_timeout_ns,
 		};
-		ia->adapter.windows = ia->adapter.zero_based = !ops->device;
 		int error = ops->open(transport, ia->registration->parameters, &ia->adapter);
 		if (error) {
 			free(transport);

@@ -41,6 +41,9 @@ struct ia {
 	_Atomic uint32_t orphans; /* Paths that have outlived their endpoint. */
 	_Atomic uint64_t counters[DCNT_IA_ALL_COUNTERS];
 
+	pthread_mutex_t bindings_lock;
+	void *bindings; /* On a device: see binding.h. */
+
 	/* Guarded by `lock`. */
 	struct loop loop;
 	struct list objects[KIND_COUNT];

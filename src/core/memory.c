@@ -67,13 +67,41 @@ DAT_RETURN dp_pz_free(DAT_PZ_HANDLE handle)
 	return DAT_SUCCESS;
 }
 
+int region_register(struct ia *ia, const struct region *region, struct device_region *made)
+{
+	struct device_range range = {
+		.start = (void *)(uintptr_t)region->start,
+		.length = region->length,
+		.rights = region->rights,
+		.base = region->base,
+		.one_conn = region->binder_only,
+	};
+	return ia->device->create_region(region->pz->device, &range, made);
+}
+
+/* The memory is the third argument of both calls. */
+DAT_RETURN region_error(int error)
+{
+	return error == EFAULT       ? BAD_ARGUMENT(3)
+	       : error == EOPNOTSUPP ? NOT_SUPPORTED
+	                             : OUT_OF(MEMORY_REGION);
+}
+
+static void count_zero_based(struct ia *ia, const struct lmr *lmr, bool created)
+{
+	if (lmr->va_type != DAT_VA_TYPE_ZB)
+		return;
+	uint32_t others = created ? ia->zero_based_regions++ : --ia->zero_based_regions;
+	if (ia->device && !others)
+		ia->device->expect_offsets(ia->transports[0], created);
+}
+
 static int give_keys(struct ia *ia, struct lmr *lmr)
 {
 	struct region *region = &lmr->region;
 	if (!ia->device)
 		return region_add(ia, region) ? 0 : ENOMEM;
-	int error = ia->device->create_region(region->pz->device, (void *)(uintptr_t)region->start,
-	                                      region->length, region->rights, &lmr->device);
+	int error = region_register(ia, region, &lmr->device);
 	region->key = lmr->device.local_key;
 	return error;
 }
@@ -191,10 +219,10 @@ DAT_RETURN dp_lmr_create(DAT_IA_HANDLE ia_handle, DAT_MEM_TYPE type, DAT_REGION_
 	int error = give_keys(ia, lmr);
 	if (error) {
 		pool_put(&lmrs, lmr);
-		return error == EFAULT ? BAD_ARGUMENT(3) : OUT_OF(MEMORY_REGION);
+		return region_error(error);
 	}
 	pz->users++;
-	ia->zero_based_regions += va_type == DAT_VA_TYPE_ZB;
+	count_zero_based(ia, lmr, true);
 	share(ia, lmr, extent.place);
 	object_publish(&lmr->object, KIND_LMR, ia);
 	ia_count(ia, DCNT_IA_LMR_CREATE);
@@ -249,7 +277,7 @@ void lmr_destroy(struct object *object)
 	else
 		region_remove(ia, &lmr->region);
 	lmr->region.pz->users--;
-	ia->zero_based_regions -= lmr->va_type == DAT_VA_TYPE_ZB;
+	count_zero_based(ia, lmr, false);
 	ia_count(ia, DCNT_IA_LMR_FREE);
 	object_retire(object);
 	pool_put(&lmrs, lmr);

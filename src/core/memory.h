@@ -17,11 +17,15 @@ struct lmr {
 	DAT_REGION_DESCRIPTION description;
 	DAT_VA_TYPE va_type;
 	struct file_place place; /* If it lies in memory from dapple_mem_alloc(). Else its file is -1. */
-	struct list windows;     /* RMRs that were last bound to it. */
+	struct list windows;     /* Of struct binding. */
 };
 
 void pz_destroy(struct object *object);
 void lmr_destroy(struct object *object);
+
+/* Gives a device the region. Returns 0 or an errno, which region_error() turns into the call's. */
+int region_register(struct ia *ia, const struct region *region, struct device_region *made);
+DAT_RETURN region_error(int error);
 
 /* libdat2 tells the provider this after dat_lmr_create(). */
 DAT_RETURN lmr_share(DAT_LMR_HANDLE handle, struct file_place place);

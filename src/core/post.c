@@ -152,7 +152,7 @@ DAT_RETURN post_check_room(struct ep *ep)
 	return status;
 }
 
-DAT_RETURN post_bind(struct ep *ep, struct rmr *rmr, uint32_t key, DAT_RMR_COOKIE cookie,
+DAT_RETURN post_bind(struct ep *ep, struct rmr *rmr, const struct binding *binding, DAT_RMR_COOKIE cookie,
                      DAT_COMPLETION_FLAGS flags)
 {
 	struct domain *domain = member_lock(&ep->object.member);
@@ -162,10 +162,12 @@ DAT_RETURN post_bind(struct ep *ep, struct rmr *rmr, uint32_t key, DAT_RMR_COOKI
 		work->op = OP_BIND;
 		work->cookie = cookie.as_64;
 		work->flags = (uint8_t)flags;
-		work->remote_key = key;
+		work->remote_key = binding ? binding->region.key : 0;
 		work->window = rmr;
 		queue_push(&ep->requests);
-		if (ep->conn)
+		if (ep->conn && ep->ia->device)
+			ep->ia->device->bind(ep->conn, binding ? &binding->device : NULL);
+		else if (ep->conn)
 			finish_binds(ep);
 		else
 			flush_queues(ep, DAT_DTO_ERR_FLUSHED, DAT_DTO_ERR_FLUSHED);
@@ -176,7 +178,7 @@ DAT_RETURN post_bind(struct ep *ep, struct rmr *rmr, uint32_t key, DAT_RMR_COOKI
 
 static DAT_RETURN queue_request(struct ep *ep, const struct post *post)
 {
-	if (unlikely(post->invalidate || post->into_window) && !ep->ia->adapter.windows)
+	if (unlikely(post->invalidate) && !ep->ia->adapter.endpoint_windows)
 		return NOT_SUPPORTED;
 	struct work *work = NULL;
 	DAT_RETURN status = find_room(ep, &work);
@@ -185,6 +187,8 @@ static DAT_RETURN queue_request(struct ep *ep, const struct post *post)
 	status = describe(ep, post, work);
 	if (unlikely(status != DAT_SUCCESS))
 		return status;
+	if (unlikely(post->into_window) && ep->ia->device)
+		binding_translate(ep, work->segments);
 	queue_push(&ep->requests);
 	ep->reads += op_fills_local_memory(post->op);
 	count_post(ep, post->op, work->length);

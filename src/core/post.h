@@ -1,7 +1,7 @@
 /* Posting, for the extension calls. */
 #pragma once
 
-#include "core/ep.h"
+#include "core/binding.h"
 
 struct post {
 	enum op op;
@@ -18,9 +18,9 @@ struct post {
 
 DAT_RETURN post_request(DAT_EP_HANDLE handle, const struct post *post);
 
-/* With the IA's lock and no domain's. `key` is 0 if it only unbinds. */
+/* With the IA's lock and no domain's. `binding` is NULL if it only unbinds. */
 DAT_RETURN post_check_room(struct ep *ep);
-DAT_RETURN post_bind(struct ep *ep, struct rmr *rmr, uint32_t key, DAT_RMR_COOKIE cookie,
+DAT_RETURN post_bind(struct ep *ep, struct rmr *rmr, const struct binding *binding, DAT_RMR_COOKIE cookie,
                      DAT_COMPLETION_FLAGS flags);
 
 /* Checks a post against the endpoint's limits and writes it down, leaving its data where it is. */

@@ -15,6 +15,7 @@ static bool reallocate(struct queue *queue, uint32_t capacity, uint32_t stride)
 	queue->slots = slots;
 	queue->stride = stride;
 	queue->capacity = capacity;
+	queue->mask = capacity - 1;
 	queue->head = 0;
 	return true;
 }

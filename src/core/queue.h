@@ -10,6 +10,7 @@
 struct queue {
 	char *slots;
 	uint32_t stride, capacity; /* The capacity is 0 or a power of two. */
+	uint32_t mask;             /* One less. */
 	uint32_t head, count;
 	uint32_t lent; /* Taken out by queue_lend(), with room kept for their return. */
 	uint32_t depth, max_segments;
@@ -22,7 +23,7 @@ bool queue_grow(struct queue *queue);
 
 static inline struct work *queue_at(const struct queue *queue, uint32_t number)
 {
-	uint32_t offset = ((queue->head + number) & (queue->capacity - 1)) * queue->stride;
+	uint32_t offset = ((queue->head + number) & queue->mask) * queue->stride;
 	return (struct work *)(void *)(queue->slots + offset);
 }
 

@@ -4,7 +4,10 @@
 #include "core/calls.h"
 #include "core/post.h"
 
+#include <errno.h>
+
 static struct pool rmrs = {.size = sizeof(struct rmr), .kept = sizeof(struct object)};
+static struct pool bindings = {.size = sizeof(struct binding)};
 
 static DAT_RETURN create(DAT_PZ_HANDLE pz_handle, DAT_RMR_SCOPE scope, DAT_RMR_HANDLE *handle)
 {
@@ -14,13 +17,14 @@ static DAT_RETURN create(DAT_PZ_HANDLE pz_handle, DAT_RMR_SCOPE scope, DAT_RMR_H
 		return BAD_HANDLE(_PZ);
 	if (!handle)
 		return BAD_ARGUMENT(2);
-	if (!call.ia->adapter.windows)
+	if (scope == DAT_RMR_SCOPE_EP && !call.ia->adapter.endpoint_windows)
 		return NOT_SUPPORTED;
 	struct rmr *rmr = ia_has_room(call.ia, KIND_RMR) ? pool_get(&rmrs) : NULL;
 	if (!rmr)
 		return OUT_OF(MEMORY_REGION);
 	rmr->pz = pz;
 	rmr->scope = scope;
+	list_init(&rmr->bindings);
 	pz->users++;
 	object_publish(&rmr->object, KIND_RMR, call.ia);
 	ia_count(call.ia, DCNT_IA_RMR_CREATE);
@@ -39,39 +43,55 @@ DAT_RETURN dp_rmr_create_for_ep(DAT_PZ_HANDLE pz, DAT_RMR_HANDLE *handle)
 }
 
 /* A bind that was waiting when its endpoint was freed will never complete. */
-static bool is_bound(const struct rmr *rmr)
+static bool is_live(const struct binding *binding)
 {
-	const struct region *region = rmr->bound;
-	if (!region)
-		return false;
+	const struct region *region = &binding->region;
 	enum region_state state = region->state;
 	return state == REGION_OPEN ||
 	       (state == REGION_PENDING && region->binder->object.serial == region->binder_serial);
 }
 
+static void drop(struct binding *binding)
+{
+	struct rmr *rmr = binding->region.window;
+	struct ia *ia = rmr->object.ia;
+	if (ia->device)
+		binding_close(ia, binding);
+	else
+		region_remove(ia, &binding->region);
+	list_remove(&binding->of_rmr);
+	list_remove(&binding->of_lmr);
+	if (rmr->bound == binding)
+		rmr->bound = NULL;
+	pool_put(&bindings, binding);
+}
+
 static void unbind(struct rmr *rmr)
 {
-	if (!rmr->bound)
-		return;
-	region_remove(rmr->object.ia, rmr->bound);
-	list_remove(&rmr->node);
+	struct ia *ia = rmr->object.ia;
 	rmr->bound = NULL;
+	list_for_each (node, &rmr->bindings) {
+		struct binding *binding = container_of(node, struct binding, of_rmr);
+		if (!ia->device || !binding_lingers(ia, binding))
+			drop(binding);
+	}
 }
 
 bool rmrs_let_go_of(struct lmr *lmr)
 {
 	list_for_each (node, &lmr->windows)
-		if (is_bound(container_of(node, struct rmr, node)))
+		if (is_live(container_of(node, struct binding, of_lmr)))
 			return false;
 	list_for_each (node, &lmr->windows)
-		unbind(container_of(node, struct rmr, node));
+		drop(container_of(node, struct binding, of_lmr));
 	return true;
 }
 
 void rmr_destroy(struct object *object)
 {
 	struct rmr *rmr = container_of(object, struct rmr, object);
-	unbind(rmr);
+	list_for_each (node, &rmr->bindings)
+		drop(container_of(node, struct binding, of_rmr));
 	rmr->pz->users--;
 	ia_count(object->ia, DCNT_IA_RMR_FREE);
 	object_retire(object);
@@ -100,10 +120,10 @@ DAT_RETURN dp_rmr_query(DAT_RMR_HANDLE handle, DAT_RMR_PARAM_MASK mask, DAT_RMR_
 		return BAD_ARGUMENT(3);
 	*param = (DAT_RMR_PARAM){
 		.ia_handle = ia_handle(call.ia), .pz_handle = rmr->pz, .rmr_scope = rmr->scope};
-	if (is_bound(rmr)) {
+	if (rmr->bound && is_live(rmr->bound)) {
 		param->lmr_triplet = rmr->range;
-		param->mem_priv = rmr->bound->rights;
-		param->rmr_context = rmr->bound->key;
+		param->mem_priv = rmr->bound->region.rights;
+		param->rmr_context = rmr->bound->region.key;
 		param->va_type = rmr->va_type;
 	}
 	return DAT_SUCCESS;
@@ -127,13 +147,19 @@ static DAT_RETURN check_range(const struct rmr *rmr, const struct lmr *lmr, cons
 	return DAT_SUCCESS;
 }
 
-/* Returns the region that is not in use, filled in and with a key; NULL if none can be had. */
-static struct region *prepare(struct rmr *rmr, const struct lmr *lmr, const DAT_LMR_TRIPLET *range,
-                              DAT_MEM_PRIV_FLAGS rights, DAT_VA_TYPE va_type, const struct ep *ep)
+/* Makes a binding with a key, which is not yet the RMR's. */
+static DAT_RETURN prepare(struct rmr *rmr, const struct lmr *lmr, const DAT_LMR_TRIPLET *range,
+                          DAT_MEM_PRIV_FLAGS rights, DAT_VA_TYPE va_type, struct ep *ep,
+                          struct binding **made)
 {
-	struct region *region = &rmr->regions[rmr->bound == rmr->regions];
+	DAT_RETURN status = check_range(rmr, lmr, range, rights);
+	if (status != DAT_SUCCESS)
+		return status;
+	struct binding *binding = pool_get(&bindings);
+	if (!binding)
+		return OUT_OF(MEMORY_REGION);
 	uintptr_t start = (uintptr_t)region_memory(&lmr->region, range->virtual_address);
-	*region = (struct region){
+	binding->region = (struct region){
 		.rights = rights,
 		.pz = rmr->pz,
 		.base = va_type == DAT_VA_TYPE_ZB ? 0 : range->virtual_address,
@@ -145,7 +171,17 @@ static struct region *prepare(struct rmr *rmr, const struct lmr *lmr, const DAT_
 		.binder_serial = ep->object.serial,
 		.binder_only = rmr->scope == DAT_RMR_SCOPE_EP,
 	};
-	return region_add(rmr->object.ia, region) ? region : NULL;
+	list_init(&binding->of_rmr);
+	list_init(&binding->of_lmr);
+	int error = ep->ia->device                         ? binding_open(binding, ep)
+	            : region_add(ep->ia, &binding->region) ? 0
+	                                                   : ENOMEM;
+	if (error) {
+		pool_put(&bindings, binding);
+		return region_error(error);
+	}
+	*made = binding;
+	return DAT_SUCCESS;
 }
 
 DAT_RETURN dp_rmr_bind(DAT_RMR_HANDLE handle, DAT_LMR_HANDLE lmr_handle, const DAT_LMR_TRIPLET *range,
@@ -174,32 +210,31 @@ DAT_RETURN dp_rmr_bind(DAT_RMR_HANDLE handle, DAT_LMR_HANDLE lmr_handle, const D
 
 	/* A length of zero only unbinds. */
 	struct lmr *lmr = object_of(call.ia, lmr_handle, KIND_LMR);
-	DAT_RETURN status = range->segment_length ? check_range(rmr, lmr, range, rights) : DAT_SUCCESS;
+	struct binding *binding = NULL;
+	DAT_RETURN status =
+		range->segment_length ? prepare(rmr, lmr, range, rights, va_type, ep, &binding) : DAT_SUCCESS;
 	if (status != DAT_SUCCESS)
 		return status;
-	struct region *region = range->segment_length ? prepare(rmr, lmr, range, rights, va_type, ep) : NULL;
-	if (range->segment_length && !region)
-		return OUT_OF(MEMORY_REGION);
-	uint32_t key = region ? region->key : 0;
 
 	/* The old key ends first, as another thread may act on the completion at once. */
 	status = post_check_room(ep);
 	if (status == DAT_SUCCESS) {
 		unbind(rmr);
-		status = post_bind(ep, rmr, key, cookie, flags);
+		status = post_bind(ep, rmr, binding, cookie, flags);
 	}
 	if (status != DAT_SUCCESS) {
-		if (region)
-			region_remove(call.ia, region);
+		if (binding)
+			drop(binding);
 		return status;
 	}
-	if (region) {
-		rmr->bound = region;
+	if (binding) {
+		rmr->bound = binding;
 		rmr->range = *range;
 		rmr->va_type = va_type;
-		list_append(&lmr->windows, &rmr->node);
+		list_append(&rmr->bindings, &binding->of_rmr);
+		list_append(&lmr->windows, &binding->of_lmr);
 	}
-	*context = key;
+	*context = binding ? binding->region.key : 0;
 	return DAT_SUCCESS;
 }
 
@@ -209,6 +244,8 @@ OUT_OF_LINE void rmr_finish_bind(struct ep *ep, const struct work *work, DAT_DTO
 	struct region *region = region_find(ep->ia, work->remote_key);
 	if (region && region->window == work->window)
 		region->state = status == DAT_DTO_SUCCESS ? REGION_OPEN : REGION_CLOSED;
+	if (ep->ia->device)
+		binding_finish(ep, work, status == DAT_DTO_SUCCESS);
 	if (status == DAT_DTO_SUCCESS && work->flags & DAT_COMPLETION_SUPPRESS_FLAG)
 		return;
 	DAT_EVENT *event = evd_append(ep->request_evd);

@@ -1,7 +1,7 @@
 /* Memory windows. */
 #pragma once
 
-#include "core/ep.h"
+#include "core/binding.h"
 
 /*
  * A bind makes its key at once and closes the old one. The new one opens in its turn among the endpoint's
@@ -11,11 +11,10 @@ struct rmr {
 	struct object object;
 	struct pz *pz;
 	DAT_RMR_SCOPE scope;
-	struct region regions[2]; /* One for the next bind, so that a failed call changes nothing. */
-	struct region *bound;     /* In the key table, unless NULL. */
+	struct binding *bound; /* By the last bind, or NULL. */
+	struct list bindings;  /* That one, and those that linger. */
 	DAT_LMR_TRIPLET range;
 	DAT_VA_TYPE va_type;
-	struct list node; /* On the LMR's list while `bound`. */
 };
 
 /* These need the IA's lock and no domain's. */

@@ -41,7 +41,9 @@ struct adapter {
 	uint32_t max_message;
 	uint32_t datagram_mtu;
 	bool immediate_data, atomics, datagrams, shared_queues;
-	bool windows, zero_based;      /* These two start false for a device. */
+	bool endpoint_windows; /* Those that serve one endpoint, and sends that invalidate. */
+	bool zero_based;
+	bool reads_need_remote_write;  /* Of the memory that they fill. */
 	bool ip_addresses;             /* Peers are named by them, so the port in one can be the qualifier. */
 	bool proxied;                  /* Another process has the device. */
 	const DAT_NAMED_ATTR *details; /* Up to four more provider attributes. An unnamed one ends them. */

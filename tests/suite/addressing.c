@@ -108,6 +108,12 @@ TEST(shared_virtual_region_is_the_memory_that_others_map)
 	pair_close(&a, &b);
 }
 
+/* An odd place in the side's memory; but on a device, offsets count only from the start of a page. */
+static size_t origin(const struct side *side, size_t odd)
+{
+	return traits.software ? odd : -(uintptr_t)(side->memory.bytes + odd) % (size_t)getpagesize() + odd;
+}
+
 static struct registration zero_based(const struct side *side, size_t offset, size_t size)
 {
 	REQUIRE(ia_attributes(side).zb_supported, "the adapter has no zero-based addressing");
@@ -138,8 +144,8 @@ TEST(peer_names_a_zero_based_region_by_offset)
 	for (size_t i = 0; i <= SIZE_COUNT; i++) {
 		size_t size = i < SIZE_COUNT ? sizes[i] : 1;
 		note("%zu bytes", size);
-		struct registration region = zero_based(&b, 101, size);
-		check_offsets((DAT_RMR_TRIPLET){0, (DAT_SEG_LENGTH)size, region.remote_key}, 101);
+		struct registration region = zero_based(&b, origin(&b, 101), size);
+		check_offsets((DAT_RMR_TRIPLET){0, (DAT_SEG_LENGTH)size, region.remote_key}, origin(&b, 101));
 		CHECK_OK(dat_lmr_free(region.lmr));
 	}
 	pair_close(&a, &b);
@@ -148,14 +154,16 @@ TEST(peer_names_a_zero_based_region_by_offset)
 TEST(owner_names_a_zero_based_region_by_offset)
 {
 	pair_connect(&a, &b);
-	struct registration here = zero_based(&a, 101, LARGE), there = zero_based(&b, 7, LARGE);
+	struct registration here = zero_based(&a, origin(&a, 101), LARGE),
+			    there = zero_based(&b, origin(&b, 7), LARGE);
 	for (size_t i = 0; i < SIZE_COUNT; i++) {
 		DAT_SEG_LENGTH size = (DAT_SEG_LENGTH)sizes[i];
 		DAT_LMR_TRIPLET local[] = {{0, 3, here.local_key}, {3, size - 3, here.local_key}};
 		DAT_LMR_TRIPLET room = {0, size, there.local_key};
 		for (enum op op = SEND; op <= READ; op++) {
 			note("%s of %u bytes", op_names[op], size);
-			uint8_t *near = a.memory.bytes + 101, *far = b.memory.bytes + 7;
+			uint8_t *near = a.memory.bytes + origin(&a, 101),
+				*far = b.memory.bytes + origin(&b, 7);
 			fill(op == READ ? far : near, size, 3 * i + op);
 			if (op == SEND)
 				CHECK_OK(dat_ep_post_recv(b.ep, 1, &room, cookie_of(0), 0));
@@ -169,6 +177,48 @@ TEST(owner_names_a_zero_based_region_by_offset)
 	}
 	CHECK_OK(dat_lmr_free(here.lmr));
 	CHECK_OK(dat_lmr_free(there.lmr));
+	pair_close(&a, &b);
+}
+
+TEST(busy_thread_sends_from_offsets)
+{
+	pair_connect(&a, &b);
+	transfer(&a, &b, SEND, 0, 8);
+	struct registration region = zero_based(&a, origin(&a, 101), KIB);
+	DAT_LMR_TRIPLET local = {16, 8, region.local_key};
+	DAT_EVENT event;
+	for (uint64_t round = 0; round < 3; round++) {
+		for (int i = 0; i < 3000; i++)
+			CHECK_RETURNS(dat_evd_dequeue(a.request_evd, &event), DAT_QUEUE_EMPTY);
+		fill(a.memory.bytes + origin(&a, 101) + 16, 8, round);
+		post_recv(&b, 0, 8, round);
+		CHECK_OK(dat_ep_post_send(a.ep, 1, &local, cookie_of(round), 0));
+		expect_received(&b, round, 8);
+		expect_done(&a, round, 8);
+		check_filled(b.memory.bytes, 8, round);
+	}
+	CHECK_OK(dat_lmr_free(region.lmr));
+	pair_close(&a, &b);
+}
+
+TEST(device_refuses_offsets_that_count_from_within_a_page)
+{
+	REQUIRE(!traits.software, "the library counts from any byte");
+	pair_connect(&a, &b);
+	size_t start = origin(&b, 1) + 1;
+	struct registration region;
+	CHECK_FAILS(try_create(&b, DAT_MEM_TYPE_VIRTUAL,
+	                       (DAT_REGION_DESCRIPTION){.for_va = b.memory.bytes + start}, KIB, ALL_RIGHTS,
+	                       DAT_VA_TYPE_ZB, &region),
+	            DAT_MODEL_NOT_SUPPORTED);
+	DAT_RMR_HANDLE rmr = new_rmr(&b);
+	DAT_RMR_CONTEXT key, earlier = open_window(&b, rmr, 0, 8, REMOTE_RIGHTS).rmr_context;
+	DAT_LMR_TRIPLET range = local_span(&b.memory, start, KIB);
+	CHECK_FAILS(dat_rmr_bind(rmr, b.memory.lmr, &range, REMOTE_RIGHTS, DAT_VA_TYPE_ZB, b.ep, cookie_of(0),
+	                         0, &key),
+	            DAT_MODEL_NOT_SUPPORTED);
+	CHECK_EQ(rmr_param(rmr).rmr_context, earlier);
+	CHECK_OK(dat_rmr_free(rmr));
 	pair_close(&a, &b);
 }
 
@@ -203,21 +253,54 @@ TEST(small_send_needs_a_key_while_offsets_are_in_use)
 TEST(zero_based_window_counts_from_its_own_start)
 {
 	pair_connect(&a, &b);
-	REQUIRE_WINDOWS(&b);
-	struct registration region = zero_based(&b, 100, 3 * MIB);
+	struct registration region = zero_based(&b, origin(&b, 100), 3 * MIB);
+	size_t inside = traits.software ? 11 : (size_t)getpagesize(), start = origin(&b, 100) + inside;
 	DAT_RMR_HANDLE rmr = new_rmr(&b);
 	for (size_t i = 0; i <= SIZE_COUNT; i++) {
 		DAT_RMR_TRIPLET window = {.segment_length = i < SIZE_COUNT ? (DAT_SEG_LENGTH)sizes[i] : 1};
 		note("%u bytes", window.segment_length);
 		/* The same bytes, through either kind of region. */
 		DAT_LMR_TRIPLET range =
-			i % 2 ? local_span(&b.memory, 111, window.segment_length)
-			      : (DAT_LMR_TRIPLET){11, window.segment_length, region.local_key};
+			i % 2 ? local_span(&b.memory, start, window.segment_length)
+			      : (DAT_LMR_TRIPLET){inside, window.segment_length, region.local_key};
 		CHECK_OK(dat_rmr_bind(rmr, i % 2 ? b.memory.lmr : region.lmr, &range, REMOTE_RIGHTS,
 		                      DAT_VA_TYPE_ZB, b.ep, cookie_of(i), 0, &window.rmr_context));
 		expect_bind(&b, rmr, i, DAT_RMR_BIND_SUCCESS);
 		CHECK_EQ(rmr_param(rmr).va_type, DAT_VA_TYPE_ZB);
-		check_offsets(window, 111);
+		check_offsets(window, start);
+	}
+	CHECK_OK(dat_rmr_free(rmr));
+	CHECK_OK(dat_lmr_free(region.lmr));
+	pair_close(&a, &b);
+}
+
+static DAT_RMR_TRIPLET bind_part(DAT_RMR_HANDLE rmr, const struct registration *region, DAT_VA_TYPE va_type)
+{
+	DAT_LMR_TRIPLET range = {11, KIB, region->local_key};
+	DAT_RMR_TRIPLET window = {va_type == DAT_VA_TYPE_ZB ? 0 : 11, KIB, 0};
+	CHECK_OK(dat_rmr_bind(rmr, region->lmr, &range, REMOTE_RIGHTS, va_type, b.ep, cookie_of(0), 0,
+	                      &window.rmr_context));
+	expect_bind(&b, rmr, 0, DAT_RMR_BIND_SUCCESS);
+	return window;
+}
+
+TEST(window_for_an_endpoint_counts_from_any_byte_or_as_its_region_does)
+{
+	pair_connect(&a, &b);
+	DAT_RMR_HANDLE rmr = new_rmr_for_ep(&b);
+	struct registration region = zero_based(&b, origin(&b, 100), MIB);
+	uint8_t *bytes = b.memory.bytes + origin(&b, 100) + 11;
+	const DAT_VA_TYPE types[] = {DAT_VA_TYPE_ZB, DAT_VA_TYPE_VA};
+	for (size_t i = 0; i < COUNT_OF(types); i++) {
+		DAT_RMR_TRIPLET window = bind_part(rmr, &region, types[i]),
+				remote = remote_span(&a.memory, 0, KIB);
+		check_access(&a, window, bytes);
+		fill(a.memory.bytes, KIB, i);
+		CHECK_OK(dat_ep_post_rdma_read_to_rmr(b.ep, &window, cookie_of(1), &remote, 0));
+		expect_done(&b, 1, KIB);
+		check_filled(bytes, KIB, i);
+		window.virtual_address++;
+		expect_refusal(&a, &b, WRITE, window);
 	}
 	CHECK_OK(dat_rmr_free(rmr));
 	CHECK_OK(dat_lmr_free(region.lmr));

@@ -7,11 +7,11 @@ static const size_t MAILBOX = MEMORY_SIZE - 8;
 static struct side a, b;
 static DAT_RMR_HANDLE rmr;
 
+/* A device lets a send close only a window for one endpoint. */
 static void set_up(void)
 {
 	pair_connect(&a, &b);
-	REQUIRE_WINDOWS(&b);
-	rmr = new_rmr(&b);
+	rmr = traits.software ? new_rmr(&b) : new_rmr_for_ep(&b);
 }
 
 static void tear_down(void)
@@ -69,6 +69,26 @@ TEST(send_of_any_size_closes_the_window)
 	tear_down();
 }
 
+/* Such a thread has a way of its own through a device's completions. */
+TEST(busy_poller_hears_of_the_closing)
+{
+	set_up();
+	DAT_EVENT event;
+	for (int round = 0; round < 3; round++) {
+		DAT_RMR_CONTEXT key = open_window(&b, rmr, 0, 8, REMOTE_RIGHTS).rmr_context;
+		for (int i = 0; i < 3000; i++)
+			CHECK_RETURNS(dat_evd_dequeue(b.recv_evd, &event), DAT_QUEUE_EMPTY);
+		post_recv(&b, 0, 8, 0);
+		CHECK_OK(try_invalidate(&a, 0, 8, key));
+		SPIN_UNTIL(dat_evd_dequeue(b.recv_evd, &event) == DAT_SUCCESS);
+		CHECK_EQ(event.event_data.dto_completion_event_data.operation,
+		         DAT_DTO_RECEIVE_WITH_INVALIDATE);
+		CHECK_EQ(rmr_param(rmr).lmr_triplet.segment_length, 0);
+		expect_done(&a, key, 8);
+	}
+	tear_down();
+}
+
 TEST(earlier_writes_and_fenced_reads_still_get_through)
 {
 	set_up();
@@ -102,10 +122,12 @@ TEST(window_stays_open_until_a_receive_takes_the_send)
 	DAT_RMR_TRIPLET window = open_window(&b, rmr, 0, 8, REMOTE_RIGHTS);
 	CHECK_OK(try_invalidate(&a, 0, 8, window.rmr_context));
 	expect_quiet(b.recv_evd);
+	CHECK_EQ(rmr_param(rmr).rmr_context, window.rmr_context);
 	pair_part(&b, &a);
 	expect_flushed(&a, a.request_evd, window.rmr_context, window.rmr_context + UINT64_C(1));
 	pair_rejoin(&a, &b);
-	check_access(&a, window, b.memory.bytes);
+	if (traits.software) /* Otherwise it has ended with its connection. */
+		check_access(&a, window, b.memory.bytes);
 	tear_down();
 }
 
@@ -193,7 +215,8 @@ static void invalidate(DAT_RMR_CONTEXT key)
 /* The writer has a connection of its own, so that only the closing can end it. */
 static void close_while_writing(void (*close_window)(DAT_RMR_CONTEXT))
 {
-	set_up();
+	pair_connect(&a, &b);
+	rmr = new_rmr(&b);
 	struct side victim = sibling_of(&b);
 	struct peer writer;
 	peer_start(&writer, &victim);
@@ -238,5 +261,6 @@ TEST(freed_window_is_safe_from_a_writer)
 
 TEST(invalidated_window_is_safe_from_a_writer)
 {
+	REQUIRE(traits.software, "on a device, a send cannot close a window that serves another connection");
 	close_while_writing(invalidate);
 }

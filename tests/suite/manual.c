@@ -36,19 +36,25 @@ static bool probe_basics(void)
 
 static bool probe_windows(void)
 {
-	bool announced = adapter.max_rmrs > 0;
 	DAT_RMR_HANDLE rmr;
-	works(dat_rmr_create_for_ep(a.pz, &rmr), announced);
-	DAT_RMR_TRIPLET near = remote_span(&a.memory, 0, 8), far = remote_span(&b.memory, 0, 8);
-	if (works(dat_rmr_create(a.pz, &rmr), announced)) {
-		near = open_window(&a, rmr, 0, 8, REMOTE_RIGHTS);
-		far = open_window(&b, new_rmr(&b), 0, 8, REMOTE_RIGHTS);
-	}
-	if (works(dat_ep_post_rdma_read_to_rmr(a.ep, &near, cookie_of(0), &far, 0), announced))
-		expect_done(&a, 0, 8);
+	if (!works(dat_rmr_create(a.pz, &rmr), adapter.max_rmrs > 0))
+		return false;
+	DAT_RMR_TRIPLET near = open_window(&a, rmr, 0, 8, REMOTE_RIGHTS);
+	DAT_RMR_TRIPLET far = open_window(&b, new_rmr(&b), 0, 8, REMOTE_RIGHTS);
+	CHECK_OK(dat_ep_post_rdma_read_to_rmr(a.ep, &near, cookie_of(0), &far, 0));
+	expect_done(&a, 0, 8);
+	return true;
+}
+
+static bool probe_endpoint_windows(void)
+{
+	bool announced = provider_attributes(&a).rmr_scope_supported == DAT_RMR_SCOPE_ANY;
+	DAT_RMR_HANDLE rmr;
+	DAT_RMR_CONTEXT key = b.memory.remote_key;
+	if (works(dat_rmr_create_for_ep(b.pz, &rmr), announced))
+		key = open_window(&b, rmr, 0, 8, REMOTE_RIGHTS).rmr_context;
 	post_recv(&b, 0, 8, 0);
-	if (works(dat_ep_post_send_with_invalidate(a.ep, 0, NULL, cookie_of(0), 0, DAT_TRUE, far.rmr_context),
-	          announced))
+	if (works(dat_ep_post_send_with_invalidate(a.ep, 0, NULL, cookie_of(0), 0, DAT_TRUE, key), announced))
 		expect_done(&a, 0, 0);
 	return announced;
 }
@@ -76,7 +82,8 @@ static bool probe_memory_types(void)
 
 static bool probe_offsets(void)
 {
-	DAT_REGION_DESCRIPTION memory = {.for_va = a.memory.bytes};
+	uint8_t *aligned = a.memory.bytes + -(uintptr_t)a.memory.bytes % (size_t)getpagesize();
+	DAT_REGION_DESCRIPTION memory = {.for_va = aligned};
 	return works(try_region(DAT_MEM_TYPE_VIRTUAL, memory, DAT_VA_TYPE_ZB), adapter.zb_supported);
 }
 
@@ -246,6 +253,7 @@ static const struct {
 } probes[] = {
 	{"dat_ia_*", probe_basics},
 	{"dat_rmr_*", probe_windows},
+	{"dat_rmr_create_for_ep", probe_endpoint_windows},
 	{"DAT_MEM_TYPE_LMR", probe_memory_types},
 	{"DAT_VA_TYPE_ZB", probe_offsets},
 	{"dat_cno_fd_create", probe_descriptor},

@@ -10,7 +10,6 @@ static DAT_RMR_HANDLE rmr;
 static void set_up(void)
 {
 	pair_connect(&a, &b);
-	REQUIRE_WINDOWS(&b);
 	rmr = new_rmr(&b);
 }
 
@@ -114,12 +113,9 @@ TEST(rebound_unbound_or_freed_window_refuses_its_old_key)
 TEST(scope_is_the_zone_or_one_endpoint)
 {
 	set_up();
-	REQUIRE(provider_attributes(&b).rmr_scope_supported == DAT_RMR_SCOPE_ANY,
-	        "the adapter has one scope");
+	DAT_RMR_HANDLE narrow = new_rmr_for_ep(&b);
 	struct side a2 = sibling_of(&a), b2 = sibling_of(&b);
 	pair_join(&a2, &b2);
-	DAT_RMR_HANDLE narrow;
-	CHECK_OK(dat_rmr_create_for_ep(b.pz, &narrow));
 	CHECK_EQ(rmr_param(narrow).rmr_scope, DAT_RMR_SCOPE_EP);
 	DAT_RMR_TRIPLET for_zone = open_window(&b2, rmr, START, SIZE, REMOTE_RIGHTS);
 	DAT_RMR_TRIPLET for_endpoint = open_window(&b2, narrow, START, SIZE, REMOTE_RIGHTS);
@@ -151,9 +147,61 @@ TEST(scope_is_the_zone_or_one_endpoint)
 	tear_down();
 }
 
+static void set_up_for_ep(void)
+{
+	pair_connect(&a, &b);
+	rmr = new_rmr_for_ep(&b);
+}
+
+TEST(window_for_an_endpoint_has_its_own_range_and_rights)
+{
+	set_up_for_ep();
+	check_access(&a, open_window(&b, rmr, START, SIZE, REMOTE_RIGHTS), b.memory.bytes + START);
+	expect_refusal(&a, &b, WRITE, part_of(open_window(&b, rmr, START, SIZE, REMOTE_RIGHTS), -1, 8));
+	expect_refusal(&a, &b, READ, part_of(open_window(&b, rmr, START, SIZE, REMOTE_RIGHTS), 1, SIZE));
+	expect_refusal(&a, &b, WRITE, open_window(&b, rmr, START, SIZE, DAT_MEM_PRIV_REMOTE_READ_FLAG));
+
+	DAT_RMR_TRIPLET window = open_window(&b, rmr, START, SIZE, REMOTE_RIGHTS);
+	CHECK_OK(dat_rmr_free(rmr));
+	rmr = new_rmr_for_ep(&b);
+	expect_refusal(&a, &b, WRITE, window);
+	tear_down();
+}
+
+TEST(window_for_an_endpoint_can_be_rebound_without_waiting)
+{
+	enum { BINDS = 8 };
+	set_up_for_ep();
+	DAT_RMR_TRIPLET windows[BINDS];
+	post(&b, &a, READ, MIB, 200 * KIB, 0, 0); /* The fence keeps the binds in the queue for a while. */
+	for (uint64_t i = 0; i < BINDS; i++)
+		CHECK_OK(try_bind(&b, rmr, START, SIZE, REMOTE_RIGHTS, i, DAT_COMPLETION_BARRIER_FENCE_FLAG,
+		                  &windows[i]));
+	expect_done(&b, 0, 200 * KIB);
+	for (uint64_t i = 0; i < BINDS; i++)
+		expect_bind(&b, rmr, i, DAT_RMR_BIND_SUCCESS);
+	check_access(&a, windows[BINDS - 1], b.memory.bytes + START);
+	expect_refusal(&a, &b, WRITE, windows[BINDS - 2]);
+	tear_down();
+}
+
+TEST(window_for_an_endpoint_outlives_its_connection_only_in_software)
+{
+	set_up_for_ep();
+	DAT_RMR_TRIPLET window = open_window(&b, rmr, START, SIZE, REMOTE_RIGHTS);
+	pair_part(&a, &b);
+	CHECK_EQ(rmr_param(rmr).lmr_triplet.segment_length, traits.software ? SIZE : 0);
+	pair_rejoin(&a, &b);
+	if (traits.software)
+		check_access(&a, window, b.memory.bytes + START);
+	else
+		expect_refusal(&a, &b, WRITE, window);
+	tear_down();
+}
+
 TEST(bind_keeps_its_place_behind_a_waiting_send)
 {
-	REQUIRE(traits.software, "a device may bind ahead of a send that is on its way");
+	REQUIRE(traits.sends_wait, "no send waits on this device");
 	set_up();
 	DAT_RMR_HANDLE quiet = new_rmr(&b);
 	for (size_t i = 0; i < SIZE_COUNT; i++) {
@@ -183,7 +231,7 @@ TEST(bind_keeps_its_place_behind_a_waiting_send)
 
 static DAT_RMR_TRIPLET bind_behind_a_send(const struct side *side)
 {
-	REQUIRE(traits.software, "a device may bind ahead of a send that is on its way");
+	REQUIRE(traits.sends_wait, "no send waits on this device");
 	DAT_RMR_TRIPLET window;
 	post_send(side, 0, 8, 1);
 	CHECK_OK(try_bind(side, rmr, START, SIZE, REMOTE_RIGHTS, 2, DAT_COMPLETION_SUPPRESS_FLAG, &window));
@@ -196,7 +244,8 @@ TEST(window_is_closed_until_its_bind_completes_and_if_that_is_flushed)
 	struct side a2 = sibling_of(&a), b2 = sibling_of(&b);
 	pair_join(&a2, &b2);
 	DAT_RMR_TRIPLET window = bind_behind_a_send(&b2);
-	expect_refusal(&a, &b, WRITE, window);
+	if (traits.software) /* On a device, the key of a window for the zone works from the call on. */
+		expect_refusal(&a, &b, WRITE, window);
 	CHECK_FAILS(dat_lmr_free(b.memory.lmr), DAT_INVALID_STATE);
 
 	pair_part(&b2, &a2);
@@ -266,7 +315,6 @@ TEST(killed_peer_flushes_a_waiting_bind)
 {
 	struct peer peer;
 	peer_connect(&b, &peer);
-	REQUIRE_WINDOWS(&b);
 	rmr = new_rmr(&b);
 	bind_behind_a_send(&b);
 	peer_kill(&peer);
@@ -301,7 +349,7 @@ TEST(abrupt_close_takes_windows_in_every_state)
 	set_up();
 	DAT_RMR_HANDLE rmrs[] = {rmr, new_rmr(&b), new_rmr(&b)};
 	open_window(&b, rmrs[1], 0, SIZE, REMOTE_RIGHTS);
-	if (traits.software)
+	if (traits.sends_wait)
 		bind_behind_a_send(&b);
 	side_abandon(&b);
 	expect_end(&a);
@@ -346,7 +394,7 @@ TEST(refused_bind_leaves_the_window_as_it_was)
 	CHECK_OK(dat_pz_free(other.pz));
 	check_access(&a, window, b.memory.bytes + START);
 
-	if (traits.software) {
+	if (traits.sends_wait) {
 		for (uint64_t i = 0; i < QUEUE_DEPTH; i++)
 			post_send(&b, 0, 8, i);
 		CHECK_FAILS(try_bind(&b, rmr, 0, 8, 0, 0, 0, &unused), DAT_INSUFFICIENT_RESOURCES);
@@ -380,9 +428,8 @@ static DAT_RETURN try_read_to(DAT_RMR_TRIPLET window, uint64_t cookie)
 	return dat_ep_post_rdma_read_to_rmr(b.ep, &window, cookie_of(cookie), &remote, 0);
 }
 
-TEST(read_lands_in_a_window_that_was_bound_just_before)
+static void read_into_new_bindings(void)
 {
-	set_up();
 	for (size_t i = 0; i < SIZE_COUNT; i++) {
 		note("%zu bytes", sizes[i]);
 		fill(a.memory.bytes, sizes[i], i);
@@ -394,6 +441,19 @@ TEST(read_lands_in_a_window_that_was_bound_just_before)
 		CHECK_EQ(event.event_data.dto_completion_event_data.operation, DAT_DTO_RDMA_READ);
 		check_filled(b.memory.bytes + START, sizes[i], i);
 	}
+}
+
+TEST(read_lands_in_a_window_that_was_bound_just_before)
+{
+	set_up();
+	read_into_new_bindings();
+	tear_down();
+}
+
+TEST(read_lands_in_a_window_for_the_endpoint)
+{
+	set_up_for_ep();
+	read_into_new_bindings();
 	tear_down();
 }
 
@@ -415,11 +475,14 @@ TEST(read_into_a_window_needs_its_key_range_and_right)
 	for (size_t i = 0; i < SIZE_COUNT; i++) {
 		note("%zu bytes", sizes[i]);
 		DAT_RMR_TRIPLET window = open_window(&b, rmr, START, sizes[i], REMOTE_RIGHTS);
-		expect_local_refusal(try_read_to(part_of(window, 1, window.segment_length), 0));
+		/* A device may check each packet as it comes, so there the first has to be at fault. */
+		expect_local_refusal(
+			try_read_to(part_of(window, traits.software ? 1 : -1, window.segment_length), 0));
 		DAT_LMR_TRIPLET as_segment = {window.virtual_address, window.segment_length,
 		                              window.rmr_context};
-		expect_local_refusal(
-			try_post(&b, READ, 1, &as_segment, remote_span(&a.memory, 0, sizes[i]), 0, 0));
+		if (traits.software)
+			expect_local_refusal(try_post(&b, READ, 1, &as_segment,
+			                              remote_span(&a.memory, 0, sizes[i]), 0, 0));
 		expect_local_refusal(
 			try_read_to(open_window(&b, rmr, START, sizes[i], DAT_MEM_PRIV_READ_FLAG), 0));
 		expect_local_refusal(try_read_to(window, 0));

@@ -11,9 +11,28 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-enum { BUDGET = 170, SIZE = 8, WARM_UP = 8, EMPTY_POLLS = 3000, SAMPLES = 3, DEVICE_US = 2000 };
+enum {
+	BUDGET = 150,
+	SIZE = 8,
+	LONG_SIZE = 1000,
+	WARM_UP = 8,
+	EMPTY_POLLS = 3000,
+	SAMPLES = 3,
+	DEVICE_US = 2000
+};
 
-enum span { NOTHING, SEND_POST, SEND_POLL, WRITE_POST, WRITE_POLL, RECEIVE_POST, RECEIVE_POLL, SPANS };
+enum span {
+	NOTHING,
+	SEND_POST,
+	SEND_POLL,
+	WRITE_POST,
+	WRITE_POLL,
+	LONG_POST,
+	LONG_POLL,
+	RECEIVE_POST,
+	RECEIVE_POLL,
+	SPANS
+};
 
 static bool counting;
 
@@ -58,11 +77,11 @@ __attribute__((noinline)) static void dat_send(void)
 	CHECK(dat_ep_post_send(dat.a.ep, 1, &segment, (DAT_DTO_COOKIE){.as_64 = cookie}, 0) == DAT_SUCCESS);
 }
 
-__attribute__((noinline)) static void dat_write(void)
+__attribute__((noinline)) static void dat_write(uint32_t size)
 {
 	DAT_LMR_TRIPLET segment = {
-		.virtual_address = dat.address, .segment_length = SIZE, .lmr_context = dat.key};
-	DAT_RMR_TRIPLET target = {dat.remote_address, SIZE, dat.remote_key};
+		.virtual_address = dat.address, .segment_length = size, .lmr_context = dat.key};
+	DAT_RMR_TRIPLET target = {dat.remote_address, size, dat.remote_key};
 	CHECK(dat_ep_post_rdma_write(dat.a.ep, 1, &segment, (DAT_DTO_COOKIE){.as_64 = cookie}, &target, 0) ==
 	      DAT_SUCCESS);
 }
@@ -93,17 +112,22 @@ __attribute__((noinline)) static void bare_send(void)
 	CHECK(ibv_post_send(bare.qp[0], &request, &refused) == 0);
 }
 
-__attribute__((noinline)) static void bare_write(void)
+__attribute__((noinline)) static void bare_write(uint32_t size, unsigned flags)
 {
-	struct ibv_sge piece = {bare.address, SIZE, bare.key};
+	struct ibv_sge piece = {bare.address, size, bare.key};
 	struct ibv_send_wr *refused, request = {.wr_id = cookie,
 	                                        .sg_list = &piece,
 	                                        .num_sge = 1,
 	                                        .opcode = IBV_WR_RDMA_WRITE,
-	                                        .send_flags = IBV_SEND_SIGNALED | IBV_SEND_INLINE,
+	                                        .send_flags = flags,
 	                                        .wr.rdma = {bare.address, bare.remote_key}};
 	CHECK(ibv_post_send(bare.qp[0], &request, &refused) == 0);
 }
+
+#define dat_short_write() dat_write(SIZE)
+#define dat_long_write() dat_write(LONG_SIZE)
+#define bare_short_write() bare_write(SIZE, IBV_SEND_SIGNALED | IBV_SEND_INLINE)
+#define bare_long_write() bare_write(LONG_SIZE, IBV_SEND_SIGNALED)
 
 __attribute__((noinline)) static void bare_receive(void)
 {
@@ -123,10 +147,11 @@ __attribute__((noinline)) static void bare_poll(struct ibv_cq *cq)
 /* The parent knows the spans by this order. */
 #define ROUND(api, requests, receives)                                                                       \
 	(COUNT(0), COUNT(api##_receive()), COUNT(api##_send()), let_device_work(),                           \
-	 COUNT(api##_poll(requests)), COUNT(api##_poll(receives)), COUNT(api##_write()), let_device_work(),  \
+	 COUNT(api##_poll(requests)), COUNT(api##_poll(receives)), COUNT(api##_short_write()),               \
+	 let_device_work(), COUNT(api##_poll(requests)), COUNT(api##_long_write()), let_device_work(),       \
 	 COUNT(api##_poll(requests)))
-static const enum span order[SPANS] = {NOTHING,      RECEIVE_POST, SEND_POST, SEND_POLL,
-                                       RECEIVE_POLL, WRITE_POST,   WRITE_POLL};
+static const enum span order[SPANS] = {NOTHING,    RECEIVE_POST, SEND_POST, SEND_POLL, RECEIVE_POLL,
+                                       WRITE_POST, WRITE_POLL,   LONG_POST, LONG_POLL};
 
 static void connect_bare(struct ibv_qp *qp, uint32_t peer, union ibv_gid gid)
 {
@@ -157,9 +182,10 @@ static void open_bare(const char *name)
 		device++;
 	struct ibv_context *context = device && *device ? ibv_open_device(*device) : NULL;
 	struct ibv_pd *pd = context ? ibv_alloc_pd(context) : NULL;
-	static char memory[SIZE];
+	static char memory[LONG_SIZE];
 	struct ibv_mr *mr =
-		pd ? ibv_reg_mr(pd, memory, SIZE, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE) : NULL;
+		pd ? ibv_reg_mr(pd, memory, LONG_SIZE, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)
+		   : NULL;
 	union ibv_gid gid;
 	CHECK(mr && ibv_query_gid(context, 1, 0, &gid) == 0);
 	bare.address = (uintptr_t)memory;
@@ -209,13 +235,21 @@ static int next_stop(pid_t child)
 	return WSTOPSIG(status);
 }
 
+/* Stepping stops at each repeat of a string instruction. That is still one instruction. */
 static int count_span(pid_t child)
 {
 	CHECK_EQ(next_stop(child), SIGSTOP);
 	int steps = 0;
-	do
+	void *previous = NULL;
+	for (;;) {
 		CHECK(ptrace(PTRACE_SINGLESTEP, child, 0, 0) == 0);
-	while (steps++, next_stop(child) == SIGTRAP);
+		if (next_stop(child) != SIGTRAP)
+			break;
+		siginfo_t trap;
+		CHECK(ptrace(PTRACE_GETSIGINFO, child, 0, &trap) == 0);
+		steps += trap.si_addr != previous;
+		previous = trap.si_addr;
+	}
 	CHECK(ptrace(PTRACE_CONT, child, 0, 0) == 0);
 	return steps;
 }
@@ -254,8 +288,10 @@ TEST(post_and_poll_add_little_to_bare_verbs)
 	while (waitpid(-1, NULL, __WALL) != child)
 		continue;
 
-	static const char *const names[SPANS] = {
-		[SEND_POST] = "send", [WRITE_POST] = "write", [RECEIVE_POST] = "receive"};
+	static const char *const names[SPANS] = {[SEND_POST] = "send",
+	                                         [WRITE_POST] = "write",
+	                                         [LONG_POST] = "write that is not inline",
+	                                         [RECEIVE_POST] = "receive"};
 	int most = 0;
 	for (int post = SEND_POST; post < SPANS; post += 2) {
 		int added[2];

@@ -97,12 +97,15 @@ static void leave(struct link *link)
 	}
 }
 
-/* On iWARP, to destroy an id would block until its connect is answered. The kernel limits both waits. */
+/*
+ * On iWARP, to destroy an id would block until its connect is answered, and to destroy the queue pair would
+ * cut an orderly close short. The kernel limits these waits.
+ */
 static void retire(struct link *link)
 {
 	struct cma_link *self = cma_link_of(&link->conn);
-	bool awaits_event = port_is_iwarp(&link->verbs->port) ? self->state == CMA_CONNECTING
-	                                                      : self->state == CMA_DISCONNECTING;
+	bool awaits_event = self->state == CMA_DISCONNECTING ||
+	                    (self->state == CMA_CONNECTING && port_is_iwarp(&link->verbs->port));
 	self->retired = true;
 	if (awaits_event && !link->verbs->closing)
 		return;

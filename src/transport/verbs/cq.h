@@ -8,15 +8,19 @@
 #include "transport/verbs/verbs.h"
 
 /*
- * A work request's id is a ticket: its kind in the lowest bits, then the link's seat, and from TICKET_STEP up
- * the number of the link's requests that were posted before it.
+ * A work request's id is a ticket, with its kind in the lowest bits. In a numbered one, the link's seat
+ * follows, and from TICKET_STEP up the count of the link's numbered requests that were posted before it.
  */
 enum ticket {
-	TICKET_PLAIN, /* A send or write that is to be reported, and comes from express.c. */
+	/* On the link's address. Such a completion speaks for the oldest of its queue alone. */
+	TICKET_PLAIN, /* A signalled send or write from express.c, with no unsignalled one just before it. */
 	TICKET_RECEIVE,
+
+	/* Numbered. */
 	TICKET_REQUEST,
 	TICKET_MARK,
-	TICKET_SHARED, /* The rest is no ticket, but the address of a struct shared_receive. */
+
+	TICKET_SHARED, /* On the address of a struct shared_receive. */
 	TICKET_KINDS = 8,
 	TICKET_STEP = 1 << 28,
 };
@@ -30,7 +34,6 @@ struct cq {
 	uint32_t seat_count, occupied, next_seat;
 	uint32_t capacity, reserved;
 	struct list node;
-	struct ibv_wc latest; /* Here, and not on the stack of express.c. */
 };
 
 /* To be called before making any queue on the device. False, with errno set, if it fails. [IA] */
@@ -48,7 +51,7 @@ void cq_drain(struct cq *cq);
 /* The completion channel has named it. [IA] */
 void cq_notified(struct cq *cq);
 
-/* Not for TICKET_SHARED. [domain] */
+/* Of a numbered ticket. [domain] */
 static inline struct link *cq_link(const struct cq *cq, uint64_t ticket)
 {
 	return cq->seats[ticket % TICKET_STEP / TICKET_KINDS];

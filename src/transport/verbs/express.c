@@ -8,13 +8,145 @@ DAT_PROVIDER express_ep_calls, express_evd_calls;
 /* Read at run time, so that the general calls do not become part of the express ones. */
 static const DAT_PROVIDER *volatile general = &core_calls;
 
-/* Every way off the express path is a jump to a function of its own, so that the path saves few registers. */
+static enum ibv_wr_opcode opcode_of(enum op op)
+{
+	return op == OP_SEND ? IBV_WR_SEND : IBV_WR_RDMA_WRITE;
+}
+
+void express_init(struct link *link)
+{
+	for (enum op op = OP_SEND; op <= OP_WRITE; op++) {
+		link->plain[op][false] = link->plain[op][true] = (struct ibv_send_wr){
+			.wr_id = (uintptr_t)link | TICKET_PLAIN,
+			.num_sge = 1,
+			.opcode = opcode_of(op),
+			.send_flags = IBV_SEND_SIGNALED,
+		};
+		link->plain[op][true].send_flags |= IBV_SEND_INLINE;
+	}
+	link->numbered.num_sge = 1;
+	link->plain_receive = (struct ibv_recv_wr){.wr_id = (uintptr_t)link | TICKET_RECEIVE, .num_sge = 1};
+}
+
+void express_allow_requests(struct link *link)
+{
+	uint32_t room = conn_request_room(&link->conn);
+	link->express.requests = room;
+	link->express.plain_requests = link->signalled == link->posted ? room : 0;
+	bool in_order = !link->conn.ep->reads || !port_is_siw(&link->verbs->port);
+	link->express.request_evd = room && in_order ? link->conn.ep->request_evd : NULL;
+}
+
+void express_allow_receives(struct link *link)
+{
+	link->express.receives = conn_receive_room(&link->conn);
+	link->express.receive_evd = link->express.receives ? link->conn.ep->receive_evd : NULL;
+}
+
+static struct domain *domain_of(const void *object)
+{
+	return member_domain(&((const struct object *)object)->member);
+}
+
+/*
+ * Every way off the express path is a jump to a function of its own, with the arguments where they are. And
+ * what has to outlast a verb lies beside the verb's own output. So the path saves no registers.
+ */
+
+struct posting {
+	union {
+		struct ibv_send_wr *request;
+		struct ibv_recv_wr *receive;
+	} refused;
+	struct seat *seat;
+	struct link *link;
+};
+
+OUT_OF_LINE static DAT_RETURN leave_refused(struct link *link, struct seat *seat)
+{
+	link_refused(link);
+	return express_leave(seat);
+}
+
+/* A write has `remote`. */
+static DAT_RETURN issue(struct ep *ep, struct seat *seat, struct ibv_send_wr *request,
+                        const DAT_LMR_TRIPLET *segment, DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
+                        DAT_COMPLETION_FLAGS flags)
+{
+	struct link *link = link_of(ep->conn);
+	uint64_t length = segment->segment_length;
+	struct posting posting;
+	posting.seat = seat;
+	posting.link = link;
+	request->sg_list = pieces_of(segment);
+	if (remote) {
+		request->wr.rdma.remote_addr = remote->virtual_address;
+		request->wr.rdma.rkey = remote->rmr_context;
+	}
+	express_queue(ep, remote ? OP_WRITE : OP_SEND, cookie, length, flags);
+	if (unlikely(ibv_post_send(link->qp, request, &posting.refused.request) != 0))
+		return leave_refused(posting.link, posting.seat);
+	return express_leave(posting.seat);
+}
+
+static bool takes_length(const struct link *link, uint32_t length)
+{
+	return length - 1 < link->longest_message;
+}
+
+/* For a request that is suppressed, or follows one that is. It passes on what it cannot take either. */
+FAST_PATH OUT_OF_LINE static DAT_RETURN post_numbered(struct ep *ep, struct seat *seat,
+                                                      DAT_LMR_TRIPLET *segment, DAT_DTO_COOKIE cookie,
+                                                      const DAT_RMR_TRIPLET *remote,
+                                                      DAT_COMPLETION_FLAGS flags)
+{
+	struct link *link = link_of(ep->conn);
+	if (unlikely((unsigned)flags > DAT_COMPLETION_SUPPRESS_FLAG ||
+	             ep->requests.count >= link->express.requests ||
+	             !takes_length(link, segment->segment_length))) {
+		express_leave(seat);
+		return remote ? general->ep_post_rdma_write_func(ep, 1, segment, cookie, remote, flags)
+		              : general->ep_post_send_func(ep, 1, segment, cookie, flags);
+	}
+	struct ibv_send_wr *request = &link->numbered;
+	request->opcode = opcode_of(remote ? OP_WRITE : OP_SEND);
+	request->send_flags = link_number_request(link, flags, &request->wr_id) |
+	                      (link_inlines(link, segment->segment_length) ? IBV_SEND_INLINE : 0);
+	return issue(ep, seat, request, segment, cookie, remote, flags);
+}
+
+static DAT_RETURN post(struct ep *ep, struct seat *seat, DAT_LMR_TRIPLET *segment, DAT_DTO_COOKIE cookie,
+                       const DAT_RMR_TRIPLET *remote, DAT_COMPLETION_FLAGS flags)
+{
+	struct link *link = link_of(ep->conn);
+	struct ibv_send_wr *plain = link->plain[remote ? OP_WRITE : OP_SEND];
+	if (unlikely(flags) || unlikely(ep->requests.count >= link->express.plain_requests))
+		return post_numbered(ep, seat, segment, cookie, remote, flags);
+	if (link_inlines(link, segment->segment_length))
+		return issue(ep, seat, &plain[true], segment, cookie, remote, 0);
+	if (likely(takes_length(link, segment->segment_length)))
+		return issue(ep, seat, &plain[false], segment, cookie, remote, 0);
+	return post_numbered(ep, seat, segment, cookie, remote, flags);
+}
 
 OUT_OF_LINE static DAT_RETURN send_generally(struct ep *ep, struct seat *seat, DAT_LMR_TRIPLET *segment,
                                              DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
 {
 	express_leave(seat);
 	return general->ep_post_send_func(ep, 1, segment, cookie, flags);
+}
+
+FAST_PATH static DAT_RETURN post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
+                                      DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+{
+	struct ep *ep = handle;
+	struct biased_lock *lock = &domain_of(ep)->lock;
+	struct seat *seat = likely(count == 1) ? biased_own_seat(lock) : NULL;
+	if (unlikely(!seat))
+		return general->ep_post_send_func(ep, count, segments, cookie, flags);
+	if (unlikely(!biased_take_seat(lock, seat)) || unlikely(!ep->conn) || unlikely(!segments))
+		return send_generally(ep, seat, segments, cookie, flags);
+	return post(ep, seat, segments, cookie, NULL, flags);
 }
 
 OUT_OF_LINE static DAT_RETURN write_generally(struct ep *ep, struct seat *seat, DAT_LMR_TRIPLET *segment,
@@ -25,89 +157,26 @@ OUT_OF_LINE static DAT_RETURN write_generally(struct ep *ep, struct seat *seat, 
 	return general->ep_post_rdma_write_func(ep, 1, segment, cookie, remote, flags);
 }
 
-OUT_OF_LINE static DAT_RETURN receive_generally(struct ep *ep, struct seat *seat, DAT_LMR_TRIPLET *segment,
-                                                DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
-{
-	express_leave(seat);
-	return general->ep_post_recv_func(ep, 1, segment, cookie, flags);
-}
-
-OUT_OF_LINE static DAT_RETURN dequeue_generally(struct evd *evd, DAT_EVENT *event, struct seat *seat)
-{
-	express_leave(seat);
-	return general->evd_dequeue_func(evd, event);
-}
-
-OUT_OF_LINE static DAT_RETURN leave_refused(struct seat *seat, struct link *link)
-{
-	link_refused(link);
-	return express_leave(seat);
-}
-
-static struct domain *domain_of(const void *object)
-{
-	return member_domain(&((const struct object *)object)->member);
-}
-
-static bool is_plain(const DAT_LMR_TRIPLET *segments, DAT_COMPLETION_FLAGS flags)
-{
-	return likely(segments) && likely((unsigned)flags <= DAT_COMPLETION_SUPPRESS_FLAG);
-}
-
-static bool takes_request(const struct ep *ep, const DAT_LMR_TRIPLET *segment, DAT_COMPLETION_FLAGS flags)
-{
-	if (unlikely(!ep->conn))
-		return false;
-	const struct link *link = link_of(ep->conn);
-	if (unlikely(!segment) || unlikely(ep->requests.count >= link->express_requests))
-		return false;
-	return likely(segment->segment_length - 1 < link->longest_message) && is_plain(segment, flags);
-}
-
-static DAT_RETURN issue(struct ep *ep, struct seat *seat, enum op op, const DAT_LMR_TRIPLET *segment,
-                        DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
-{
-	struct link *link = link_of(ep->conn);
-	uint32_t length = segment->segment_length;
-	struct ibv_send_wr *request = &link->request;
-	request->sg_list = pieces_of(segment);
-	request->opcode = op == OP_SEND ? IBV_WR_SEND : IBV_WR_RDMA_WRITE;
-	express_queue(ep, op, cookie, length, flags);
-	unsigned signalled = unlikely(flags)
-	                             ? link_number_request(link, TICKET_REQUEST, true, &request->wr_id)
-	                             : link_number_request(link, TICKET_PLAIN, false, &request->wr_id);
-	request->send_flags = length < link->inline_below ? signalled | IBV_SEND_INLINE : signalled;
-	if (unlikely(ibv_post_send(link->qp, request, &link->refused) != 0))
-		return leave_refused(seat, link);
-	return express_leave(seat);
-}
-
-FAST_PATH static DAT_RETURN post_send(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
-                                      DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
-{
-	struct biased_lock *lock = &domain_of(ep)->lock;
-	struct seat *seat = biased_own_seat(lock);
-	if (unlikely(!seat) || unlikely(count != 1))
-		return general->ep_post_send_func(ep, count, segments, cookie, flags);
-	if (unlikely(!biased_take_seat(lock, seat) || !takes_request(ep, segments, flags)))
-		return send_generally(ep, seat, segments, cookie, flags);
-	return issue(ep, seat, OP_SEND, segments, cookie, flags);
-}
-
-FAST_PATH static DAT_RETURN post_write(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
+FAST_PATH static DAT_RETURN post_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
                                        DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
                                        DAT_COMPLETION_FLAGS flags)
 {
+	struct ep *ep = handle;
 	struct biased_lock *lock = &domain_of(ep)->lock;
-	struct seat *seat = biased_own_seat(lock);
-	if (unlikely(!seat) || unlikely(count != 1))
+	struct seat *seat = likely(count == 1) ? biased_own_seat(lock) : NULL;
+	if (unlikely(!seat))
 		return general->ep_post_rdma_write_func(ep, count, segments, cookie, remote, flags);
-	if (unlikely(!biased_take_seat(lock, seat) || !remote || !takes_request(ep, segments, flags)))
+	if (unlikely(!biased_take_seat(lock, seat)) || unlikely(!remote) || unlikely(!ep->conn) ||
+	    unlikely(!segments))
 		return write_generally(ep, seat, segments, cookie, remote, flags);
-	struct ibv_send_wr *request = &link_of(((struct ep *)ep)->conn)->request;
-	request->wr.rdma.remote_addr = remote->virtual_address;
-	request->wr.rdma.rkey = remote->rmr_context;
-	return issue(ep, seat, OP_WRITE, segments, cookie, flags);
+	return post(ep, seat, segments, cookie, remote, flags);
+}
+
+OUT_OF_LINE static DAT_RETURN receive_generally(struct ep *ep, struct seat *seat, DAT_LMR_TRIPLET *segment,
+                                                DAT_DTO_COOKIE cookie)
+{
+	express_leave(seat);
+	return general->ep_post_recv_func(ep, 1, segment, cookie, DAT_COMPLETION_DEFAULT_FLAG);
 }
 
 FAST_PATH static DAT_RETURN post_receive(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
@@ -115,42 +184,74 @@ FAST_PATH static DAT_RETURN post_receive(DAT_EP_HANDLE handle, DAT_COUNT count, 
 {
 	struct ep *ep = handle;
 	struct biased_lock *lock = &domain_of(ep)->lock;
-	struct seat *seat = biased_own_seat(lock);
-	if (unlikely(!seat) || unlikely(count != 1))
+	struct seat *seat = likely(count == 1) ? biased_own_seat(lock) : NULL;
+	if (unlikely(!seat) || unlikely((unsigned)flags > DAT_COMPLETION_SUPPRESS_FLAG))
 		return general->ep_post_recv_func(ep, count, segments, cookie, flags);
-	if (unlikely(!biased_take_seat(lock, seat) || !is_plain(segments, flags) || !ep->conn ||
-	             ep->inbox.queue.count >= link_of(ep->conn)->express_receives))
-		return receive_generally(ep, seat, segments, cookie, flags);
+	if (unlikely(!biased_take_seat(lock, seat)) || unlikely(!ep->conn) || unlikely(!segments) ||
+	    unlikely(ep->inbox.queue.count >= link_of(ep->conn)->express.receives))
+		return receive_generally(ep, seat, segments, cookie);
 	struct link *link = link_of(ep->conn);
-	express_queue(ep, OP_RECEIVE, cookie, segments->segment_length, flags);
-	if (unlikely(link_post_receive(link, segments, 1) != 0))
-		return leave_refused(seat, link);
-	return express_leave(seat);
+	struct posting posting;
+	posting.seat = seat;
+	posting.link = link;
+	link->plain_receive.sg_list = pieces_of(segments);
+	express_queue(ep, OP_RECEIVE, cookie, segments->segment_length, 0);
+	if (unlikely(ibv_post_recv(link->qp, &link->plain_receive, &posting.refused.receive) != 0))
+		return leave_refused(posting.link, posting.seat);
+	return express_leave(posting.seat);
 }
 
-/* False unless it is a success of a link's oldest operation, of which this EVD is to hear in the plain way.
+struct polling {
+	struct ibv_wc done;
+	struct seat *seat;
+	struct evd *evd;
+	DAT_EVENT *event;
+};
+
+static struct cq *cq_of(struct source *source)
+{
+	return container_of(source, struct cq, source);
+}
+
+OUT_OF_LINE static DAT_RETURN complete_generally(struct polling polling)
+{
+	express_slow_down(polling.seat);
+	link_complete(cq_of(domain_of(polling.evd)->sole), &polling.done);
+	return evd_dequeue_locked(polling.evd, polling.event);
+}
+
+FAST_PATH OUT_OF_LINE static DAT_RETURN leave_empty(struct seat *seat, struct evd *evd)
+{
+	return express_leave_empty(seat, evd);
+}
+
+/* The short way is for a success of a link's oldest operation, of which this EVD is to hear in the plain way.
  */
-static bool report(const struct cq *cq, struct evd *evd, DAT_EVENT *event)
+static DAT_RETURN report(const struct polling *polling)
 {
-	const struct ibv_wc *done = &cq->latest;
-	if (unlikely(done->status != IBV_WC_SUCCESS || done->wr_id % TICKET_KINDS > TICKET_RECEIVE))
-		return false;
-	struct link *link = cq_link(cq, done->wr_id);
-	if (unlikely(done->wr_id != link->completed))
-		return done->opcode == IBV_WC_RECV && link->express_receives &&
-		       express_report_receive(link->conn.ep, done->byte_len, evd, event);
-	if (unlikely(!link->express_requests || !express_report_request(link->conn.ep, evd, event)))
-		return false;
-	link->completed += TICKET_STEP;
-	return true;
+	const struct ibv_wc *done = &polling->done;
+	struct evd *evd = polling->evd;
+	if (unlikely(done->status != IBV_WC_SUCCESS))
+		return complete_generally(*polling);
+	const struct link *link = (struct link *)(uintptr_t)done->wr_id;
+	if (likely(done->wr_id % TICKET_KINDS == TICKET_PLAIN)) {
+		if (unlikely(link->express.request_evd != evd))
+			return complete_generally(*polling);
+		express_report_request(link->conn.ep, evd, polling->event);
+		return express_leave(polling->seat);
+	}
+	link = (struct link *)(uintptr_t)(done->wr_id - TICKET_RECEIVE);
+	if (unlikely((uintptr_t)link % TICKET_KINDS) || unlikely(link->express.receive_evd != evd) ||
+	    unlikely(done->opcode != IBV_WC_RECV))
+		return complete_generally(*polling);
+	express_report_receive(link->conn.ep, done->byte_len, evd, polling->event);
+	return express_leave(polling->seat);
 }
 
-OUT_OF_LINE static DAT_RETURN complete_generally(struct evd *evd, DAT_EVENT *event, struct seat *seat,
-                                                 struct cq *cq)
+OUT_OF_LINE static DAT_RETURN dequeue_generally(struct evd *evd, DAT_EVENT *event, struct seat *seat)
 {
-	express_slow_down(seat);
-	link_complete(cq, &cq->latest);
-	return evd_dequeue_locked(evd, event);
+	express_leave(seat);
+	return general->evd_dequeue_func(evd, event);
 }
 
 FAST_PATH static DAT_RETURN dequeue(DAT_EVD_HANDLE evd, DAT_EVENT *event)
@@ -163,12 +264,13 @@ FAST_PATH static DAT_RETURN dequeue(DAT_EVD_HANDLE evd, DAT_EVENT *event)
 		likely(biased_take_seat(&domain->lock, seat)) ? express_source(domain, evd) : NULL;
 	if (unlikely(!source))
 		return dequeue_generally(evd, event, seat);
-	struct cq *cq = container_of(source, struct cq, source);
-	if (ibv_poll_cq(cq->queue, 1, &cq->latest) <= 0)
-		return express_leave_empty(seat, evd);
-	if (unlikely(!report(cq, evd, event)))
-		return complete_generally(evd, event, seat, cq);
-	return express_leave(seat);
+	struct polling polling;
+	polling.seat = seat;
+	polling.evd = evd;
+	polling.event = event;
+	if (ibv_poll_cq(cq_of(source)->queue, 1, &polling.done) <= 0)
+		return leave_empty(polling.seat, polling.evd);
+	return report(&polling);
 }
 
 /* In a forked child the parent's handles look alive, and only the general calls know better. */

@@ -30,24 +30,46 @@ void *link_create(struct verbs *verbs, size_t size)
 	conn_init(&link->conn, &verbs->transport, NULL);
 	link->verbs = verbs;
 	link->request_status = link->receive_status = DAT_DTO_ERR_FLUSHED;
-	link->request.num_sge = 1;
+	express_init(link);
 	link->errand.due = run_errand;
 	list_append(&verbs->links, &link->node);
 	return link;
 }
 
-/* No verb tells how much a device can inline. It refuses more than that, and the adapter then asks for less.
+static void choose_inline(struct link *link)
+{
+	link->inline_limit = link->verbs->offsets ? 0 : link->max_inline;
+}
+
+void links_expect_offsets(struct transport *transport, bool on)
+{
+	struct verbs *verbs = verbs_of(transport);
+	verbs->offsets = on;
+	list_for_each (node, &verbs->links) {
+		struct link *link = container_of(node, struct link, node);
+		conn_lock(&link->conn);
+		choose_inline(link);
+		conn_unlock(&link->conn);
+	}
+}
+
+/*
+ * No verb tells how much a device can inline, and that may depend on the size of the queue. It refuses more,
+ * and is then asked for less. Only a queue of the same shape as the last starts from what that one got.
  */
 static struct ibv_qp *create_qp(struct link *link, const struct ep_shape *shape)
 {
-	uint32_t *max_inline = &link->verbs->port.tuning.max_inline;
-	for (uint32_t bytes = *max_inline;; bytes = bytes > INLINE_BYTES ? MAX(bytes / 2, INLINE_BYTES) : 0) {
+	struct ibv_qp_cap *last = &link->verbs->last_made;
+	uint32_t depth = shape->requests + SPARE_REQUESTS;
+	bool known = last->max_send_wr == depth && last->max_send_sge == shape->request_segments;
+	uint32_t bytes = known ? last->max_inline_data : link->verbs->port.tuning.max_inline;
+	for (;; bytes = bytes > INLINE_BYTES ? MAX(bytes / 2, INLINE_BYTES) : 0) {
 		struct ibv_qp_init_attr attributes = {
 			.qp_context = link,
 			.send_cq = link->cq->queue,
 			.recv_cq = link->cq->queue,
 			.srq = link->srq ? link->srq->queue : NULL,
-			.cap = {.max_send_wr = shape->requests + SPARE_REQUESTS,
+			.cap = {.max_send_wr = depth,
 		                .max_send_sge = shape->request_segments,
 		                .max_recv_wr = link->srq ? 0 : MAX(shape->receives, 1),
 		                .max_recv_sge = link->srq ? 0 : shape->receive_segments,
@@ -56,8 +78,10 @@ static struct ibv_qp *create_qp(struct link *link, const struct ep_shape *shape)
 		};
 		struct ibv_qp *qp = ibv_create_qp(link->zone->pd, &attributes);
 		if (qp) {
-			*max_inline = bytes;
-			link->inline_below = bytes ? bytes + 1 : 0;
+			*last = (struct ibv_qp_cap){.max_send_wr = depth,
+			                            .max_send_sge = shape->request_segments,
+			                            .max_inline_data = bytes};
+			link->max_inline = bytes;
 		}
 		if (qp || errno != EINVAL || bytes == 0)
 			return qp;
@@ -82,8 +106,12 @@ static int open_qp(struct link *link, struct ep *ep, const struct ep_shape *shap
 	if (!link->qp)
 		return port_refused(port, "make a queue pair");
 	link->qpn = link->qp->qp_num;
-	/* Datagrams have no empty write to follow them, so each reports for itself. */
-	link->longest_silence = link->datagrams ? 0 : (uint64_t)(shape->requests / 2) * TICKET_STEP;
+	/*
+	 * Datagrams have no empty write to follow them, so each reports for itself. So does each request on
+	 * siw, which is as silent about one that comes after a failure as about one that has succeeded.
+	 */
+	link->longest_silence =
+		link->datagrams || port_is_siw(port) ? 0 : (uint64_t)(shape->requests / 2) * TICKET_STEP;
 	errno = link->datagrams ? path_open_datagrams(port, link->qp) : path_prepare(port, link->qp);
 	return errno ? port_refused(port, "start a queue pair") : 0;
 }
@@ -113,7 +141,7 @@ static void take_over(struct link *link, struct link *spare)
 	link->qpn = spare->qpn;
 	link->ticket = spare->ticket;
 	link->entries = spare->entries;
-	link->inline_below = spare->inline_below;
+	link->max_inline = spare->max_inline;
 	link->longest_silence = spare->longest_silence;
 	link->qp->qp_context = link;
 	link->cq->seats[link->ticket / TICKET_KINDS] = link;
@@ -140,6 +168,7 @@ int link_open(struct link *link, struct ep *ep)
 	if (spare)
 		take_over(link, link_of(spare));
 	link->posted = link->completed = link->signalled = link->ticket;
+	choose_inline(link);
 	link->longest_message = link->verbs->transport.adapter->max_message;
 	if (link->srq && !srq_join(link->srq, link))
 		return ENOMEM;
@@ -248,19 +277,37 @@ void link_probe(struct link *link)
 	conn_unlock(&link->conn);
 }
 
+/* Datagrams are all numbered, and are waited for even when the core has let go of them. */
+static bool has_requests(const struct link *link)
+{
+	return link->datagrams ? link->completed != link->posted : conn_has_requests(&link->conn);
+}
+
 /* Waits for the device, not for the peer. */
 static void await_requests(struct link *link)
 {
 	uint64_t deadline_ns = now_ns() + FLUSH_WAIT_NS;
-	for (cq_drain(link->cq); link->completed != link->posted && !link->requests_stopped &&
-	                         !link->refuses && now_ns() < deadline_ns;
+	for (cq_drain(link->cq);
+	     has_requests(link) && !link->requests_stopped && !link->refuses && now_ns() < deadline_ns;
 	     cq_drain(link->cq))
 		sched_yield();
 }
 
+static bool move_qp(struct link *link, enum ibv_qp_state state)
+{
+	return ibv_modify_qp(link->qp, &(struct ibv_qp_attr){.qp_state = state}, IBV_QP_STATE) == 0;
+}
+
+/*
+ * On iWARP, the error state resets the TCP connection, and so may lose requests that have completed here.
+ * SQD closes it in order, but only a queue pair with nothing left to send can do that.
+ */
 static void stop_qp(struct link *link)
 {
-	ibv_modify_qp(link->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
+	bool orderly = port_is_iwarp(&link->verbs->port) && link_is_well(link) && !has_requests(link) &&
+	               !link->marks;
+	if (!orderly || !move_qp(link, IBV_QPS_SQD))
+		move_qp(link, IBV_QPS_ERR);
 	link->settled = true;
 }
 
@@ -273,16 +320,11 @@ void link_settle(struct conn *conn)
 	struct link *link = link_of(conn);
 	if (link->settled || !link->qp)
 		return;
-	bool waits = !port_is_siw(&link->verbs->port);
-	if (waits)
-		link_catch_up(conn);
+	link_catch_up(conn);
 	stop_qp(link);
-	if (waits)
+	if (!port_is_siw(&link->verbs->port))
 		await_requests(link);
 	cq_drain(link->cq);
-	if (!waits && !link->requests_stopped && link->completed == link->signalled)
-		for (; link->completed != link->posted; link->completed += TICKET_STEP)
-			conn_complete_request(conn);
 }
 
 void link_release(struct conn *conn, enum cause cause)
@@ -301,7 +343,22 @@ void link_release(struct conn *conn, enum cause cause)
 	link->early_count = 0;
 	if (!is_carrier(link))
 		link->verbs->manager->leave(link);
-	call_service(link, 0);
+	/*
+	 * A receive that the queue pair has taken from an SRQ is lost, unless it is flushed before that is
+	 * destroyed. Cards say when they are through; rxe and siw do not.
+	 */
+	if (link->srq && link->qp && link->established && !link->left_srq)
+		link->retire_ns = now_ns() + FLUSH_WAIT_NS;
+	call_service(link, link->retire_ns);
+}
+
+void link_left_srq(struct link *link)
+{
+	link->left_srq = true;
+	if (link->retire_ns) {
+		link->retire_ns = 0;
+		call_service(link, 0);
+	}
 }
 
 void link_retire(struct link *link)
@@ -319,7 +376,10 @@ static void run_errand(struct timer *timer)
 	bool released = link->released, early = link->early_count;
 	bool stopped = link->broken || link->refuses || link->requests_stopped || link->receives_stopped;
 	conn_unlock(&link->conn);
-	if (released) {
+	if (released && now_ns() < link->retire_ns) {
+		call_service(link, link->retire_ns);
+	} else if (released) {
+		link->retire_ns = 0;
 		link_retire(link);
 	} else if (early) {
 		if (link->verbs->manager->saw_data && link->verbs->manager->saw_data(link))

@@ -18,7 +18,7 @@ struct link {
 	struct device_zone *zone;
 	struct device_srq *srq;
 	uint32_t qpn, ticket, entries;
-	uint32_t inline_below, longest_message;
+	uint32_t max_inline, longest_message;
 	uint64_t longest_silence; /* Between tickets that are signalled: the send queue is freed only by
 	                             completions. */
 	uint8_t reads_in, reads_out;
@@ -30,11 +30,12 @@ struct link {
 	uint32_t peer_qpn;
 
 	/* Guarded by the domain's lock. */
-	uint64_t posted, completed; /* The tickets of the next request, and of the oldest. */
+	uint64_t posted, completed; /* The tickets of the next numbered request, and of the oldest. */
 	uint64_t signalled;         /* What `completed` will be when the device next falls silent. */
-	uint32_t express_requests,
-		express_receives; /* Up to how many express.c may queue. 0 if all is not well. */
-	uint32_t marks;           /* Outstanding. */
+	uint32_t marks;             /* Outstanding. */
+	uint32_t ahead;             /* Requests that have succeeded behind a read that has yet to. */
+	uint32_t inline_limit;      /* `max_inline`, or 0 while segments may hold offsets. */
+	bool has_windows;           /* Of its own, which a message may close. */
 	bool established, settled, released;
 	bool requests_stopped, receives_stopped; /* By an error or a flush. */
 	bool refuses;                            /* A post has failed, so no later one may be made. */
@@ -44,7 +45,20 @@ struct link {
 	struct ibv_wc *early; /* Receives that completed before the link was established. */
 	uint32_t early_count;
 
-	struct ibv_send_wr request, *refused; /* Kept for express.c, which then fills in only what changes. */
+	/* What express.c may do: nothing, unless all is well. */
+	struct express_room {
+		uint32_t requests, plain_requests, receives; /* Up to how many it may queue. */
+		const struct evd *request_evd, *receive_evd; /* To which it may report. */
+	} express;
+
+	/* Kept, so that a post fills in only what changes. */
+	struct ibv_send_wr plain[OP_WRITE + 1][2]; /* By operation, and by whether it is inline. */
+	struct ibv_send_wr numbered;
+	struct ibv_recv_wr plain_receive;
+
+	/* Guarded by the IA's lock. */
+	bool left_srq;      /* The device says that the queue pair holds no shared receive any more. */
+	uint64_t retire_ns; /* Once it is released. */
 
 	struct timer errand; /* Has the service thread look at it. */
 	struct list node;
@@ -73,6 +87,9 @@ void link_end(struct link *link, enum cause cause, const struct private_data *re
 /* Has the device find out whether the peer's queue pair is still there; if not, the link breaks. [IA] */
 void link_probe(struct link *link);
 
+/* The device has said so. [IA] */
+void link_left_srq(struct link *link);
+
 /* Frees the link itself too. [IA] */
 void link_destroy(struct link *link);
 
@@ -82,6 +99,8 @@ void link_discard_spare(struct conn *spare);
 void link_release(struct conn *conn, enum cause cause);
 void link_request(struct conn *conn, const struct work *work);
 void link_receive(struct conn *conn, const struct work *work);
+void link_bind(struct conn *conn, const struct device_region *region);
+void links_expect_offsets(struct transport *transport, bool on);
 void link_catch_up(struct conn *conn);
 void link_settle(struct conn *conn);
 int link_open_datagrams(struct transport *transport, struct ep *ep, struct conn **conn);
@@ -97,29 +116,39 @@ void link_stall(struct link *link);
 void link_refused(struct link *link);
 void link_retire(struct link *link);
 
+/* Fills in what is kept. */
+void express_init(struct link *link);
+
+/* After a post that went the general way. [domain] */
+void express_allow_requests(struct link *link);
+void express_allow_receives(struct link *link);
+
+static inline bool link_is_well(const struct link *link)
+{
+	return link->established && !link->datagrams && !link->refuses && !link->broken &&
+	       !link->requests_stopped && !link->receives_stopped;
+}
+
 static inline void link_stop_express(struct link *link)
 {
-	link->express_requests = link->express_receives = 0;
+	link->express = (struct express_room){0};
 }
 
 /* Gives a request its ticket. Returns IBV_SEND_SIGNALED if the device is to report it, else 0. */
-static inline unsigned link_number_request(struct link *link, enum ticket kind, bool suppressed,
-                                           uint64_t *ticket)
+static inline unsigned link_number_request(struct link *link, bool suppressed, uint64_t *ticket)
 {
-	*ticket = link->posted | kind;
+	*ticket = link->posted | TICKET_REQUEST;
 	link->posted += TICKET_STEP;
-	if (suppressed && link->posted - link->signalled <= link->longest_silence)
+	if (suppressed && link->posted - link->signalled <= link->longest_silence) {
+		link->express.plain_requests = 0;
 		return 0;
+	}
 	link->signalled = link->posted;
+	link->express.plain_requests = link->express.requests;
 	return IBV_SEND_SIGNALED;
 }
 
-static inline int link_post_receive(struct link *link, const DAT_LMR_TRIPLET *segments, int count)
+static inline bool link_inlines(const struct link *link, uint32_t length)
 {
-	struct ibv_recv_wr *refused, request = {
-					     .wr_id = link->ticket | TICKET_RECEIVE,
-					     .sg_list = pieces_of(segments),
-					     .num_sge = count,
-				     };
-	return ibv_post_recv(link->qp, &request, &refused);
+	return length - 1 < link->inline_limit;
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include <dat2/dat_ib_extensions.h>
 
@@ -49,18 +50,53 @@ static unsigned access_for(const struct port *port, DAT_MEM_PRIV_FLAGS rights)
 	return access;
 }
 
-int region_create(struct device_zone *zone, void *start, size_t length, DAT_MEM_PRIV_FLAGS rights,
-                  struct device_region *region)
+static int add_window(const struct device_zone *zone, unsigned access, struct device_region *region)
 {
-	const struct port *port = &zone->verbs->port;
-	struct ibv_mr *mr = ibv_reg_mr(zone->pd, start, length, access_for(port, rights));
-	if (!mr)
-		return port_refused(port, "register memory");
-	*region = (struct device_region){.handle = mr, .local_key = mr->lkey, .remote_key = mr->rkey};
+	struct ibv_mw *window = ibv_alloc_mw(zone->pd, IBV_MW_TYPE_2);
+	if (!window) {
+		int error = port_refused(&zone->verbs->port, "make a memory window");
+		region_destroy(region);
+		return error;
+	}
+	region->window = window;
+	region->window_access = access;
+	region->remote_key = ibv_inc_rkey(window->rkey);
 	return 0;
+}
+
+/* A remote right on the region beneath a window would serve the whole zone. But a read may need one. */
+static unsigned access_beneath(const struct verbs *verbs, unsigned access)
+{
+	unsigned kept = verbs->transport.adapter->reads_need_remote_write ? IBV_ACCESS_REMOTE_WRITE : 0;
+	return IBV_ACCESS_MW_BIND | (access & (IBV_ACCESS_LOCAL_WRITE | kept));
+}
+
+int region_create(struct device_zone *zone, const struct device_range *range, struct device_region *region)
+{
+	const struct verbs *verbs = zone->verbs;
+	unsigned access = access_for(&verbs->port, range->rights);
+	bool window_counts = range->one_conn && range->base == 0; /* A window can, from any byte. */
+	uint64_t start = (uintptr_t)range->start, base = window_counts ? start : range->base;
+	/* The kernel wants a region's two addresses at the same place in their pages. */
+	if (base != start &&
+	    (!verbs->transport.adapter->zero_based || (start - base) % (uint64_t)getpagesize()))
+		return EOPNOTSUPP;
+	struct ibv_mr *mr = ibv_reg_mr_iova2(zone->pd, range->start, range->length, base,
+	                                     range->one_conn ? access_beneath(verbs, access) : access);
+	if (!mr)
+		return port_refused(&verbs->port, "register memory");
+	/* rxe gives no remote key to a region with no remote rights. */
+	*region = (struct device_region){mr->lkey, mr->rkey ? mr->rkey : mr->lkey, .handle = mr};
+	if (!range->one_conn)
+		return 0;
+	region->window_start = base;
+	access &= ~(unsigned)IBV_ACCESS_LOCAL_WRITE;
+	return add_window(zone, window_counts ? access | IBV_ACCESS_ZERO_BASED : access, region);
 }
 
 void region_destroy(struct device_region *region)
 {
+	if (region->window)
+		ibv_dealloc_mw(region->window);
 	ibv_dereg_mr(region->handle);
 }

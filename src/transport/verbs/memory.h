@@ -13,8 +13,7 @@ int zone_create(struct transport *transport, struct device_zone **zone);
 struct device_zone *zone_hold(struct device_zone *zone);
 void zone_drop(struct device_zone *zone);
 
-int region_create(struct device_zone *zone, void *start, size_t length, DAT_MEM_PRIV_FLAGS rights,
-                  struct device_region *region);
+int region_create(struct device_zone *zone, const struct device_range *range, struct device_region *region);
 void region_destroy(struct device_region *region);
 
 /* A list of segments goes to the device as it is. */

@@ -158,4 +158,9 @@ void port_limit_adapter(const struct port *port, struct adapter *adapter)
 	adapter->atomics = device->atomic_cap != IBV_ATOMIC_NONE;
 	adapter->shared_queues = device->max_srq > 0;
 	adapter->immediate_data = !port_is_iwarp(port);
+	adapter->endpoint_windows =
+		device->device_cap_flags & (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B);
+	adapter->zero_based = !port_is_siw(port); /* It ignores the base that a region is given. */
+	/* iWARP answers a read with writes. siw checks them against the read instead. */
+	adapter->reads_need_remote_write = port_is_iwarp(port) && !port_is_siw(port);
 }

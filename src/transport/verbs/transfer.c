@@ -7,31 +7,53 @@
 
 #include <stdlib.h>
 
-static bool is_well(const struct link *link)
+static void post(struct link *link, struct ibv_send_wr *request)
 {
-	return link->established && !link->datagrams && !link->refuses && !link->broken &&
-	       !link->requests_stopped && !link->receives_stopped;
-}
-
-static void issue(struct link *link, const struct work *work, struct ibv_send_wr *request)
-{
-	unsigned flags = link_number_request(link, TICKET_REQUEST, work->flags & DAT_COMPLETION_SUPPRESS_FLAG,
-	                                     &request->wr_id);
-	if (work->flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG)
-		flags |= IBV_SEND_SOLICITED;
-	if (work->flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) /* It may be waiting for its own data. */
-		flags |= IBV_SEND_FENCE;
-	else if (work->length < link->inline_below && !op_fills_local_memory(work->op))
-		flags |= IBV_SEND_INLINE;
-	request->send_flags = flags;
-	request->sg_list = pieces_of(work->segments);
-	request->num_sge = work->length ? work->segment_count : 0;
 	struct ibv_send_wr *refused;
 	if (unlikely(link->refuses || (link->receives_stopped && port_is_siw(&link->verbs->port)) ||
 	             ibv_post_send(link->qp, request, &refused) != 0))
 		link_refused(link);
-	else if (is_well(link))
-		link->express_requests = conn_request_room(&link->conn);
+	else if (link_is_well(link))
+		express_allow_requests(link);
+}
+
+static void issue(struct link *link, const struct work *work, struct ibv_send_wr *request)
+{
+	unsigned flags =
+		link_number_request(link, work->flags & DAT_COMPLETION_SUPPRESS_FLAG, &request->wr_id);
+	if (work->flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG)
+		flags |= IBV_SEND_SOLICITED;
+	bool fenced = work->flags & DAT_COMPLETION_BARRIER_FENCE_FLAG;
+	/* siw fails a read with a fence. Its reads keep their order without one. */
+	if (fenced && !(work->op == OP_READ && port_is_siw(&link->verbs->port)))
+		flags |= IBV_SEND_FENCE;
+	/* Behind a fence, it may be waiting for its own data. */
+	if (!fenced && link_inlines(link, work->length) && !op_fills_local_memory(work->op))
+		flags |= IBV_SEND_INLINE;
+	request->send_flags = flags;
+	request->sg_list = pieces_of(work->segments);
+	request->num_sge = work->length ? work->segment_count : 0;
+	post(link, request);
+}
+
+/* Always signalled, as the core has to hear of it soon. With no window to bind, an empty write keeps its
+ * place. */
+void link_bind(struct conn *conn, const struct device_region *region)
+{
+	struct link *link = link_of(conn);
+	struct ibv_send_wr request = {.opcode = IBV_WR_RDMA_WRITE};
+	request.send_flags = link_number_request(link, false, &request.wr_id);
+	if (region && region->window) {
+		struct ibv_mr *mr = region->handle;
+		request.opcode = IBV_WR_BIND_MW;
+		request.bind_mw.mw = region->window;
+		request.bind_mw.rkey = region->remote_key;
+		request.bind_mw.bind_info = (struct ibv_mw_bind_info){mr, region->window_start, mr->length,
+		                                                      region->window_access};
+		link->has_windows = true;
+		link_stop_express(link);
+	}
+	post(link, &request);
 }
 
 void link_request(struct conn *conn, const struct work *work)
@@ -45,7 +67,10 @@ void link_request(struct conn *conn, const struct work *work)
 		[OP_COMPARE_SWAP] = IBV_WR_ATOMIC_CMP_AND_SWP,
 	};
 	struct ibv_send_wr request = {.opcode = opcodes[work->op], .imm_data = work->immediate};
-	if (likely(work->op <= OP_READ)) {
+	if (work->op == OP_SEND && work->remote_key) {
+		request.opcode = IBV_WR_SEND_WITH_INV;
+		request.invalidate_rkey = work->remote_key;
+	} else if (likely(work->op <= OP_READ)) {
 		request.wr.rdma.remote_addr = work->remote_address;
 		request.wr.rdma.rkey = work->remote_key;
 	} else {
@@ -97,10 +122,15 @@ void link_catch_up(struct conn *conn)
 void link_receive(struct conn *conn, const struct work *work)
 {
 	struct link *link = link_of(conn);
-	if (unlikely(link_post_receive(link, work->segments, work->segment_count) != 0))
+	struct ibv_recv_wr *refused, request = {
+					     .wr_id = link->plain_receive.wr_id,
+					     .sg_list = pieces_of(work->segments),
+					     .num_sge = work->segment_count,
+				     };
+	if (unlikely(ibv_post_recv(link->qp, &request, &refused) != 0))
 		link_refused(link);
-	else if (is_well(link))
-		link->express_receives = conn_receive_room(conn);
+	else if (link_is_well(link) && !link->has_windows)
+		express_allow_receives(link);
 }
 
 static DAT_DTO_COMPLETION_STATUS status_of(enum ibv_wc_status status)
@@ -117,6 +147,8 @@ static DAT_DTO_COMPLETION_STATUS status_of(enum ibv_wc_status status)
 	case IBV_WC_LOC_PROT_ERR:
 	case IBV_WC_LOC_ACCESS_ERR:
 		return DAT_DTO_ERR_LOCAL_PROTECTION;
+	case IBV_WC_MW_BIND_ERR:
+		return DAT_RMR_OPERATION_FAILED;
 	case IBV_WC_BAD_RESP_ERR:
 		return DAT_DTO_ERR_BAD_RESPONSE;
 	case IBV_WC_REM_ACCESS_ERR:
@@ -142,21 +174,57 @@ static void note_failure(struct link *link, const struct ibv_wc *done)
 	link_break(link);
 }
 
-/* Requests finish in order, so one completion speaks for all that were posted before it. */
-static void complete_request(struct link *link, const struct ibv_wc *done, bool mark)
+static void report_success(struct link *link)
 {
+	if (likely(!link->released))
+		conn_complete_request(&link->conn);
+}
+
+static bool oldest_is_read(const struct link *link)
+{
+	return !link->released && conn_has_requests(&link->conn) &&
+	       conn_request(&link->conn, 0)->op == OP_READ;
+}
+
+/*
+ * siw reports every request, but others as soon as TCP has them, ahead of earlier reads. A fence on each is
+ * no cure: it holds up the answers to the peer's reads too, so two such ends would wait for each other.
+ */
+static void report_in_order(struct link *link, const struct ibv_wc *done)
+{
+	if (done->opcode == IBV_WC_RDMA_READ)
+		report_success(link);
+	else
+		link->ahead++;
+	for (; link->ahead && !oldest_is_read(link); link->ahead--)
+		report_success(link);
+	if (link->express.requests)
+		express_allow_requests(link);
+}
+
+/* Elsewhere requests finish in order, so one completion speaks for all that were posted before it. */
+static void complete_request(struct link *link, const struct ibv_wc *done, enum ticket kind)
+{
+	bool mark = kind == TICKET_MARK, failed = done->status != IBV_WC_SUCCESS;
 	link->marks -= mark;
 	if (unlikely(link->requests_stopped))
 		return;
-	bool failed = done->status != IBV_WC_SUCCESS;
-	uint64_t end = done->wr_id - done->wr_id % TICKET_KINDS + (mark || failed ? 0 : TICKET_STEP);
-	for (; link->completed != end; link->completed += TICKET_STEP)
-		if (likely(!link->released))
-			conn_complete_request(&link->conn);
+	bool siw = port_is_siw(&link->verbs->port);
+	if (siw) {
+		if (!failed && !mark)
+			report_in_order(link, done);
+	} else if (kind != TICKET_PLAIN) {
+		uint64_t end = done->wr_id - kind + (mark || failed ? 0 : TICKET_STEP);
+		for (; link->completed != end; link->completed += TICKET_STEP)
+			report_success(link);
+	} else if (!failed) {
+		report_success(link);
+	}
 	if (unlikely(failed)) {
 		link->requests_stopped = true;
 		link->peer_gone = done->status == IBV_WC_RETRY_EXC_ERR;
-		link->request_status = mark ? DAT_DTO_ERR_FLUSHED : status_of(done->status);
+		bool oldest = !mark && !(siw && done->opcode != IBV_WC_RDMA_READ && oldest_is_read(link));
+		link->request_status = oldest ? status_of(done->status) : DAT_DTO_ERR_FLUSHED;
 		note_failure(link, done);
 	} else if (unlikely(link->owes_mark) && mark && !link->settled) {
 		link_post_mark(link);
@@ -178,8 +246,13 @@ static bool hold_back(struct link *link, const struct ibv_wc *done)
 	return true;
 }
 
-static struct arrival arrival_of(const struct ibv_wc *done)
+static struct arrival take_arrival(struct link *link, const struct ibv_wc *done)
 {
+	/* rxe sets the kernel's flag for this. Here that one is about checksums, which only datagrams have.
+	 */
+	unsigned invalidated = IBV_WC_WITH_INV | IBV_WC_IP_CSUM_OK;
+	if (unlikely(link->has_windows) && done->status == IBV_WC_SUCCESS && done->wc_flags & invalidated)
+		conn_invalidated(&link->conn, done->invalidated_rkey);
 	bool immediate = done->status == IBV_WC_SUCCESS && done->opcode == IBV_WC_RECV_RDMA_WITH_IMM;
 	/* A completion does not say whether it was solicited. To wake too often is the lesser fault. */
 	return (struct arrival){done->byte_len, immediate ? done->imm_data : 0, immediate, true};
@@ -196,17 +269,17 @@ static void complete_receive(struct link *link, const struct ibv_wc *done)
 	} else if (unlikely(!link->established)) {
 		hold_back(link, done);
 	} else {
-		conn_complete_receive(&link->conn, arrival_of(done));
+		conn_complete_receive(&link->conn, take_arrival(link, done));
 	}
 }
 
-static void complete_shared(const struct ibv_wc *done)
+static void complete_shared(struct shared_receive *receive, const struct ibv_wc *done)
 {
-	struct shared_receive *receive = (struct shared_receive *)(uintptr_t)(done->wr_id - TICKET_SHARED);
 	struct link *link = srq_find_link(receive->srq, done->qp_num);
 	if (link && !link->released && link->established) {
 		srq_recycle(receive);
-		conn_complete_shared(&link->conn, receive->cookie, status_of(done->status), arrival_of(done));
+		conn_complete_shared(&link->conn, receive->cookie, status_of(done->status),
+		                     take_arrival(link, done));
 		if (done->status != IBV_WC_SUCCESS) {
 			link->receives_stopped = true;
 			note_failure(link, done);
@@ -219,13 +292,11 @@ static void complete_shared(const struct ibv_wc *done)
 void link_complete(struct cq *cq, const struct ibv_wc *done)
 {
 	enum ticket kind = done->wr_id % TICKET_KINDS;
-	if (unlikely(kind == TICKET_SHARED)) {
-		complete_shared(done);
-		return;
-	}
-	struct link *link = cq_link(cq, done->wr_id);
-	if (kind == TICKET_RECEIVE)
-		complete_receive(link, done);
+	void *address = (void *)(uintptr_t)(done->wr_id - kind);
+	if (kind == TICKET_SHARED)
+		complete_shared(address, done);
+	else if (kind == TICKET_RECEIVE)
+		complete_receive(address, done);
 	else
-		complete_request(link, done, kind == TICKET_MARK);
+		complete_request(kind == TICKET_PLAIN ? address : cq_link(cq, done->wr_id), done, kind);
 }

@@ -16,6 +16,7 @@ const struct device_ops verbs_device = {
 	.destroy_zone = zone_drop,
 	.create_region = region_create,
 	.destroy_region = region_destroy,
+	.expect_offsets = links_expect_offsets,
 	.create_srq = srq_open,
 	.destroy_srq = srq_drop,
 	.resize_srq = srq_resize,
@@ -24,6 +25,7 @@ const struct device_ops verbs_device = {
 	.request = link_request,
 	.receive = link_receive,
 	.receive_shared = srq_receive,
+	.bind = link_bind,
 	.catch_up = link_catch_up,
 	.settle = link_settle,
 	.open_datagrams = link_open_datagrams,
@@ -85,6 +87,10 @@ static void handle_event(struct verbs *verbs, const struct ibv_async_event *even
 	case IBV_EVENT_QP_ACCESS_ERR:
 		if (event->element.qp->qp_context)
 			break_link(event->element.qp->qp_context);
+		break;
+	case IBV_EVENT_QP_LAST_WQE_REACHED:
+		if (event->element.qp->qp_context)
+			link_left_srq(event->element.qp->qp_context);
 		break;
 	default:
 		break;

@@ -32,6 +32,8 @@ struct verbs {
 	struct ibv_comp_channel *channel;
 	struct ibv_cq *spacer; /* See cq.c. */
 	struct list cqs, links;
+	struct ibv_qp_cap last_made; /* As it was asked for: see create_qp(). */
+	bool offsets;                /* See expect_offsets() in core/device.h. */
 
 	char guid[20], gid[INET6_ADDRSTRLEN], port_number[4], port_status[8];
 	DAT_NAMED_ATTR details[5];

@@ -12,6 +12,15 @@ DAT_RMR_HANDLE new_rmr(const struct side *side)
 	return rmr;
 }
 
+DAT_RMR_HANDLE new_rmr_for_ep(const struct side *side)
+{
+	REQUIRE(provider_attributes(side).rmr_scope_supported == DAT_RMR_SCOPE_ANY,
+	        "the adapter has no windows for one endpoint");
+	DAT_RMR_HANDLE rmr;
+	CHECK_OK(dat_rmr_create_for_ep(side->pz, &rmr));
+	return rmr;
+}
+
 DAT_RMR_PARAM rmr_param(DAT_RMR_HANDLE rmr)
 {
 	DAT_RMR_PARAM param;
@@ -113,7 +122,9 @@ void write_until_failure(const struct side *side, DAT_RMR_TRIPLET remote)
 			post_access(side, WRITE, remote, posted++);
 		status = next_completion(side->request_evd).status;
 	}
-	CHECK(status == DAT_DTO_ERR_REMOTE_ACCESS || status == DAT_DTO_ERR_FLUSHED);
+	/* siw blames itself if the connection ends in the middle of a write. */
+	CHECK(status == DAT_DTO_ERR_REMOTE_ACCESS || status == DAT_DTO_ERR_FLUSHED ||
+	      (status == DAT_DTO_ERR_LOCAL_EP && !traits.software));
 	expect_flushed(side, side->request_evd, done, posted);
 	expect_end(side);
 }

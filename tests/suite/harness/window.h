@@ -5,10 +5,10 @@
 
 #define REMOTE_RIGHTS (DAT_MEM_PRIV_REMOTE_READ_FLAG | DAT_MEM_PRIV_REMOTE_WRITE_FLAG)
 
-/* manual.c checks that an adapter which announces none refuses them. */
-#define REQUIRE_WINDOWS(side) REQUIRE(ia_attributes(side).max_rmrs > 0, "the adapter has no memory windows")
-
 DAT_RMR_HANDLE new_rmr(const struct side *side);
+
+/* Skips the test if the adapter announces none. manual.c checks that it then refuses them. */
+DAT_RMR_HANDLE new_rmr_for_ep(const struct side *side);
 DAT_RMR_PARAM rmr_param(DAT_RMR_HANDLE rmr);
 
 /* Binds to part of the side's memory. `window` is how a peer names that part. */

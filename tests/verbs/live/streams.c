@@ -92,3 +92,53 @@ TEST(busy_thread_gets_the_same_events_counts_and_errors)
 	expect_flushed(&a, a.request_evd, 0, 1);
 	pair_close(&a, &b);
 }
+
+/* siw finishes the others first, and refuses a fence on a read. */
+TEST(requests_behind_a_read_complete_after_it)
+{
+	enum { SIZE = 200 * KIB };
+	struct side a, b;
+	pair_connect(&a, &b);
+	for (uint64_t round = 0; round < 4; round++) {
+		poll_in_vain(&a);
+		fill(b.memory.bytes, SIZE, round);
+		post_recv(&b, MIB, 8, round);
+		post(&a, &b, READ, 0, SIZE, 1, DAT_COMPLETION_DEFAULT_FLAG);
+		post(&a, &b, WRITE, 2 * MIB, 8, 2, DAT_COMPLETION_DEFAULT_FLAG);
+		post(&a, &b, READ, 3 * MIB, 8, 3, round % 2 ? DAT_COMPLETION_BARRIER_FENCE_FLAG : 0);
+		post_send(&a, MIB, 8, 4);
+		expect_polled(&a, a.request_evd, 1, DAT_DTO_RDMA_READ, SIZE);
+		check_filled(a.memory.bytes, SIZE, round);
+		expect_polled(&a, a.request_evd, 2, DAT_DTO_RDMA_WRITE, 8);
+		expect_polled(&a, a.request_evd, 3, DAT_DTO_RDMA_READ, 8);
+		expect_polled(&a, a.request_evd, 4, DAT_DTO_SEND, 8);
+		expect_received(&b, round, 8);
+	}
+	pair_close(&a, &b);
+}
+
+static STEP(sends_in_vain)
+{
+	CHECK_OK(try_send(self, 0, 8, 7, DAT_COMPLETION_SUPPRESS_FLAG));
+	CHECK_EQ(next_completion(self->request_evd).status, DAT_DTO_ERR_FLUSHED);
+	expect_end(self);
+}
+
+/* The peer wakes with its connection long gone, and may post before its library has heard of that. */
+TEST(suppressed_send_after_the_end_is_flushed)
+{
+	struct side side;
+	struct peer peer;
+	peer_connect(&side, &peer);
+	for (int round = 0; round < FEW; round++) {
+		peer_stop(&peer);
+		CHECK_OK(dat_ep_disconnect(side.ep, DAT_CLOSE_ABRUPT_FLAG));
+		expect_disconnected(&side);
+		sleep_us(options.moment_us);
+		peer_begin(&peer, sends_in_vain, 0);
+		peer_resume(&peer);
+		peer_await(&peer);
+		peer_rejoin(&side, &peer);
+	}
+	peer_close(&side, &peer);
+}

@@ -1,0 +1,119 @@
+#include "core/binding.h"
+
+#include <errno.h>
+#include <search.h>
+
+static int compare_keys(const void *left, const void *right)
+{
+	uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+	return (a > b) - (a < b);
+}
+
+static void lock(struct ia *ia)
+{
+	pthread_mutex_lock(&ia->bindings_lock);
+}
+
+static void unlock(struct ia *ia)
+{
+	pthread_mutex_unlock(&ia->bindings_lock);
+}
+
+/* The tree holds the addresses of the keys. */
+static struct binding *find(const struct ia *ia, uint32_t key)
+{
+	uint32_t **found = tfind(&key, &ia->bindings, compare_keys);
+	return found ? container_of(*found, struct binding, region.key) : NULL;
+}
+
+/* All under the lock, so that whoever finds it closed knows that the device has let go. */
+static void shut(struct ia *ia, struct binding *binding)
+{
+	if (!binding || binding->region.state == REGION_CLOSED)
+		return;
+	tdelete(&binding->region.key, &ia->bindings, compare_keys);
+	list_remove(&binding->of_ep);
+	ia->device->destroy_region(&binding->device);
+	binding->region.state = REGION_CLOSED;
+}
+
+int binding_open(struct binding *binding, struct ep *binder)
+{
+	struct ia *ia = binder->ia;
+	struct region *region = &binding->region;
+	int error = region_register(ia, region, &binding->device);
+	if (error)
+		return error;
+	region->key = binding->device.remote_key;
+	lock(ia);
+	bool added = tsearch(&region->key, &ia->bindings, compare_keys);
+	if (added)
+		list_append(&binder->bindings, &binding->of_ep);
+	unlock(ia);
+	if (!added)
+		ia->device->destroy_region(&binding->device);
+	return added ? 0 : ENOMEM;
+}
+
+void binding_close(struct ia *ia, struct binding *binding)
+{
+	lock(ia);
+	shut(ia, binding);
+	unlock(ia);
+}
+
+bool binding_lingers(struct ia *ia, struct binding *binding)
+{
+	lock(ia);
+	bool lingers = binding->region.binder_only && binding->region.state == REGION_PENDING;
+	binding->replaced = true;
+	unlock(ia);
+	return lingers;
+}
+
+void bindings_close_with(struct ep *ep)
+{
+	lock(ep->ia);
+	list_for_each (node, &ep->bindings)
+		shut(ep->ia, container_of(node, struct binding, of_ep));
+	unlock(ep->ia);
+}
+
+void binding_finish(struct ep *ep, const struct work *bind, bool succeeded)
+{
+	lock(ep->ia);
+	struct binding *binding = find(ep->ia, bind->remote_key);
+	if (binding && binding->region.window == bind->window) {
+		if (!succeeded || binding->replaced)
+			shut(ep->ia, binding);
+		else
+			binding->region.state = REGION_OPEN;
+		if (!binding->region.binder_only)
+			list_remove(&binding->of_ep);
+	}
+	unlock(ep->ia);
+}
+
+/* Otherwise the device gets the key as it is. That suits an LMR's, and it refuses any other. */
+OUT_OF_LINE void binding_translate(const struct ep *ep, DAT_LMR_TRIPLET *sink)
+{
+	lock(ep->ia);
+	const struct binding *binding = find(ep->ia, sink->lmr_context);
+	const struct region *region = binding ? &binding->region : NULL;
+	if (region && (!region->binder_only || region->binder == ep) &&
+	    region_covers(region, sink->virtual_address, sink->segment_length)) {
+		sink->lmr_context = binding->device.local_key;
+		if (region->binder_only && region->base == 0)
+			sink->virtual_address = (uintptr_t)region_memory(region, sink->virtual_address);
+	}
+	unlock(ep->ia);
+}
+
+void conn_invalidated(struct conn *conn, uint32_t key)
+{
+	struct ia *ia = conn->ep->ia;
+	lock(ia);
+	shut(ia, find(ia, key));
+	unlock(ia);
+	conn->ep->invalidated = key;
+}
