@@ -98,8 +98,9 @@ TEST(memory_shown_for_a_read_is_taken_back)
 static bool take_offer(struct side *side, struct mock *mock, void *source)
 {
 	struct direct *direct = direct_in(mock->own);
-	direct->halves[0] = (struct iovec){source, MIB / 2};
-	direct->halves[1] = (struct iovec){(char *)source + MIB / 2, MIB / 2};
+	const size_t first = MIB / 32 * 17;
+	direct->halves[0] = (struct iovec){source, first};
+	direct->halves[1] = (struct iovec){(char *)source + first, MIB - first};
 	struct slot fragment = mock->own->ring[0];
 	fragment.op = WRITE;
 	fragment.flags = DIRECT;

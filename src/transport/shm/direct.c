@@ -101,7 +101,7 @@ OUT_OF_LINE bool direct_help(struct channel *channel, struct direct *direct, con
 	    !atomic_compare_exchange_strong(&direct->help, &offered, HELP_TAKEN))
 		return false;
 	const struct work *work = conn_request(&channel->conn, 0);
-	uint32_t first = first_half(sent->length);
+	uint32_t first = first_half(sent->length, sent->brings_data);
 	struct iovec local[MAX_SEGMENTS];
 	int count = conn_map(&channel->conn, work, sent->offset + first, sent->length - first, local);
 	bool copied =

@@ -170,7 +170,8 @@ static inline void *slot_data(struct slot *slot)
 	return (char *)slot + offsetof(struct slot, data);
 }
 
-static inline uint32_t first_half(uint32_t direct_length)
+/* The responder's share. The kernel writes to another process more slowly than it reads from one. */
+static inline uint32_t first_half(uint32_t direct_length, bool is_read)
 {
-	return direct_length / 2 / SLOT_BYTES * SLOT_BYTES;
+	return direct_length / 32 * (is_read ? 15 : 17) / SLOT_BYTES * SLOT_BYTES;
 }

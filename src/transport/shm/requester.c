@@ -91,7 +91,7 @@ OUT_OF_LINE static enum progress plan_large(struct channel *channel, const struc
 	sent->length = (uint32_t)pieces[0].iov_len;
 	sent->flags = FRAGMENT_DIRECT;
 	sent->slots = DIRECT_SLOTS;
-	uint32_t first = first_half(sent->length);
+	uint32_t first = first_half(sent->length, sent->brings_data);
 	struct direct direct = {
 		.halves = {{pieces[0].iov_base, first},
 	                   {(char *)pieces[0].iov_base + first, sent->length - first}},

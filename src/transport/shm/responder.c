@@ -83,8 +83,8 @@ OUT_OF_LINE static enum step copy_directly(struct channel *channel, struct direc
 {
 	struct iovec halves[2][MAX_SEGMENTS];
 	int counts[2] = {1, 1};
-	for (uint32_t half = 0, offset = 0; half < 2; half++, offset = first_half(length)) {
-		uint32_t size = half ? length - offset : first_half(length);
+	for (uint32_t half = 0, offset = 0; half < 2; half++, offset = first_half(length, is_read)) {
+		uint32_t size = half ? length - offset : first_half(length, is_read);
 		if (receive)
 			counts[half] = conn_map(&channel->conn, receive, channel->responder.offset + offset,
 			                        size, halves[half]);
