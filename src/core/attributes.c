@@ -13,6 +13,9 @@ void ia_name_attributes(struct ia *ia)
 {
 	const struct adapter *adapter = &ia->adapter;
 	(void)snprintf(ia->mtu_text, sizeof ia->mtu_text, "%u", adapter->datagram_mtu);
+	for (size_t i = 0, length = 0; i < ia->transport_count; i++)
+		length += (size_t)snprintf(ia->transports_text + length, sizeof ia->transports_text - length,
+		                           "%s%s", i ? "," : "", ia->transports[i]->ops->name);
 	const DAT_NAMED_ATTR attributes[] = {
 		{"DAT_IB_PROVIDER_NAME", ia->registration->info.ia_name},
 		{"DAT_IB_DEVICE_NAME", adapter->device_name},
@@ -26,6 +29,7 @@ void ia_name_attributes(struct ia *ia)
 		{DAT_IB_ATTR_UD, truth(adapter->datagrams)},
 		{DAT_IB_ATTR_COUNTERS, "TRUE"},
 		{"DAPPLE_COMMON_SERVICE_POINTS", truth(adapter->ip_addresses)},
+		{"DAPPLE_TRANSPORTS", ia->transports_text},
 	};
 	_Static_assert(sizeof attributes / sizeof *attributes + 4 < NAMED_ATTRIBUTES,
 	               "an unnamed one ends the list");

@@ -5,6 +5,8 @@
 #include "core/calls.h"
 #include "core/completion.h"
 #include "core/datagram.h"
+#include "core/door.h"
+#include "core/monitor.h"
 #include "core/sp.h"
 #include "core/transfer.h"
 #include "core/watermark.h"
@@ -117,6 +119,7 @@ static DAT_EVENT_NUMBER event_for(DAT_EP_STATE state, enum cause cause)
 
 static void end_for(struct ep *ep, enum cause cause, const struct private_data *reply)
 {
+	monitor_ending(ep, (struct why){.cause = (uint8_t)cause});
 	end(ep, (struct ending){cause, event_for(ep->state, cause), reply, DAT_DTO_ERR_FLUSHED,
 	                        DAT_DTO_ERR_FLUSHED});
 }
@@ -124,6 +127,7 @@ static void end_for(struct ep *ep, enum cause cause, const struct private_data *
 /* By this side's program, which gets the same event in any state. */
 static void hang_up(struct ep *ep)
 {
+	monitor_ending(ep, (struct why){.own_call = OWN_DISCONNECT});
 	end(ep, (struct ending){CAUSE_DISCONNECTED, DAT_CONNECTION_EVENT_DISCONNECTED, NULL,
 	                        DAT_DTO_ERR_FLUSHED, DAT_DTO_ERR_FLUSHED});
 }
@@ -131,6 +135,9 @@ static void hang_up(struct ep *ep)
 void conn_failed(struct conn *conn, DAT_DTO_COMPLETION_STATUS request_status,
                  DAT_DTO_COMPLETION_STATUS receive_status)
 {
+	monitor_ending(conn->ep, (struct why){.request_status = (uint8_t)request_status,
+	                                      .receive_status = (uint8_t)receive_status,
+	                                      .cause = CAUSE_BROKEN});
 	end(conn->ep,
 	    (struct ending){CAUSE_BROKEN, DAT_CONNECTION_EVENT_BROKEN, NULL, request_status, receive_status});
 }
@@ -218,6 +225,8 @@ int connection_open_datagrams(struct ep *ep)
 
 void connection_abandon(struct ep *ep)
 {
+	if (ep->conn && !ep_is_datagram(ep))
+		monitor_ending(ep, (struct why){.own_call = OWN_FREE});
 	detach(ep, CAUSE_DISCONNECTED);
 	leave_supply(ep);
 }
@@ -343,6 +352,7 @@ DAT_RETURN dp_ep_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR address, DAT_C
 	int error = loop_start(&call.ia->loop);
 	if (error)
 		return status_of_errno(error);
+	door_offer(call.ia);
 
 	struct ep *target = request.datagrams ? path_create(ep) : ep;
 	if (!target)

@@ -6,6 +6,7 @@
 #include "core/calls.h"
 #include "core/cno.h"
 #include "core/datagram.h"
+#include "core/monitor.h"
 #include "core/rmr.h"
 #include "core/sp.h"
 #include "core/srq.h"
@@ -120,6 +121,7 @@ static void dismantle(struct ia *ia)
 	}
 	if (member_domain(&ia->datagram_home))
 		member_leave(&ia->datagram_home);
+	monitor_stop(ia);
 	loop_destroy(&ia->loop);
 	keys_destroy(ia);
 	free(ia->registration);
@@ -130,7 +132,7 @@ static DAT_RETURN assemble(struct ia *ia, const char *name, DAT_COUNT async_leng
 {
 	initialise(ia);
 	ia->registration = registration_copy(name);
-	if (!ia->registration || !keys_create(ia))
+	if (!ia->registration || !keys_create(ia) || !monitor_start(ia))
 		return OUT_OF(MEMORY);
 	ia->adapter.name = ia->registration->info.ia_name;
 	int error = open_transports(ia);

@@ -32,7 +32,8 @@ struct ia {
 	const struct device_ops *device; /* Of its one transport, or NULL. */
 	struct adapter adapter;
 	DAT_NAMED_ATTR named_attributes[NAMED_ATTRIBUTES];
-	char mtu_text[12];
+	char mtu_text[12], transports_text[MAX_TRANSPORTS * TRANSPORT_NAME_SIZE];
+	struct monitor *monitor;
 	struct evd_ref async_evd;
 	uint64_t spin_ns, connect_retry_ns, disconnect_timeout_ns, peer_timeout_ns;
 

@@ -2,6 +2,7 @@
 
 #include "base/pool.h"
 #include "core/calls.h"
+#include "core/door.h"
 
 #include <errno.h>
 
@@ -79,6 +80,7 @@ DAT_RETURN sp_create(struct ia *ia, enum kind kind, const DAT_CONN_QUAL *qualifi
 	sp->evd = evd.evd;
 	evd_hold(evd);
 	object_publish(&sp->object, kind, ia);
+	door_offer(ia);
 	ia_count(ia, DCNT_IA_CM_LISTEN);
 	ia_count(ia, kind == KIND_RSP ? DCNT_IA_RSP_CREATE
 	             : qualifier      ? DCNT_IA_PSP_CREATE

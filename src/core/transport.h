@@ -19,6 +19,7 @@
 enum {
 	MAX_PRIVATE_DATA = 512, /* The most that any peer can send. */
 	MAX_TRANSPORTS = 2,     /* In one adapter. */
+	TRANSPORT_NAME_SIZE = 8,
 };
 
 struct private_data {
@@ -91,6 +92,7 @@ struct conn {
 	struct ep *ep; /* The core's, like the rest. */
 	struct cr *cr;
 	struct list exposed;
+	int32_t peer_process; /* For `dapple status`, if the transport knows it. */
 };
 
 /* A region that a process of the same user can map, and then reach with no help from this one. */
@@ -103,6 +105,7 @@ struct shared_region {
 };
 
 struct transport_ops {
+	char name[TRANSPORT_NAME_SIZE];  /* As users see it. */
 	size_t size;                     /* Of the state that starts with struct transport. */
 	const struct device_ops *device; /* NULL in software. */
 

@@ -53,6 +53,7 @@ static void close_transport(struct transport *transport)
 }
 
 const struct transport_ops iwarp_transport = {
+	.name = "tcp",
 	.size = sizeof(struct tcp_transport),
 	.open = open_transport,
 	.close = close_transport,

@@ -62,6 +62,7 @@ static void channel_free(struct channel *channel)
 static void place(struct channel *channel, struct link *link, uint32_t number)
 {
 	link_add_port(link, &channel->port, number);
+	channel->conn.peer_process = link->peer;
 	channel->own = &link->shared->halves[number][link->side];
 	channel->peer = &link->shared->halves[number][!link->side];
 	channel->offers = &link->shared->offers[!link->side];
@@ -371,6 +372,7 @@ static void shm_unlisten(struct listener *listener)
 }
 
 const struct transport_ops shm_transport = {
+	.name = "shm",
 	.size = sizeof(struct shm),
 	.open = shm_open_transport,
 	.close = shm_close,

@@ -473,6 +473,7 @@ static int cma_open(struct transport *transport, const char *parameters, struct 
 }
 
 const struct transport_ops cma_transport = {
+	.name = "cma",
 	.size = sizeof(struct cma),
 	.device = &verbs_device,
 	.open = cma_open,

@@ -404,6 +404,7 @@ static int open_adapter(struct transport *transport, const char *parameters, str
 }
 
 const struct transport_ops ucm_transport = {
+	.name = "ucm",
 	.size = sizeof(struct ucm),
 	.device = &verbs_device,
 	.open = open_adapter,

@@ -213,6 +213,7 @@ static void mcm_close(struct transport *transport)
 }
 
 const struct transport_ops mcm_transport = {
+	.name = "mcm",
 	.size = sizeof(struct mcm),
 	.open = mcm_open,
 	.close = mcm_close,
