@@ -1,17 +1,18 @@
 #include "base/settings.h"
 
 #include "base/log.h"
+#include "base/number.h"
 
-#include <inttypes.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum { DAY_MS = 24 * 60 * 60 * 1000 };
 
 /* docs/configuration.md describes each. */
 static const struct definition {
 	const char *name;
-	uint64_t standard, least, most; /* Numbers only. */
+	uint32_t standard, least, most; /* All 0 for a text. */
 } definitions[SETTING_COUNT] = {
 	[SETTING_OVERRIDE] = {.name = "DAT_OVERRIDE"},
 	[SETTING_IA] = {.name = "DAPPLE_IA"},
@@ -30,7 +31,7 @@ static const struct definition {
 	[SETTING_DBG_LEVEL] = {"DAPL_DBG_LEVEL", 0, 0, UINT32_MAX},
 	[SETTING_MAX_INLINE] = {"DAPL_MAX_INLINE", 64, 0, 65536},
 	[SETTING_WR_MAX] = {"DAPL_WR_MAX", 65536, 1, UINT32_MAX},
-	[SETTING_IB_MTU] = {"DAPL_IB_MTU", 4096, 0, UINT32_MAX},
+	[SETTING_IB_MTU] = {"DAPL_IB_MTU", 4096, 256, 4096},
 	[SETTING_IB_PKEY] = {"DAPL_IB_PKEY", 0, 0, 65535},
 	[SETTING_IB_SL] = {"DAPL_IB_SL", 0, 0, 15},
 	[SETTING_ACK_TIMER] = {"DAPL_ACK_TIMER", 20, 0, 31},
@@ -60,26 +61,47 @@ static const struct definition {
 	[SETTING_NETWORK_THRESHOLD] = {"DAPL_NETWORK_TRESHOLD", 1024, 0, UINT32_MAX},
 };
 
-const char *setting_text(enum setting setting)
+static const char *given(enum setting setting)
 {
 	const char *text = secure_getenv(definitions[setting].name);
 	return text && *text ? text : NULL;
 }
 
+static bool takes_powers_of_two(enum setting setting)
+{
+	return setting == SETTING_IB_MTU;
+}
+
+static bool parse(enum setting setting, const char *text, uint32_t *number)
+{
+	const struct definition *definition = &definitions[setting];
+	return number_parse(text, number_base(text), definition->least, definition->most, number) &&
+	       (!takes_powers_of_two(setting) || powerof2(*number));
+}
+
+const char *setting_text(enum setting setting)
+{
+	const char *text = given(setting);
+	uint32_t number;
+	return text && (!definitions[setting].most || parse(setting, text, &number)) ? text : NULL;
+}
+
 uint64_t setting_number(enum setting setting)
 {
-	static atomic_bool reported[SETTING_COUNT];
-	const struct definition *definition = &definitions[setting];
-	const char *text = setting_text(setting);
-	if (!text)
-		return definition->standard;
+	const char *text = given(setting);
+	uint32_t number;
+	return text && parse(setting, text, &number) ? number : definitions[setting].standard;
+}
 
-	char *end;
-	uint64_t value = strtoull(text, &end, 0);
-	if (!*end && value >= definition->least && value <= definition->most)
-		return value;
-	if (!atomic_exchange(&reported[setting], true))
-		log_error("%s=%s: give a whole number from %" PRIu64 " to %" PRIu64 "; using %" PRIu64,
-		          definition->name, text, definition->least, definition->most, definition->standard);
-	return definition->standard;
+void settings_check(void)
+{
+	static atomic_bool reported[SETTING_COUNT];
+	for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
+		const struct definition *definition = &definitions[setting];
+		const char *text = given(setting);
+		if (text && !setting_text(setting) && !atomic_exchange(&reported[setting], true))
+			log_error("%s=%.64s is ignored: give a %s from %u to %u", definition->name, text,
+			          takes_powers_of_two(setting) ? "power of two" : "whole number",
+			          definition->least, definition->most);
+	}
 }

@@ -54,8 +54,11 @@ enum setting {
 	SETTING_COUNT
 };
 
-/* NULL if unset or empty. */
+/* NULL if unset. An empty variable counts as unset, and so does a bad number. */
 const char *setting_text(enum setting setting);
 
-/* The default if unset. A bad value is reported, once, and gives the default too. */
+/* The default if unset. */
 uint64_t setting_number(enum setting setting);
+
+/* Reports each bad number, once, whether or not anything is going to ask for it. */
+void settings_check(void);

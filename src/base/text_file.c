@@ -1,39 +1,80 @@
 #include "base/text_file.h"
 
+#include "base/cancel.h"
+
 #include <errno.h>
-#include <stdio.h>
+#include <fcntl.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum { MAX_FILE_SIZE = 1 << 20 };
 
-static int read_stream(FILE *file, char *text, size_t *size)
+static int read_whole(int file, char *text, size_t *size)
 {
-	*size = fread(text, 1, MAX_FILE_SIZE + 1, file);
-	if (ferror(file))
+	/* What these give depends on the moment, even if they do not block. */
+	struct stat status;
+	if ((fstat(file, &status) == 0 && S_ISFIFO(status.st_mode)) || isatty(file))
+		return EAGAIN;
+	*size = 0;
+	for (ssize_t count; (count = read(file, text + *size, MAX_FILE_SIZE + 1 - *size));) {
+		if (count < 0 && errno != EINTR)
+			return errno;
+		if (count > 0 && (*size += (size_t)count) > MAX_FILE_SIZE)
+			return EFBIG;
+	}
+	bool utf16 = *size >= 2 && (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0);
+	return utf16 ? EILSEQ : 0;
+}
+
+static int open_and_read(const char *path, char *text, size_t *size)
+{
+	int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	if (file < 0)
 		return errno;
-	if (*size > MAX_FILE_SIZE)
-		return EFBIG;
-	return *size >= 2 && (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0) ? EILSEQ
-	                                                                                            : 0;
+	int error = read_whole(file, text, size);
+	close(file);
+	return error;
 }
 
 int text_file_read(const char *path, char **text, size_t *size)
 {
-	*text = NULL;
-	FILE *file = fopen(path, "rce"); /* No cancellation point, and closed on exec. */
-	if (!file)
-		return errno;
-	char *bytes = malloc(MAX_FILE_SIZE + 1);
-	int error = bytes ? read_stream(file, bytes, size) : ENOMEM;
-	(void)fclose(file);
-	if (error)
-		free(bytes);
-	else
-		*text = bytes;
+	struct cancellation cancellation = cancellation_forbid();
+	*text = malloc(MAX_FILE_SIZE + 1);
+	int error = *text ? open_and_read(path, *text, size) : ENOMEM;
+	if (error) {
+		free(*text);
+		*text = NULL;
+	}
+	cancellation_restore(cancellation);
 	return error;
+}
+
+const char *text_file_cause(int error)
+{
+	switch (error) {
+	case EFBIG:
+		return "it is larger than 1 MiB";
+	case EILSEQ:
+		return "it is in UTF-16; save it as UTF-8";
+	case EAGAIN:
+		return "it is a pipe or a device, which could block; save the text in a file";
+	default:
+		return strerror(error);
+	}
+}
+
+const char *text_field_fault(const char *field)
+{
+	static const char *const quotes[] = {"\u201c", "\u201d", "\u201e", "\u2018", "\u2019", "'"};
+	for (size_t i = 0; i < sizeof quotes / sizeof *quotes; i++)
+		if (strncmp(field, quotes[i], strlen(quotes[i])) == 0)
+			return "single or typographic quotes; use plain double ones (\")";
+	return strstr(field, "\u00a0") ? "a no-break space; use a plain one" : NULL;
 }
 
 struct lines lines_of(char *text, size_t size)

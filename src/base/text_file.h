@@ -3,11 +3,17 @@
 
 #include <stddef.h>
 
-/*
- * Reads it whole, with room for one more byte, for free(). Returns an errno: EFBIG past 1 MiB, and EILSEQ
- * for UTF-16. No cancellation point.
- */
+#define BLANKS " \t\f\v"
+
+/* Reads it whole, with room for one more byte, for free(). Returns an errno. No cancellation point. */
 int text_file_read(const char *path, char **text, size_t *size);
+
+/* For such an errno. */
+const char *text_file_cause(int error);
+
+/* Names what looks like a blank or a quote in a field that is not quoted, and is none. NULL if all is well.
+ */
+const char *text_field_fault(const char *field);
 
 struct lines {
 	char *next, *end;

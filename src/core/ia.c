@@ -62,6 +62,7 @@ static void initialise(struct ia *ia)
 	ia->adapter = core_limits;
 	ia->adapter.address.v4 =
 		(struct sockaddr_in){.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+	settings_check();
 	ia->spin_ns = setting_number(SETTING_SPIN_US) * NS_PER_US;
 	ia->connect_retry_ns = setting_number(SETTING_CONNECT_RETRY_MS) * NS_PER_MS;
 	ia->disconnect_timeout_ns = setting_number(SETTING_DISCONNECT_TIMEOUT_MS) * NS_PER_MS;

@@ -1,9 +1,9 @@
 #include "mpxyd/config.h"
 
 #include "base/log.h"
+#include "base/number.h"
 #include "base/text_file.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <grp.h>
 #include <sched.h>
@@ -14,7 +14,6 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#define BLANKS " \t\f\v"
 #define FIELD(member) .offset = offsetof(struct config, member)
 
 enum {
@@ -61,20 +60,20 @@ static const struct key {
 	{"mcm_retry_count", VARIABLE, 1, 20, .variable = "DAPL_UCM_RETRY"},
 	{"mcm_ib_inline", VARIABLE, 0, 65536, .variable = "DAPL_MAX_INLINE"},
 
-	{.name = "buffer_alignment"},
-	{.name = "buffer_pool_shared"},
-	{.name = "max_message_mb"},
-	{.name = "mcm_affinity_base_hca"},
-	{.name = "mcm_eager_completion"},
-	{.name = "mcm_mic0_mss"},
-	{.name = "mcm_mic1_mss"},
-	{.name = "mcm_op_poll"},
-	{.name = "mcm_perf_profile"},
-	{.name = "mcm_proxy_in"},
-	{.name = "mcm_rr_signal_rate"},
-	{.name = "mcm_rw_signal_rate"},
-	{.name = "mcm_wr_max"},
-	{.name = "scif_port_id"},
+	{"buffer_alignment", IGNORED, .most = UINT32_MAX},
+	{"buffer_pool_shared", IGNORED, .most = UINT32_MAX},
+	{"max_message_mb", IGNORED, .most = UINT32_MAX},
+	{"mcm_affinity_base_hca", IGNORED, .most = UINT32_MAX},
+	{"mcm_eager_completion", IGNORED, .most = UINT32_MAX},
+	{"mcm_mic0_mss", IGNORED, .most = UINT32_MAX},
+	{"mcm_mic1_mss", IGNORED, .most = UINT32_MAX},
+	{"mcm_op_poll", IGNORED, .most = UINT32_MAX},
+	{"mcm_perf_profile", IGNORED, .most = UINT32_MAX},
+	{"mcm_proxy_in", IGNORED, .most = UINT32_MAX},
+	{"mcm_rr_signal_rate", IGNORED, .most = UINT32_MAX},
+	{"mcm_rw_signal_rate", IGNORED, .most = UINT32_MAX},
+	{"mcm_wr_max", IGNORED, .most = UINT32_MAX},
+	{"scif_port_id", IGNORED, .most = UINT32_MAX},
 };
 
 static const struct key *find_key(const char *name)
@@ -92,12 +91,8 @@ static bool parse_number(const struct key *key, const char *text, uint32_t *numb
 		*number = group->gr_gid;
 		return true;
 	}
-	char *end;
-	int base = key->type == MODE ? 8 : strncasecmp(text, "0x", 2) == 0 ? 16 : 10;
-	unsigned long long value = strtoull(text, &end, base);
-	if (!isdigit((unsigned char)*text) || *end || value < key->least || value > key->most)
+	if (!number_parse(text, key->type == MODE ? 8 : number_base(text), key->least, key->most, number))
 		return false;
-	*number = (uint32_t)value;
 	while (key->type == POWER_OF_TWO && !powerof2(*number))
 		*number += *number & -*number;
 	return true;
@@ -106,8 +101,6 @@ static bool parse_number(const struct key *key, const char *text, uint32_t *numb
 static bool assign(struct config *config, const struct key *key, const char *value)
 {
 	void *field = (char *)config + key->offset;
-	if (key->type == IGNORED)
-		return true;
 	if (key->type == TEXT)
 		return *value && memccpy(field, value, '\0', key->most + 1);
 	uint32_t number;
@@ -117,7 +110,8 @@ static bool assign(struct config *config, const struct key *key, const char *val
 	(void)snprintf(digits, sizeof digits, "%u", number);
 	if (key->type == VARIABLE)
 		return setenv(key->variable, digits, true) == 0;
-	memcpy(field, &number, sizeof number);
+	if (key->type != IGNORED)
+		memcpy(field, &number, sizeof number);
 	return true;
 }
 
@@ -135,40 +129,63 @@ static void report_value(const char *path, unsigned line, const struct key *key)
 		          key->most);
 }
 
-/* Cuts `name value`, `name = value` or `name "value"` apart, without any comment. Returns the name. */
-static char *split(char *line, char **value)
+/* Cuts a value that starts with its quote out of the line. Returns what is wrong, or NULL. */
+static const char *cut_quoted(char *value)
 {
-	char *name = line + strspn(line, BLANKS), *name_end = name + strcspn(name, BLANKS "=#");
-	char *start = name_end + strspn(name_end, BLANKS "="),
-	     *end = *start == '"' ? strchr(start + 1, '"') : NULL;
-	if (end) {
-		start++;
-	} else {
-		for (end = start; *end && !(*end == '#' && (end == start || strchr(BLANKS, end[-1])));)
-			end++;
-		while (end > start && strchr(BLANKS, end[-1]))
-			end--;
-	}
-	*end = *name_end = '\0';
-	*value = start;
-	return name;
+	char *end = strchr(value + 1, '"');
+	if (!end)
+		return "a quote is not closed";
+	*end++ = '\0';
+	end += strspn(end, BLANKS);
+	return *end && *end != '#' ? "text after the closing quote; start a comment with #" : NULL;
+}
+
+/* Likewise. It may have blanks in it, and a # that follows none. */
+static const char *cut_bare(char *value)
+{
+	char *end = value;
+	while (*end && !(*end == '#' && (end == value || strchr(BLANKS, end[-1]))))
+		end++;
+	while (end > value && strchr(BLANKS, end[-1]))
+		end--;
+	*end = '\0';
+	return text_field_fault(value);
+}
+
+/* Takes `name value`, `name = value` and `name "value"`. The name is empty if the line says nothing. */
+static const char *split(char *line, char **name, char **value)
+{
+	*name = line + strspn(line, BLANKS);
+	char *name_end = *name + strcspn(*name, BLANKS "=#");
+	if (**name == '=')
+		return "a value without a key";
+	char *start = name_end + strspn(name_end, BLANKS "=");
+	bool quoted = *start == '"';
+	const char *cause = quoted ? cut_quoted(start) : cut_bare(start);
+	*value = start + quoted;
+	*name_end = '\0';
+	return cause ? cause : text_field_fault(*name);
 }
 
 static bool parse(const char *path, struct lines lines, struct config *config)
 {
-	unsigned reported = 0;
+	unsigned reported = 0, unreported = 0;
 	bool valid = true;
 	const char *cause;
-	for (char *line, *value; (line = lines_next(&lines, &cause));) {
-		if (!cause && strstr(line, "\u00a0") && line[strspn(line, BLANKS)] != '#')
-			cause = "a no-break space; use a plain one";
-		const char *name = split(line, &value);
-		const struct key *key = find_key(name);
+	for (char *line, *name, *value; (line = lines_next(&lines, &cause));) {
+		if (!cause)
+			cause = split(line, &name, &value);
+		const struct key *key = cause ? NULL : find_key(name);
 		if (!cause && (!*name || (key && assign(config, key, value))))
 			continue;
-		valid &= !cause && !key;
-		if (++reported > MAX_REPORTED_LINES)
+		/* What stops the daemon is said even after many unknown keys. */
+		bool first_failure = valid && (cause || key);
+		valid &= !first_failure;
+		if (reported >= MAX_REPORTED_LINES && !first_failure) {
+			unreported++;
 			continue;
+		}
+		reported++;
 		if (cause)
 			log_error("%s:%u: %s", path, lines.number, cause);
 		else if (key)
@@ -176,8 +193,8 @@ static bool parse(const char *path, struct lines lines, struct config *config)
 		else
 			log_error("%s:%u: line ignored: there is no key \"%.64s\"", path, lines.number, name);
 	}
-	if (reported > MAX_REPORTED_LINES)
-		log_error("%s: %u more wrong lines", path, reported - MAX_REPORTED_LINES);
+	if (unreported)
+		log_error("%s: %u more wrong lines", path, unreported);
 	return valid;
 }
 
@@ -195,7 +212,7 @@ static bool derive(const char *path, struct config *config)
 	return geometry->segments;
 }
 
-bool config_read(const char *path, struct config *config)
+bool config_parse(const char *path, char *text, size_t size, struct config *config)
 {
 	*config = (struct config){
 		.socket_path = DEFAULT_SOCKET_PATH,
@@ -215,6 +232,11 @@ bool config_read(const char *path, struct config *config)
 	                  .max_transfers = MAX_TRANSFERS,
 	                  .events_per_turn = 64},
 	};
+	return parse(path, lines_of(text, size), config) && derive(path, config);
+}
+
+bool config_read(const char *path, struct config *config)
+{
 	bool required = path;
 	if (!path)
 		path = DEFAULT_CONFIG_PATH;
@@ -222,15 +244,10 @@ bool config_read(const char *path, struct config *config)
 	size_t size;
 	int error = text_file_read(path, &text, &size);
 	if (error == ENOENT && !required)
-		return derive(path, config);
-	if (error) {
-		log_error("cannot read %s: %s", path,
-		          error == EFBIG    ? "it is larger than 1 MiB"
-		          : error == EILSEQ ? "it is in UTF-16; save it as UTF-8"
-		                            : strerror(error));
-		return false;
-	}
-	bool valid = parse(path, lines_of(text, size), config);
+		return config_parse(path, (char[]){""}, 0, config);
+	if (error)
+		log_error("cannot read %s: %s", path, text_file_cause(error));
+	bool valid = !error && config_parse(path, text, size, config);
 	free(text);
-	return valid && derive(path, config);
+	return valid;
 }

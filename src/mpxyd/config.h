@@ -24,3 +24,6 @@ struct config {
  * the environment. Reports each wrong line, and returns false if there was one.
  */
 bool config_read(const char *path, struct config *config);
+
+/* The same for the file's text, which it cuts up, and which must have room for one more byte. */
+bool config_parse(const char *path, char *text, size_t size, struct config *config);

@@ -149,7 +149,7 @@ bool process_pin(const struct config *config)
 
 static void notify_systemd(const char *state)
 {
-	const char *path = getenv("NOTIFY_SOCKET");
+	const char *path = secure_getenv("NOTIFY_SOCKET");
 	struct sockaddr_un name = {.sun_family = AF_UNIX};
 	if (!path || !memccpy(name.sun_path, path, '\0', sizeof name.sun_path))
 		return;

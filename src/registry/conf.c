@@ -16,13 +16,7 @@ enum field {
 	FIELD_COUNT
 };
 
-#define BLANKS " \t\f\v"
 #define DIGITS "0123456789"
-
-static bool starts_with(const char *text, const char *prefix)
-{
-	return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 /* Moves the quoted field at `field` over its opening quote. Returns what follows, or NULL if it never ends.
  */
@@ -47,8 +41,6 @@ static const char *split(char *line, char *fields[FIELD_COUNT], size_t *count)
 		line += strspn(line, BLANKS);
 		if (!*line || *line == '#')
 			return NULL;
-		if (starts_with(line, "\u201c") || starts_with(line, "\u201d") || starts_with(line, "\u201e"))
-			return "typographic quotes; use plain ones (\")";
 		if (*count == FIELD_COUNT)
 			return "more than 8 fields; put double quotes around a field that contains a blank";
 		char *field = fields[*count] = line;
@@ -60,8 +52,9 @@ static const char *split(char *line, char *fields[FIELD_COUNT], size_t *count)
 			line += strcspn(line, BLANKS);
 			if (*line)
 				*line++ = '\0';
-			if (strstr(field, "\u00a0"))
-				return "a no-break space; use a plain one";
+			const char *fault = text_field_fault(field);
+			if (fault)
+				return fault;
 		}
 	}
 }

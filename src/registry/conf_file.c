@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { MAX_REPORTED_LINES = 20 };
 
@@ -42,14 +41,10 @@ static int read_file(const char *path)
 	char *text;
 	size_t size;
 	int error = text_file_read(path, &text, &size);
-	if (error == EFBIG)
-		log_error("%s: file ignored: it is larger than 1 MiB", path);
-	else if (error == EILSEQ)
-		log_error("%s:1: file ignored: it is in UTF-16; save it as UTF-8", path);
-	else if (!error)
+	if (!error)
 		error = parse(path, text, size);
 	free(text);
-	return error == EFBIG || error == EILSEQ ? 0 : error;
+	return error;
 }
 
 static void load(void)
@@ -58,9 +53,10 @@ static void load(void)
 	const char *path = conf_file_path();
 	int error = read_file(path);
 	if (error && setting_text(SETTING_OVERRIDE))
-		log_error("cannot read %s: %s; correct or unset DAT_OVERRIDE", path, strerror(error));
+		log_error("cannot read %s: %s; correct or unset DAT_OVERRIDE", path, text_file_cause(error));
 	else if (error && error != ENOENT)
-		log_error("cannot read %s: %s; only the built-in adapters remain", path, strerror(error));
+		log_error("cannot read %s: %s; only the built-in adapters remain", path,
+		          text_file_cause(error));
 }
 
 struct list *conf_file_entries(void)

@@ -3,7 +3,8 @@ target_link_libraries(mock_provider PRIVATE dat2)
 set_target_properties(mock_provider PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_executable(registry_probe probe.c)
-target_link_libraries(registry_probe PRIVATE dat2)
+target_link_libraries(registry_probe PRIVATE base dat2)
+set_target_properties(registry_probe PROPERTIES BUILD_RPATH_USE_ORIGIN OFF) # A set-uid copy would ignore it.
 
 add_executable(registry_conf_test conf_test.c ${PROJECT_SOURCE_DIR}/src/registry/conf.c)
 target_link_libraries(registry_conf_test PRIVATE base cmocka)
@@ -20,6 +21,9 @@ set(groups Listing BadFiles Opening Forcing Builtins RealProviders)
 if(NOT DAPPLE_SANITIZE)
 	list(APPEND groups OldProviders) # They leak.
 	add_test(NAME registry-manual COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/manual.py)
+	add_test(NAME registry-settings COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/settings.py -v)
+	set_property(TEST registry-settings PROPERTY ENVIRONMENT
+		PROBE=$<TARGET_FILE:registry_probe> MPXYD=$<TARGET_FILE:mpxyd>)
 endif()
 add_test(NAME registry-adapters COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/adapters.py ${groups})
 set_property(TEST registry-adapters PROPERTY ENVIRONMENT

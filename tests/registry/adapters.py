@@ -91,13 +91,28 @@ class BadFiles(Probing):
 
     def test_utf16_is_named(self):
         self.conf.write_text(entry("a"), encoding="utf-16")
-        self.assertEqual(self.listed(".*dat.conf:1: .*UTF-16; save it as UTF-8"), self.builtins())
+        self.assertEqual(self.listed(".*dat.conf: .*UTF-16; save it as UTF-8"), self.builtins())
+
+    def test_what_could_block_is_refused(self):
+        os.mkfifo(self.folder / "pipe")
+        master, terminal = os.openpty()
+        self.addCleanup(os.close, master)
+        self.addCleanup(os.close, terminal)
+        for path in "pipe", os.ttyname(terminal):
+            self.assertEqual(self.listed(f"cannot read {path}: .*could block", DAT_OVERRIDE=path), self.builtins())
+
+    def test_file_as_people_save_it(self):
+        text = f'\ufeff# Caf\u00e9\r\n\r\n\ta\tU2.0\tNonThreadSafe\tDEFAULT\t"{MOCK}"\tMOCK.1.0\t"p"\t"" # \u00e9\u00a0!'
+        self.conf.write_bytes(text.encode())
+        self.assertEqual(self.probe("open a"), session("a", "p"))
 
     def test_size_limit(self):
         full = "".join(entry(f"n{n}", library="l") for n in range(18000)).ljust(1 << 20, "#")
         self.conf.write_text(full)
         self.assertEqual(self.probe("list 0")[0], f"total {18000 + len(self.builtins())}")
         self.conf.write_text(full + "#")
+        self.assertEqual(self.listed(".*larger than 1 MiB"), self.builtins())
+        os.truncate(self.conf, 1 << 36)
         self.assertEqual(self.listed(".*larger than 1 MiB"), self.builtins())
         self.assertEqual(self.listed(".*larger than 1 MiB", DAT_OVERRIDE="/dev/zero"), self.builtins())
 

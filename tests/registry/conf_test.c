@@ -100,7 +100,9 @@ static void a_wrong_line_is_named_and_the_others_work(void **state)
 	EXPECT_WRONG("x u2.0 threadsafe default l x.1.0 ib0 0 \"\"", "more than 8 fields");
 	EXPECT_WRONG("x u2.0 threadsafe default l x.1.0 \"\" \"", "a quote is not closed");
 	EXPECT_WRONG("x u2.0 threadsafe default l x.1.0 \"\" \"\\", "a quote is not closed");
-	EXPECT_WRONG("x u2.0 threadsafe default l x.1.0 \u201cshm\u201d \u201c\u201d", "typographic quotes");
+	EXPECT_WRONG("x u2.0 threadsafe default l x.1.0 \u201cshm\u201d \u201c\u201d",
+	             "single or typographic");
+	EXPECT_WRONG("x u2.0 threadsafe default l x.1.0 'shm' ''", "single or typographic quotes");
 	EXPECT_WRONG("x\u00a0u2.0 threadsafe default l x.1.0 \"\" \"\"", "a no-break space");
 	EXPECT_WRONG("x u2.0 threadsafe default l x.1.0 \"\" \"\"\0", "a NUL byte");
 	EXPECT_WRONG("\"\" u2.0 threadsafe default l x.1.0 \"\" \"\"", "field 1");

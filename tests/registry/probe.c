@@ -1,11 +1,15 @@
 /*
  * Uses the registry as its arguments say, and prints the outcomes. Each is an action and its subject:
- * list MAX, open NAME, open-threadsafe NAME, query NAME, chdir FOLDER, or count FOLDER (of /proc, say).
+ * list MAX, open NAME, open-threadsafe NAME, query NAME, chdir FOLDER, count FOLDER (of /proc, say),
+ * or settings all, which shows those that are seen.
  */
+#include "base/settings.h"
+
 #include <dat2/dat_ib_extensions.h>
 #include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 static DAT_RETURN list(DAT_COUNT capacity)
@@ -57,6 +61,15 @@ static DAT_RETURN count_files(const char *path)
 	return DAT_SUCCESS;
 }
 
+static DAT_RETURN show_settings(void)
+{
+	printf("set-uid %lu\n", getauxval(AT_SECURE));
+	for (enum setting setting = 0; setting < SETTING_COUNT; setting++)
+		if (setting_text(setting))
+			printf("%s %lu\n", setting_text(setting), (unsigned long)setting_number(setting));
+	return DAT_SUCCESS;
+}
+
 static DAT_RETURN act(const char *action, char *subject)
 {
 	if (strcmp(action, "list") == 0)
@@ -67,6 +80,8 @@ static DAT_RETURN act(const char *action, char *subject)
 		return open_and_close(subject, DAT_TRUE);
 	if (strcmp(action, "query") == 0)
 		return query(subject);
+	if (strcmp(action, "settings") == 0)
+		return show_settings();
 	if (strcmp(action, "count") == 0)
 		return count_files(subject);
 	return strcmp(action, "chdir") == 0 && chdir(subject) == 0 ? DAT_SUCCESS : DAT_INVALID_PARAMETER;
