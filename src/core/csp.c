@@ -2,11 +2,6 @@
 #include "core/calls.h"
 #include "core/sp.h"
 
-static in_port_t *port_of(union address *address)
-{
-	return address->any.sa_family == AF_INET ? &address->v4.sin_port : &address->v6.sin6_port;
-}
-
 static bool is_supported(const DAT_COMM *comm)
 {
 	return (comm->domain == AF_INET || comm->domain == AF_INET6) &&
@@ -43,12 +38,12 @@ DAT_RETURN dp_csp_create(DAT_IA_HANDLE ia, DAT_COMM *comm, DAT_IA_ADDRESS_PTR gi
 	if (!is_own(ia, &address))
 		return DAT_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE);
 
-	DAT_CONN_QUAL qualifier = ntohs(*port_of(&address));
+	DAT_CONN_QUAL qualifier = ntohs(*address_port(&address));
 	struct sp *sp = NULL;
 	DAT_RETURN status = sp_create(ia, KIND_CSP, qualifier ? &qualifier : NULL, evd, &sp);
 	if (!sp)
 		return DAT_GET_TYPE(status) == DAT_CONN_QUAL_IN_USE ? DAT_ERROR(DAT_PORT_IN_USE, 0) : status;
-	*port_of(&address) = htons((in_port_t)sp->qualifier);
+	*address_port(&address) = htons((in_port_t)sp->qualifier);
 	sp->comm = *comm;
 	sp->address = address;
 	*handle = sp;
@@ -80,7 +75,7 @@ DAT_RETURN dp_ep_common_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR given, 
 	if (!supported)
 		return NOT_SUPPORTED;
 	union address address;
-	DAT_CONN_QUAL qualifier = given && address_copy(&address, given) ? ntohs(*port_of(&address)) : 1;
+	DAT_CONN_QUAL qualifier = given && address_copy(&address, given) ? ntohs(*address_port(&address)) : 1;
 	if (!qualifier)
 		return DAT_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_MALFORMED);
 	DAT_RETURN status = dp_ep_connect(handle, given, qualifier, timeout, size, bytes, DAT_QOS_BEST_EFFORT,

@@ -1,6 +1,6 @@
 /* Listening sockets, and their connections until the MPA Request is in. */
+#include "base/acceptor.h"
 #include "base/fd.h"
-#include "base/log.h"
 #include "transport/iwarp/tcp.h"
 
 #include <errno.h>
@@ -10,15 +10,11 @@
 enum {
 	MAX_APPLICANTS = 128, /* In one adapter. A further one displaces the oldest. */
 	REQUEST_TIMEOUT_MS = 10000,
-	PAUSE_MS = 50, /* After accept() ran out of something, which no event will announce is back. */
 };
 
 struct tcp_listener {
 	struct listener listener;
-	uint64_t qualifier;
-	struct watch watch;
-	struct timer resume;
-	bool complained;
+	struct acceptor acceptor;
 };
 
 /* Owned by the transport's list. */
@@ -63,7 +59,7 @@ static void promote(struct applicant *applicant, const struct startup *request)
 	tcp->request = *request;
 	struct conn_request offer = {
 		.address = tcp->peer,
-		.qualifier = listener->qualifier,
+		.qualifier = listener->acceptor.qualifier,
 		.datagrams = request->kind == STARTUP_DATAGRAM_REQUEST,
 		.private_data = request->private_data,
 	};
@@ -101,13 +97,23 @@ static void on_applicant_late(struct timer *timer)
 	expire(container_of(timer, struct applicant, deadline));
 }
 
-static void expire_oldest(struct tcp_transport *transport)
+/* Returns whether there was one. */
+static bool expire_oldest(struct tcp_transport *transport)
 {
+	if (!transport->applicant_count)
+		return false;
 	expire(container_of(transport->applicants.next, struct applicant, node));
+	return true;
 }
 
-static void admit(struct tcp_listener *listener, int fd, const union address *peer)
+static bool make_room(struct acceptor *acceptor)
 {
+	return expire_oldest(transport_of(container_of(acceptor, struct tcp_listener, acceptor)));
+}
+
+static void admit(struct acceptor *acceptor, int fd, const union address *peer)
+{
+	struct tcp_listener *listener = container_of(acceptor, struct tcp_listener, acceptor);
 	struct tcp_transport *transport = transport_of(listener);
 	struct applicant *applicant = calloc(1, sizeof *applicant);
 	if (!applicant) {
@@ -132,39 +138,6 @@ static void admit(struct tcp_listener *listener, int fd, const union address *pe
 		expire_oldest(transport);
 }
 
-static void pause_listening(struct tcp_listener *listener, int error)
-{
-	struct loop *loop = listener->listener.transport->loop;
-	if (!listener->complained)
-		log_error("connections to TCP port %u must wait: %s%s",
-		          port_of_qualifier(listener->qualifier), strerror(error),
-		          error == EMFILE ? "; each needs a descriptor, so raise ulimit -n" : "");
-	listener->complained = true;
-	watch_change(loop, &listener->watch, 0);
-	timer_start(loop, &listener->resume, now_ns() + PAUSE_MS * NS_PER_MS);
-}
-
-static void resume_listening(struct timer *timer)
-{
-	struct tcp_listener *listener = container_of(timer, struct tcp_listener, resume);
-	watch_change(listener->listener.transport->loop, &listener->watch, EPOLLIN);
-}
-
-/* One at a time: accept() reports a lack of descriptors even when nobody is waiting. */
-static void on_listener_ready(struct watch *watch, uint32_t events)
-{
-	(void)events;
-	struct tcp_listener *listener = container_of(watch, struct tcp_listener, watch);
-	union address peer;
-	int fd = socket_accept(watch->fd, &peer);
-	if (fd >= 0)
-		admit(listener, fd, &peer);
-	else if (errno == EMFILE && transport_of(listener)->applicant_count)
-		expire_oldest(transport_of(listener));
-	else if (errno != EAGAIN && errno != ECONNABORTED)
-		pause_listening(listener, errno);
-}
-
 int tcp_listen(struct transport *transport, uint64_t qualifier, struct listener **listener)
 {
 	struct tcp_transport *own = tcp_transport_of(transport);
@@ -172,14 +145,15 @@ int tcp_listen(struct transport *transport, uint64_t qualifier, struct listener 
 	if (!made)
 		return ENOMEM;
 	*made = (struct tcp_listener){
-		.qualifier = qualifier,
-		.watch.fd = socket_listen(own->interface, port_of_qualifier(qualifier), own->timeout_ms),
-		.watch.ready = on_listener_ready,
-		.resume.due = resume_listening,
+		.acceptor = {.loop = transport->loop,
+	                     .qualifier = qualifier,
+	                     .accepted = admit,
+	                     .make_room = make_room},
 	};
-	int error = made->watch.fd < 0 ? errno : watch_add(transport->loop, &made->watch, EPOLLIN);
+	int error =
+		acceptor_start(&made->acceptor,
+	                       socket_listen(own->interface, port_of_qualifier(qualifier), own->timeout_ms));
 	if (error) {
-		fd_close(made->watch.fd);
 		free(made);
 		return error;
 	}
@@ -190,8 +164,7 @@ int tcp_listen(struct transport *transport, uint64_t qualifier, struct listener 
 void tcp_unlisten(struct listener *listener)
 {
 	struct tcp_listener *own = container_of(listener, struct tcp_listener, listener);
-	watch_close(listener->transport->loop, &own->watch);
-	timer_stop(listener->transport->loop, &own->resume);
+	acceptor_stop(&own->acceptor);
 	list_for_each (node, &transport_of(own)->applicants) {
 		struct applicant *applicant = container_of(node, struct applicant, node);
 		if (applicant->listener == own)

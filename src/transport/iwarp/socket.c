@@ -60,24 +60,10 @@ int socket_listen(const char *interface, uint16_t port, uint32_t timeout_ms)
 int socket_connect(const char *interface, const union address *address, uint16_t port, uint32_t timeout_ms)
 {
 	union address target = *address;
-	target.v4.sin_port = htons(port); /* Both families have it there. */
+	*address_port(&target) = htons(port);
 	int fd = open_socket(target.any.sa_family, interface, timeout_ms);
 	bool started = fd >= 0 && (connect(fd, &target.any, sizeof target) == 0 || errno == EINPROGRESS);
 	return started ? fd : give_up(fd);
-}
-
-int socket_accept(int listener, union address *peer)
-{
-	*peer = (union address){.v6 = {0}};
-	socklen_t size = sizeof *peer;
-	int fd = fd_own(accept4(listener, &peer->any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC));
-	if (peer->any.sa_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&peer->v6.sin6_addr)) {
-		struct sockaddr_in v4 = {.sin_family = AF_INET,
-		                         .sin_addr = {peer->v6.sin6_addr.s6_addr32[3]}};
-		address_copy(peer, (struct sockaddr *)&v4);
-	}
-	peer->v4.sin_port = 0;
-	return fd;
 }
 
 /* Every kernel has this one, and allows it. */

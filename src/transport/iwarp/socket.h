@@ -12,10 +12,9 @@ struct startup_reader {
 
 uint16_t port_of_qualifier(uint64_t qualifier);
 
-/* These three give a descriptor, or -1 and errno. `interface` is empty for any. */
+/* These two give a descriptor, or -1 and errno. `interface` is empty for any. */
 int socket_listen(const char *interface, uint16_t port, uint32_t timeout_ms);
 int socket_connect(const char *interface, const union address *address, uint16_t port, uint32_t timeout_ms);
-int socket_accept(int listener, union address *peer);
 
 /* Within a host, a clever congestion control such as BBR only costs time. */
 void socket_expect_no_congestion(int fd);

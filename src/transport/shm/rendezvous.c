@@ -1,26 +1,22 @@
 #include "transport/shm/rendezvous.h"
 
+#include "base/acceptor.h"
 #include "base/fd.h"
-#include "base/log.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <search.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
-
-enum { ACCEPTS_PER_TURN = 64, PAUSE_NS = 100000000 };
 
 struct shm_listener {
 	uint64_t qualifier; /* First, to be the tree's key. */
 	struct listener listener;
 	struct rendezvous *rendezvous;
-	struct watch socket;
-	struct timer pause;
-	bool complained;
+	struct acceptor acceptor;
 };
 
 static int compare_qualifiers(const void *a, const void *b)
@@ -43,65 +39,27 @@ static int open_socket(void)
 	return fd_own(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
-static struct loop *loop_of(const struct rendezvous *rendezvous)
+static void accept_link(struct acceptor *acceptor, int socket, const union address *address)
 {
-	return rendezvous->links.transport->loop;
+	(void)address;
+	struct shm_listener *listener = container_of(acceptor, struct shm_listener, acceptor);
+	pid_t peer = socket_peer(socket);
+	if (peer >= 0)
+		link_accept(&listener->rendezvous->links, socket, peer);
+	else
+		fd_close(socket);
 }
 
-static void resume_accepting(struct timer *timer)
-{
-	struct shm_listener *listener = container_of(timer, struct shm_listener, pause);
-	watch_change(loop_of(listener->rendezvous), &listener->socket, EPOLLIN);
-}
-
-/* Nothing announces a free descriptor, and the socket stays readable meanwhile. */
-static void pause_accepting(struct shm_listener *listener)
-{
-	if (!listener->complained)
-		log_error("cannot accept on qualifier %" PRIu64 ": %s", listener->qualifier, strerror(errno));
-	listener->complained = true;
-	watch_change(loop_of(listener->rendezvous), &listener->socket, 0);
-	timer_start(loop_of(listener->rendezvous), &listener->pause, now_ns() + PAUSE_NS);
-}
-
-static void accept_links(struct watch *watch, uint32_t events)
-{
-	(void)events;
-	struct shm_listener *listener = container_of(watch, struct shm_listener, socket);
-	for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-		int socket = fd_own(accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
-		if (socket < 0) {
-			/* With no descriptor left, accept4() fails even if nobody is waiting. */
-			if (i == 0 && errno != EAGAIN && errno != ECONNABORTED)
-				pause_accepting(listener);
-			return;
-		}
-		pid_t peer = socket_peer(socket);
-		if (peer >= 0)
-			link_accept(&listener->rendezvous->links, socket, peer);
-		else
-			fd_close(socket);
-	}
-}
-
-static int start_listening(struct shm_listener *listener)
+static int open_listening_socket(uint64_t qualifier)
 {
 	struct sockaddr_un name;
-	socklen_t size = name_qualifier(listener->qualifier, &name);
-	int socket = listener->socket.fd = open_socket();
-	if (socket < 0 || bind(socket, (struct sockaddr *)&name, size) != 0 || listen(socket, SOMAXCONN) != 0)
-		return errno;
-	int error = watch_add(loop_of(listener->rendezvous), &listener->socket, EPOLLIN);
-	if (!error && !tsearch(listener, &listener->rendezvous->listeners, compare_qualifiers))
-		error = ENOMEM;
-	return error;
-}
-
-static void destroy(struct shm_listener *listener)
-{
-	timer_stop(loop_of(listener->rendezvous), &listener->pause);
-	watch_close(loop_of(listener->rendezvous), &listener->socket);
-	free(listener);
+	socklen_t size = name_qualifier(qualifier, &name);
+	int socket = open_socket();
+	if (socket >= 0 && bind(socket, (struct sockaddr *)&name, size) == 0 &&
+	    listen(socket, SOMAXCONN) == 0)
+		return socket;
+	fd_close(socket);
+	return -1;
 }
 
 int rendezvous_listen(struct rendezvous *rendezvous, uint64_t qualifier, struct listener **made)
@@ -112,12 +70,17 @@ int rendezvous_listen(struct rendezvous *rendezvous, uint64_t qualifier, struct 
 	*listener = (struct shm_listener){
 		.qualifier = qualifier,
 		.rendezvous = rendezvous,
-		.socket.ready = accept_links,
-		.pause.due = resume_accepting,
+		.acceptor = {.loop = rendezvous->links.transport->loop,
+	                     .qualifier = qualifier,
+	                     .accepted = accept_link},
 	};
-	int error = start_listening(listener);
+	int error = acceptor_start(&listener->acceptor, open_listening_socket(qualifier));
+	if (!error && !tsearch(listener, &rendezvous->listeners, compare_qualifiers)) {
+		acceptor_stop(&listener->acceptor);
+		error = ENOMEM;
+	}
 	if (error)
-		destroy(listener);
+		free(listener);
 	else
 		*made = &listener->listener;
 	return error;
@@ -132,7 +95,8 @@ void rendezvous_unlisten(struct rendezvous *rendezvous, struct listener *listene
 			link->shared->listening = 0;
 	}
 	tdelete(own, &rendezvous->listeners, compare_qualifiers);
-	destroy(own);
+	acceptor_stop(&own->acceptor);
+	free(own);
 }
 
 struct listener *rendezvous_find(struct rendezvous *rendezvous, uint64_t qualifier)

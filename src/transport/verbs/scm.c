@@ -1,4 +1,5 @@
 /* scm: each connection is arranged over a TCP stream of its own, which then stays open to show its end. */
+#include "base/acceptor.h"
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/settings.h"
@@ -12,7 +13,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-enum { ACCEPTS_PER_TURN = 16, ACCEPT_PAUSE_NS = 100000000, FIRST_SHORT_VERSION = 8, KEEPALIVE_PROBES = 4 };
+enum { FIRST_SHORT_VERSION = 8, KEEPALIVE_PROBES = 4 };
 
 struct scm {
 	struct verbs verbs;
@@ -21,8 +22,7 @@ struct scm {
 
 struct scm_listener {
 	struct listener listener;
-	struct watch watch;
-	struct timer pause;  /* While there is no descriptor to accept with. */
+	struct acceptor acceptor;
 	struct list callers; /* Links whose request is not complete. */
 };
 
@@ -381,14 +381,10 @@ static void scm_reject(struct conn *conn, const struct private_data *data)
 	put_rejection(scm_link_of(conn), CM_REJ_USER, data);
 }
 
-static void resume_accepting(struct timer *timer)
+static void greet(struct acceptor *acceptor, int fd, const union address *peer)
 {
-	struct scm_listener *listener = container_of(timer, struct scm_listener, pause);
-	watch_change(listener->listener.transport->loop, &listener->watch, EPOLLIN);
-}
-
-static void greet(struct scm_listener *listener, int fd)
-{
+	(void)peer;
+	struct scm_listener *listener = container_of(acceptor, struct scm_listener, acceptor);
 	struct transport *transport = listener->listener.transport;
 	struct scm_link *self = create(transport, fd, SCM_AWAITING_REQUEST);
 	if (!self)
@@ -400,26 +396,6 @@ static void greet(struct scm_listener *listener, int fd)
 		retire(&self->link);
 }
 
-static void listener_ready(struct watch *watch, uint32_t events)
-{
-	(void)events;
-	struct scm_listener *listener = container_of(watch, struct scm_listener, watch);
-	for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-		int fd = fd_own(accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
-		if (fd >= 0) {
-			greet(listener, fd);
-			continue;
-		}
-		if (errno != EAGAIN && errno != ECONNABORTED) {
-			log_debug("scm cannot take a connection: %s", strerror(errno));
-			watch_change(listener->listener.transport->loop, watch, 0);
-			timer_start(listener->listener.transport->loop, &listener->pause,
-			            now_ns() + ACCEPT_PAUSE_NS);
-		}
-		break;
-	}
-}
-
 static int scm_listen(struct transport *transport, uint64_t qualifier, struct listener **made)
 {
 	struct sockaddr_in at = host_service(transport->adapter->address.v4.sin_addr, qualifier);
@@ -428,19 +404,19 @@ static int scm_listen(struct transport *transport, uint64_t qualifier, struct li
 	struct scm_listener *listener = calloc(1, sizeof *listener);
 	if (!listener)
 		return ENOMEM;
-	int fd = open_socket(transport);
-	listener->watch = (struct watch){.fd = fd, .ready = listener_ready};
-	listener->pause.due = resume_accepting;
+	listener->acceptor =
+		(struct acceptor){.loop = transport->loop, .qualifier = qualifier, .accepted = greet};
 	list_init(&listener->callers);
-	bool listening =
-		fd >= 0 && bind(fd, (struct sockaddr *)&at, sizeof at) == 0 && listen(fd, SOMAXCONN) == 0;
-	int error = listening ? watch_add(transport->loop, &listener->watch, EPOLLIN) : errno;
-	if (listening && !error) {
-		*made = &listener->listener;
-		return 0;
+	int fd = open_socket(transport);
+	if (fd >= 0 && (bind(fd, (struct sockaddr *)&at, sizeof at) != 0 || listen(fd, SOMAXCONN) != 0)) {
+		fd_close(fd);
+		fd = -1;
 	}
-	fd_close(fd);
-	free(listener);
+	int error = acceptor_start(&listener->acceptor, fd);
+	if (error)
+		free(listener);
+	else
+		*made = &listener->listener;
 	return error;
 }
 
@@ -449,8 +425,7 @@ static void scm_unlisten(struct listener *base)
 	struct scm_listener *listener = container_of(base, struct scm_listener, listener);
 	list_for_each (node, &listener->callers)
 		retire(&container_of(node, struct scm_link, caller)->link);
-	timer_stop(base->transport->loop, &listener->pause);
-	watch_close(base->transport->loop, &listener->watch);
+	acceptor_stop(&listener->acceptor);
 	free(listener);
 }
 
