@@ -1,27 +1,13 @@
 #include "base/pool.h"
 
-#include <pthread.h>
+#include "base/process_lock.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 enum { LINE = 64, SLAB_ITEMS = 64, QUARANTINE = 32 };
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-
-static void lock(void)
-{
-	pthread_mutex_lock(&mutex);
-}
-
-static void unlock(void)
-{
-	pthread_mutex_unlock(&mutex);
-}
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-	pthread_atfork(lock, unlock, unlock);
-}
+PROCESS_LOCK()
 
 static void **next_of(const struct pool *pool, void *item)
 {

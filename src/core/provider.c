@@ -2,29 +2,16 @@
 #include "core/provider.h"
 
 #include "base/log.h"
+#include "base/process_lock.h"
 #include "core/calls.h"
 #include "core/ia.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct list registrations = {&registrations, &registrations};
 
-static void lock(void)
-{
-	pthread_mutex_lock(&mutex);
-}
-
-static void unlock(void)
-{
-	pthread_mutex_unlock(&mutex);
-}
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-	pthread_atfork(lock, unlock, unlock);
-}
+PROCESS_LOCK()
 
 void provider_register(const DAT_PROVIDER_INFO *info,
                        const struct transport_ops *const transports[MAX_TRANSPORTS], const char *parameters)

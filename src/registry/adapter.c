@@ -1,6 +1,7 @@
 #include "registry/adapter.h"
 
 #include "base/log.h"
+#include "base/process_lock.h"
 #include "base/status.h"
 #include "registry/catalog.h"
 
@@ -13,38 +14,19 @@
 
 /*
  * Held over a provider's init and fini, so that an open never overlaps the unloading of its adapter. Never
- * held over dlopen() or dlclose(), whose own lock a caller may have. Taken before list_lock.
+ * held over dlopen() or dlclose(), whose own lock a caller may have. Taken before the list's lock.
  */
 static pthread_mutex_t lifecycle_lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* Guards the list and each adapter's users. Providers take it from within init and fini. */
-static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list adapters = {&adapters, &adapters};
 
-static void lock_list(void)
-{
-	pthread_mutex_lock(&list_lock);
-}
-
-static void unlock_list(void)
-{
-	pthread_mutex_unlock(&list_lock);
-}
-
-/* fork() cannot wait for lifecycle_lock: its holder may need a lock that a provider's fork handler has taken.
+/*
+ * Guards the list and each adapter's users. Providers take it from within init and fini. fork() cannot wait
+ * for lifecycle_lock too: its holder may need a lock that a provider's fork handler has taken.
  */
-static void enter_child(void)
-{
-	pthread_mutex_init(&lifecycle_lock, NULL);
-	unlock_list();
-}
+PROCESS_LOCK(pthread_mutex_init(&lifecycle_lock, NULL))
 
-__attribute__((constructor)) static void watch_forks(void)
-{
-	pthread_atfork(lock_list, unlock_list, enter_child);
-}
-
-/* Needs list_lock. */
+/* Needs the list's lock. */
 static struct adapter *find(const DAT_PROVIDER_INFO *info)
 {
 	list_for_each (link, &adapters) {
@@ -64,11 +46,11 @@ DAT_RETURN dat_registry_add_provider(const DAT_PROVIDER *table, const DAT_PROVID
 		return DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY);
 	*adapter = (struct adapter){.info = *info, .table = table};
 
-	lock_list();
+	lock();
 	bool taken = find(info);
 	if (!taken)
 		list_append(&adapters, &adapter->link);
-	unlock_list();
+	unlock();
 	if (!taken)
 		return DAT_SUCCESS;
 	free(adapter);
@@ -80,7 +62,7 @@ DAT_RETURN dat_registry_remove_provider(const DAT_PROVIDER *table, const DAT_PRO
 	if (!table || !info)
 		return DAT_ERROR(DAT_INVALID_PARAMETER, table ? DAT_INVALID_ARG2 : DAT_INVALID_ARG1);
 	DAT_RETURN status = DAT_SUCCESS;
-	lock_list();
+	lock();
 	struct adapter *adapter = find(info);
 	if (!adapter) {
 		status = NOT_FOUND;
@@ -90,18 +72,18 @@ DAT_RETURN dat_registry_remove_provider(const DAT_PROVIDER *table, const DAT_PRO
 		list_remove(&adapter->link);
 		free(adapter);
 	}
-	unlock_list();
+	unlock();
 	return status;
 }
 
 /* Needs lifecycle_lock. NULL if there is no such adapter. */
 static struct adapter *add_user(const DAT_PROVIDER_INFO *info)
 {
-	lock_list();
+	lock();
 	struct adapter *adapter = find(info);
 	if (adapter)
 		adapter->users++;
-	unlock_list();
+	unlock();
 	return adapter;
 }
 
@@ -202,10 +184,10 @@ DAT_RETURN adapter_acquire(const DAT_PROVIDER_INFO *wanted, struct adapter **ada
 void adapter_release(struct adapter *adapter)
 {
 	pthread_mutex_lock(&lifecycle_lock);
-	lock_list();
+	lock();
 	adapter->users--;
 	struct adapter last = *adapter; /* With no users, its provider may free it at any time. */
-	unlock_list();
+	unlock();
 
 	bool unload = last.users == 0 && last.library;
 	if (unload) {

@@ -6,11 +6,11 @@
 
 #include "base/fd.h"
 #include "base/log.h"
+#include "base/process_lock.h"
 
 #include <dapple.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <search.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -24,19 +24,8 @@ struct allocation {
 	uint64_t offset;
 };
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct file_place end = {.file = -1}; /* The file closes with the last allocation. */
 static void *allocations;                    /* A tsearch() tree. */
-
-static void lock(void)
-{
-	pthread_mutex_lock(&mutex);
-}
-
-static void unlock(void)
-{
-	pthread_mutex_unlock(&mutex);
-}
 
 /* The child has neither the mappings nor the descriptor. */
 static void forget_in_child(void)
@@ -44,13 +33,9 @@ static void forget_in_child(void)
 	tdestroy(allocations, free);
 	allocations = NULL;
 	end = (struct file_place){.file = -1};
-	unlock();
 }
 
-__attribute__((constructor)) static void watch_forks(void)
-{
-	pthread_atfork(lock, unlock, forget_in_child);
-}
+PROCESS_LOCK(forget_in_child())
 
 /* Ranges that overlap are equal. */
 static int compare(const void *first, const void *second)

@@ -1,8 +1,8 @@
 #include "registry/handles.h"
 
+#include "base/process_lock.h"
 #include "base/status.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,24 +12,10 @@ struct slot {
 	bool closing;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct slot *slots; /* Number n is slots[n - 1]. */
 static size_t slot_count;
 
-static void lock_slots(void)
-{
-	pthread_mutex_lock(&lock);
-}
-
-static void unlock_slots(void)
-{
-	pthread_mutex_unlock(&lock);
-}
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-	pthread_atfork(lock_slots, unlock_slots, unlock_slots);
-}
+PROCESS_LOCK()
 
 static size_t index_of(DAT_IA_HANDLE number)
 {
@@ -75,50 +61,50 @@ static struct slot *find_free(void)
 DAT_IA_HANDLE handle_reserve(struct adapter *adapter)
 {
 	DAT_IA_HANDLE number = DAT_HANDLE_NULL;
-	lock_slots();
+	lock();
 	struct slot *slot = find_free();
 	if (slot) {
 		slot->adapter = adapter;
 		number = number_of(slot);
 	}
-	unlock_slots();
+	unlock();
 	return number;
 }
 
 void handle_publish(DAT_IA_HANDLE number, void *object)
 {
-	lock_slots();
+	lock();
 	slots[index_of(number)].object = object;
 	slots[index_of(number)].closing = false;
-	unlock_slots();
+	unlock();
 }
 
 void handle_free(DAT_IA_HANDLE number)
 {
-	lock_slots();
+	lock();
 	slots[index_of(number)] = (struct slot){0};
-	unlock_slots();
+	unlock();
 }
 
 void *handle_object(DAT_IA_HANDLE ia)
 {
-	lock_slots();
+	lock();
 	const struct slot *slot = find(ia);
 	void *object = slot ? slot->object : NULL;
-	unlock_slots();
+	unlock();
 	return object;
 }
 
 bool handle_claim(DAT_IA_HANDLE ia, struct open_ia *claimed)
 {
-	lock_slots();
+	lock();
 	struct slot *slot = find(ia);
 	bool available = slot && !slot->closing;
 	if (available) {
 		slot->closing = true;
 		*claimed = (struct open_ia){number_of(slot), slot->object, slot->adapter};
 	}
-	unlock_slots();
+	unlock();
 	return available;
 }
 
@@ -126,10 +112,10 @@ DAT_RETURN dats_get_ia_handle(DAT_IA_HANDLE ia, DAT_IA_HANDLE *converted)
 {
 	if (!converted)
 		return DAT_ERROR(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
-	lock_slots();
+	lock();
 	const struct slot *slot = find(ia);
 	if (slot)
 		*converted = handle_is_address(ia) ? number_of(slot) : slot->object;
-	unlock_slots();
+	unlock();
 	return slot ? DAT_SUCCESS : DAT_ERROR(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_IA);
 }
