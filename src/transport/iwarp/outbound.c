@@ -71,13 +71,6 @@ static void put_due_notices(struct stream *stream)
 	}
 }
 
-/* Never splits the last TAIL_BYTES, which must land in one piece. */
-static uint32_t payload_length(const struct stream *stream, uint32_t left)
-{
-	uint32_t most = stream->out.max_payload;
-	return left <= most ? left : MIN(most, left - TAIL_BYTES);
-}
-
 /* Returns whether the response is finished. */
 static bool put_read_response(struct stream *stream, const struct query *read)
 {
@@ -86,7 +79,7 @@ static bool put_read_response(struct stream *stream, const struct query *read)
 		.opcode = OPCODE_READ_RESPONSE,
 		.key = read->tag,
 		.offset = read->sink_offset + offset,
-		.length = payload_length(stream, read->length - offset),
+		.length = cut(read->length - offset, stream->out.max_payload),
 	};
 	segment.last = offset + segment.length == read->length;
 	void *memory = NULL;
@@ -163,7 +156,7 @@ static void put_data(struct stream *stream, const struct work *work)
 {
 	struct outbound *out = &stream->out;
 	uint32_t offset = out->request_offset;
-	struct segment segment = {.offset = offset, .length = payload_length(stream, work->length - offset)};
+	struct segment segment = {.offset = offset, .length = cut(work->length - offset, stream->out.max_payload)};
 	segment.last = offset + segment.length == work->length;
 	struct iovec pieces[MAX_SEGMENTS];
 	int count = conn_map(stream->conn, work, offset, segment.length, pieces);

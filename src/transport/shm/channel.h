@@ -120,12 +120,6 @@ static inline struct channel *channel_of(struct conn *conn)
 	return container_of(conn, struct channel, conn);
 }
 
-/* As much as fits, but the last piece must hold the whole tail. */
-static inline uint32_t cut(uint32_t remaining, uint32_t room)
-{
-	return remaining <= room ? remaining : MIN(room, remaining - TAIL_BYTES);
-}
-
 extern const struct source_ops channel_source;
 
 void channel_look_again(struct timer *timer);

@@ -64,12 +64,6 @@ void requester_return_segments(struct channel *channel)
 		return_room(channel, sent_at(channel, channel->requester.reaped));
 }
 
-/* As much as fits, but the last piece must hold the whole tail. */
-static uint32_t cut(uint32_t remaining, uint32_t room)
-{
-	return remaining <= room ? remaining : MIN(room, remaining - TAIL_BYTES);
-}
-
 static enum progress plan(struct channel *channel, const struct work *work, struct sent *sent)
 {
 	const struct requester *requester = &channel->requester;
