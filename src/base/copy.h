@@ -4,8 +4,15 @@
 #include <stdatomic.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum { TAIL_BYTES = 8 }; /* The widest flag that a program may poll at the end of a transfer. */
+
+/* The next piece of a transfer: as much as fits, but the last piece must hold the whole tail. */
+static inline uint32_t cut(uint32_t remaining, uint32_t room)
+{
+	return remaining <= room ? remaining : MIN(room, remaining - TAIL_BYTES);
+}
 
 /*
  * From 8 to 32 bytes. It moves single words, because a wider load of what was just stored in words would

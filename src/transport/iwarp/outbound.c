@@ -156,7 +156,8 @@ static void put_data(struct stream *stream, const struct work *work)
 {
 	struct outbound *out = &stream->out;
 	uint32_t offset = out->request_offset;
-	struct segment segment = {.offset = offset, .length = cut(work->length - offset, stream->out.max_payload)};
+	struct segment segment = {.offset = offset,
+	                          .length = cut(work->length - offset, stream->out.max_payload)};
 	segment.last = offset + segment.length == work->length;
 	struct iovec pieces[MAX_SEGMENTS];
 	int count = conn_map(stream->conn, work, offset, segment.length, pieces);
