@@ -1,13 +1,8 @@
-/* Protection zones and memory regions. Guarded by the IA's lock. */
+/* Memory regions. Guarded by the IA's lock. */
 #pragma once
 
 #include "core/keys.h"
-
-struct pz {
-	struct object object;
-	size_t users;
-	struct device_zone *device;
-};
+#include "core/pz.h"
 
 struct lmr {
 	struct object object;
@@ -20,7 +15,6 @@ struct lmr {
 	struct list windows;     /* Of struct binding. */
 };
 
-void pz_destroy(struct object *object);
 void lmr_destroy(struct object *object);
 
 /* Gives a device the region. Returns 0 or an errno, which region_error() turns into the call's. */
