@@ -66,7 +66,7 @@ struct device_ops {
 	int (*receive_shared)(struct device_srq *srq, const struct work *work);
 
 	/* Like request(). `region` is NULL if it only unbinds. [both] */
-	void (*bind)(struct conn *conn, const struct device_region *region);
+	void (*bind)(struct conn *conn, const struct work *work, const struct device_region *region);
 
 	/* Completes what has finished, and sees to it that the rest is heard of, suppressed or not. [domain]
 	 */

@@ -166,7 +166,7 @@ DAT_RETURN post_bind(struct ep *ep, struct rmr *rmr, const struct binding *bindi
 		work->window = rmr;
 		queue_push(&ep->requests);
 		if (ep->conn && ep->ia->device)
-			ep->ia->device->bind(ep->conn, binding ? &binding->device : NULL);
+			ep->ia->device->bind(ep->conn, work, binding ? &binding->device : NULL);
 		else if (ep->conn)
 			finish_binds(ep);
 		else

@@ -168,20 +168,57 @@ TEST(window_for_an_endpoint_has_its_own_range_and_rights)
 	tear_down();
 }
 
+/* Until it is let go, no device can reach a fenced request: the read waits behind a send with no receive. */
+static void hold_queue(void)
+{
+	REQUIRE(traits.sends_wait, "no send waits on this device");
+	post_send(&b, MIB, 8, 1);
+	post(&b, &a, READ, MIB, 8, 2, 0);
+}
+
+static void let_queue_go(void)
+{
+	post_recv(&a, 2 * MIB, 8, 1);
+	expect_received(&a, 1, 8);
+	expect_done(&b, 1, 8);
+	expect_done(&b, 2, 8);
+}
+
 TEST(window_for_an_endpoint_can_be_rebound_without_waiting)
 {
 	enum { BINDS = 8 };
 	set_up_for_ep();
 	DAT_RMR_TRIPLET windows[BINDS];
-	post(&b, &a, READ, MIB, 200 * KIB, 0, 0); /* The fence keeps the binds in the queue for a while. */
+	hold_queue();
 	for (uint64_t i = 0; i < BINDS; i++)
 		CHECK_OK(try_bind(&b, rmr, START, SIZE, REMOTE_RIGHTS, i, DAT_COMPLETION_BARRIER_FENCE_FLAG,
 		                  &windows[i]));
-	expect_done(&b, 0, 200 * KIB);
+	let_queue_go();
 	for (uint64_t i = 0; i < BINDS; i++)
 		expect_bind(&b, rmr, i, DAT_RMR_BIND_SUCCESS);
 	check_access(&a, windows[BINDS - 1], b.memory.bytes + START);
 	expect_refusal(&a, &b, WRITE, windows[BINDS - 2]);
+	tear_down();
+}
+
+TEST(window_for_an_endpoint_that_is_freed_before_its_bind_never_opens)
+{
+	set_up_for_ep();
+	DAT_RMR_TRIPLET window;
+	hold_queue();
+	CHECK_OK(
+		try_bind(&b, rmr, START, SIZE, REMOTE_RIGHTS, 1, DAT_COMPLETION_BARRIER_FENCE_FLAG, &window));
+	DAT_RMR_HANDLE freed = rmr;
+	CHECK_OK(dat_rmr_free(rmr));
+	rmr = new_rmr_for_ep(&b);
+	let_queue_go();
+	expect_bind(&b, freed, 1, traits.software ? DAT_RMR_BIND_SUCCESS : DAT_RMR_OPERATION_FAILED);
+	if (!traits.software) {
+		expect_broken(&b);
+		expect_end(&a);
+		pair_rejoin(&a, &b);
+	}
+	expect_refusal(&a, &b, WRITE, window);
 	tear_down();
 }
 

@@ -188,6 +188,7 @@ FAST_PATH static DAT_RETURN post_receive(DAT_EP_HANDLE handle, DAT_COUNT count, 
 	if (unlikely(!seat) || unlikely((unsigned)flags > DAT_COMPLETION_SUPPRESS_FLAG))
 		return general->ep_post_recv_func(ep, count, segments, cookie, flags);
 	if (unlikely(!biased_take_seat(lock, seat)) || unlikely(!ep->conn) || unlikely(!segments) ||
+	    unlikely(!segments->segment_length) ||
 	    unlikely(ep->inbox.queue.count >= link_of(ep->conn)->express.receives))
 		return receive_generally(ep, seat, segments, cookie);
 	struct link *link = link_of(ep->conn);

@@ -99,7 +99,7 @@ void link_discard_spare(struct conn *spare);
 void link_release(struct conn *conn, enum cause cause);
 void link_request(struct conn *conn, const struct work *work);
 void link_receive(struct conn *conn, const struct work *work);
-void link_bind(struct conn *conn, const struct device_region *region);
+void link_bind(struct conn *conn, const struct work *work, const struct device_region *region);
 void links_expect_offsets(struct transport *transport, bool on);
 void link_catch_up(struct conn *conn);
 void link_settle(struct conn *conn);

@@ -18,7 +18,16 @@ int zone_create(struct transport *transport, struct device_zone **zone)
 		return ENOMEM;
 	}
 	**zone = (struct device_zone){.verbs = verbs, .pd = pd, .users = 1};
-	return 0;
+	if (!port_is_siw(&verbs->port))
+		return 0;
+	static char nothing;
+	(*zone)->stand_in = ibv_reg_mr(pd, &nothing, sizeof nothing, IBV_ACCESS_LOCAL_WRITE);
+	if ((*zone)->stand_in)
+		return 0;
+	int error = port_refused(&verbs->port, "register memory");
+	zone_drop(*zone);
+	*zone = NULL;
+	return error;
 }
 
 struct device_zone *zone_hold(struct device_zone *zone)
@@ -31,6 +40,8 @@ void zone_drop(struct device_zone *zone)
 {
 	if (--zone->users)
 		return;
+	if (zone->stand_in)
+		ibv_dereg_mr(zone->stand_in);
 	ibv_dealloc_pd(zone->pd);
 	free(zone);
 }
@@ -99,4 +110,17 @@ void region_destroy(struct device_region *region)
 	if (region->window)
 		ibv_dealloc_mw(region->window);
 	ibv_dereg_mr(region->handle);
+}
+
+int pieces_for(const struct device_zone *zone, const struct work *work, struct ibv_sge *pieces)
+{
+	int count = 0;
+	for (const DAT_LMR_TRIPLET *segment = work->segments; segment < work->segments + work->segment_count;
+	     segment++)
+		if (segment->segment_length)
+			pieces[count++] = (struct ibv_sge){segment->virtual_address, segment->segment_length,
+			                                   segment->lmr_context};
+	if (!count && zone->stand_in && op_fills_local_memory(work->op))
+		pieces[count++] = (struct ibv_sge){(uintptr_t)zone->stand_in->addr, 0, zone->stand_in->lkey};
+	return count;
 }

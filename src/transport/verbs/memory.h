@@ -6,6 +6,7 @@
 struct device_zone {
 	struct verbs *verbs;
 	struct ibv_pd *pd;
+	struct ibv_mr *stand_in; /* On siw: see pieces_for(). */
 	size_t users; /* The PZ, and links and SRQs, which can outlive it. Guarded by the IA's lock. */
 };
 
@@ -16,7 +17,14 @@ void zone_drop(struct device_zone *zone);
 int region_create(struct device_zone *zone, const struct device_range *range, struct device_region *region);
 void region_destroy(struct device_region *region);
 
-/* A list of segments goes to the device as it is. */
+/*
+ * The work's segments, without the empty ones: some cards take those for 2 GiB, and siw crashes the kernel on
+ * them. But siw also wants one segment, with a good key, in every read and receive. Returns how many there
+ * are.
+ */
+int pieces_for(const struct device_zone *zone, const struct work *work, struct ibv_sge *pieces);
+
+/* Segments that are not empty can go to the device as they are. */
 static inline struct ibv_sge *pieces_of(const DAT_LMR_TRIPLET *segments)
 {
 	_Static_assert(sizeof(DAT_LMR_TRIPLET) == sizeof(struct ibv_sge) &&

@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <search.h>
 #include <stdlib.h>
-#include <string.h>
 
 int srq_open(struct device_zone *zone, uint32_t depth, uint32_t segments, struct device_srq **made)
 {
@@ -96,8 +95,7 @@ int srq_receive(struct device_srq *srq, const struct work *work)
 	list_append(&srq->posted, &receive->node);
 	receive->srq = srq;
 	receive->cookie = work->cookie;
-	receive->count = work->segment_count;
-	memcpy(receive->pieces, work->segments, work->segment_count * sizeof *receive->pieces);
+	receive->count = pieces_for(srq->zone, work, receive->pieces);
 	return post(receive);
 }
 

@@ -17,10 +17,10 @@ static void post(struct link *link, struct ibv_send_wr *request)
 		express_allow_requests(link);
 }
 
-static void issue(struct link *link, const struct work *work, struct ibv_send_wr *request)
+static void issue(struct link *link, const struct work *work, struct ibv_send_wr request)
 {
 	unsigned flags =
-		link_number_request(link, work->flags & DAT_COMPLETION_SUPPRESS_FLAG, &request->wr_id);
+		link_number_request(link, work->flags & DAT_COMPLETION_SUPPRESS_FLAG, &request.wr_id);
 	if (work->flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG)
 		flags |= IBV_SEND_SOLICITED;
 	bool fenced = work->flags & DAT_COMPLETION_BARRIER_FENCE_FLAG;
@@ -30,19 +30,22 @@ static void issue(struct link *link, const struct work *work, struct ibv_send_wr
 	/* Behind a fence, it may be waiting for its own data. */
 	if (!fenced && link_inlines(link, work->length) && !op_fills_local_memory(work->op))
 		flags |= IBV_SEND_INLINE;
-	request->send_flags = flags;
-	request->sg_list = pieces_of(work->segments);
-	request->num_sge = work->length ? work->segment_count : 0;
-	post(link, request);
+	request.send_flags = flags;
+	struct ibv_sge pieces[MAX_SEGMENTS];
+	request.sg_list = pieces;
+	request.num_sge = pieces_for(link->zone, work, pieces);
+	post(link, &request);
 }
 
 /* Always signalled, as the core has to hear of it soon. With no window to bind, an empty write keeps its
  * place. */
-void link_bind(struct conn *conn, const struct device_region *region)
+void link_bind(struct conn *conn, const struct work *work, const struct device_region *region)
 {
 	struct link *link = link_of(conn);
 	struct ibv_send_wr request = {.opcode = IBV_WR_RDMA_WRITE};
 	request.send_flags = link_number_request(link, false, &request.wr_id);
+	if (work->flags & DAT_COMPLETION_BARRIER_FENCE_FLAG)
+		request.send_flags |= IBV_SEND_FENCE;
 	if (region && region->window) {
 		struct ibv_mr *mr = region->handle;
 		request.opcode = IBV_WR_BIND_MW;
@@ -80,7 +83,7 @@ void link_request(struct conn *conn, const struct work *work)
 			work->op == OP_FETCH_ADD ? work->atomic.operand : work->atomic.compare;
 		request.wr.atomic.swap = work->atomic.operand;
 	}
-	issue(link_of(conn), work, &request);
+	issue(link_of(conn), work, request);
 }
 
 void link_send_datagram(struct conn *conn, const struct work *work, const struct conn *address,
@@ -90,7 +93,7 @@ void link_send_datagram(struct conn *conn, const struct work *work, const struct
 		.opcode = IBV_WR_SEND,
 		.wr.ud = {.ah = link_of(address)->ah, .remote_qpn = peer_qpn, .remote_qkey = DATAGRAM_QKEY},
 	};
-	issue(link_of(conn), work, &request);
+	issue(link_of(conn), work, request);
 }
 
 /* An empty write needs no key and no receive, and the peer's program never knows of it. */
@@ -122,10 +125,11 @@ void link_catch_up(struct conn *conn)
 void link_receive(struct conn *conn, const struct work *work)
 {
 	struct link *link = link_of(conn);
+	struct ibv_sge pieces[MAX_SEGMENTS];
 	struct ibv_recv_wr *refused, request = {
 					     .wr_id = link->plain_receive.wr_id,
-					     .sg_list = pieces_of(work->segments),
-					     .num_sge = work->segment_count,
+					     .sg_list = pieces,
+					     .num_sge = pieces_for(link->zone, work, pieces),
 				     };
 	if (unlikely(ibv_post_recv(link->qp, &request, &refused) != 0))
 		link_refused(link);

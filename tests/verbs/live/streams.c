@@ -142,3 +142,44 @@ TEST(suppressed_send_after_the_end_is_flushed)
 	}
 	peer_close(&side, &peer);
 }
+
+static void join_on(DAT_SRQ_HANDLE srq, struct side *a, struct side *b)
+{
+	DAT_EP_ATTR attributes = usual_ep_attributes();
+	CHECK_OK(dat_ep_create_with_srq(b->ia, b->pz, b->recv_evd, b->request_evd, b->connect_evd, srq,
+	                                &attributes, &b->ep));
+	pair_join(a, b);
+}
+
+/* The device may flush it only after the endpoint has gone. */
+TEST(shared_receive_outlives_the_endpoint_that_was_filling_it)
+{
+	REQUIRE(traits.sends_wait, "siw checks all of a send's keys before it starts");
+	struct side a, b;
+	pair_open(&a, &b);
+	free_ep(&b);
+	DAT_SRQ_HANDLE srq;
+	CHECK_OK(dat_srq_create(b.ia, b.pz, &(DAT_SRQ_ATTR){.max_recv_dtos = 1, .max_recv_iov = 1}, &srq));
+	DAT_LMR_TRIPLET room = local_span(&b.memory, 0, MEMORY_SIZE);
+	CHECK_OK(dat_srq_post_recv(srq, 1, &room, cookie_of(7)));
+	join_on(srq, &a, &b);
+	store(a.memory.bytes, 1, 1);
+	DAT_LMR_TRIPLET half_good[] = {local_span(&a.memory, 0, 16 * KIB),
+	                               local_span(&a.memory, MEMORY_SIZE, KIB)};
+	CHECK_OK(dat_ep_post_send(a.ep, 2, half_good, cookie_of(0), 0));
+	SPIN_UNTIL(load(b.memory.bytes, 1) == 1);
+	free_ep(&b);
+	expect_end(&a);
+	next_completion(a.request_evd);
+
+	unsigned flushed = drain(b.recv_evd); /* If the connection ended before the endpoint did. */
+	if (flushed)
+		CHECK_OK(dat_srq_post_recv(srq, 1, &room, cookie_of(7)));
+	CHECK_OK(dat_ep_reset(a.ep));
+	join_on(srq, &a, &b);
+	post_send(&a, 0, 8, 1);
+	expect_received(&b, 7, 8);
+	expect_done(&a, 1, 8);
+	side_abandon(&a);
+	side_abandon(&b);
+}
