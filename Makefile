@@ -17,13 +17,14 @@ PREFIX ?= /usr/local
 LIBDIR ?= lib
 VERBS ?= ON
 BUILD ?= build
+TEST_JOBS ?= 3
 ASAN = address,undefined
 
 # $(call configure_tests,TREE,SANITIZERS)
 configure_tests = cmake -S . -B $1 --log-level=WARNING -DDAPPLE_TESTS=ON -DDAPPLE_VERBS=ON -DDAPPLE_SANITIZE=$2
 build_tests = $(call configure_tests,$1,$2) && cmake --build $1
 run_tests = env -u DAPPLE_IA -u DAT_OVERRIDE -u LD_LIBRARY_PATH \
-	ctest --test-dir $1 --output-on-failure --timeout 600 $(CTEST_FLAGS)
+	ctest --test-dir $1 --output-on-failure --timeout 600 --parallel $(TEST_JOBS) $(CTEST_FLAGS)
 
 .PHONY: all demo test lint coverage bench install uninstall deb clean
 .NOTPARALLEL:
@@ -48,8 +49,8 @@ test:
 
 lint:
 	@scripts/install-packages build verbs demo test lint
-	$(call configure_tests,build,)
-	scripts/lint build
+	$(call configure_tests,build-lint,)
+	scripts/lint build-lint
 
 coverage:
 	@scripts/install-packages build verbs demo test coverage
@@ -83,4 +84,4 @@ deb:
 	debian/rules clean
 
 clean:
-	rm -rf build build-asan build-tsan build-coverage build-deb
+	rm -rf build build-asan build-tsan build-lint build-coverage build-deb
