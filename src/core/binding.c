@@ -1,13 +1,9 @@
 #include "core/binding.h"
 
+#include "base/compare.h"
+
 #include <errno.h>
 #include <search.h>
-
-static int compare_keys(const void *left, const void *right)
-{
-	uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-	return (a > b) - (a < b);
-}
 
 static void lock(struct ia *ia)
 {
@@ -22,7 +18,7 @@ static void unlock(struct ia *ia)
 /* The tree holds the addresses of the keys. */
 static struct binding *find(const struct ia *ia, uint32_t key)
 {
-	uint32_t **found = tfind(&key, &ia->bindings, compare_keys);
+	uint32_t **found = tfind(&key, &ia->bindings, compare_32_bits);
 	return found ? container_of(*found, struct binding, region.key) : NULL;
 }
 
@@ -31,7 +27,7 @@ static void shut(struct ia *ia, struct binding *binding)
 {
 	if (!binding || binding->region.state == REGION_CLOSED)
 		return;
-	tdelete(&binding->region.key, &ia->bindings, compare_keys);
+	tdelete(&binding->region.key, &ia->bindings, compare_32_bits);
 	list_remove(&binding->of_ep);
 	ia->device->destroy_region(&binding->device);
 	binding->region.state = REGION_CLOSED;
@@ -46,7 +42,7 @@ int binding_open(struct binding *binding, struct ep *binder)
 		return error;
 	region->key = binding->device.remote_key;
 	lock(ia);
-	bool added = tsearch(&region->key, &ia->bindings, compare_keys);
+	bool added = tsearch(&region->key, &ia->bindings, compare_32_bits);
 	if (added)
 		list_append(&binder->bindings, &binding->of_ep);
 	unlock(ia);

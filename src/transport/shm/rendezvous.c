@@ -1,6 +1,7 @@
 #include "transport/shm/rendezvous.h"
 
 #include "base/acceptor.h"
+#include "base/compare.h"
 #include "base/fd.h"
 
 #include <errno.h>
@@ -18,12 +19,6 @@ struct shm_listener {
 	struct rendezvous *rendezvous;
 	struct acceptor acceptor;
 };
-
-static int compare_qualifiers(const void *a, const void *b)
-{
-	uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
-	return (first > second) - (first < second);
-}
 
 /* With no version in it, so that two releases find each other and can say what is wrong. */
 static socklen_t name_qualifier(uint64_t qualifier, struct sockaddr_un *name)
@@ -75,7 +70,7 @@ int rendezvous_listen(struct rendezvous *rendezvous, uint64_t qualifier, struct 
 	                     .accepted = accept_link},
 	};
 	int error = acceptor_start(&listener->acceptor, open_listening_socket(qualifier));
-	if (!error && !tsearch(listener, &rendezvous->listeners, compare_qualifiers)) {
+	if (!error && !tsearch(listener, &rendezvous->listeners, compare_64_bits)) {
 		acceptor_stop(&listener->acceptor);
 		error = ENOMEM;
 	}
@@ -94,14 +89,14 @@ void rendezvous_unlisten(struct rendezvous *rendezvous, struct listener *listene
 		if (link->side == ACCEPTOR && link->shared && link->shared->listening == own->qualifier)
 			link->shared->listening = 0;
 	}
-	tdelete(own, &rendezvous->listeners, compare_qualifiers);
+	tdelete(own, &rendezvous->listeners, compare_64_bits);
 	acceptor_stop(&own->acceptor);
 	free(own);
 }
 
 struct listener *rendezvous_find(struct rendezvous *rendezvous, uint64_t qualifier)
 {
-	struct shm_listener **found = tfind(&qualifier, &rendezvous->listeners, compare_qualifiers);
+	struct shm_listener **found = tfind(&qualifier, &rendezvous->listeners, compare_64_bits);
 	return found ? &(*found)->listener : NULL;
 }
 

@@ -1,5 +1,6 @@
 #include "transport/verbs/srq.h"
 
+#include "base/compare.h"
 #include "transport/verbs/link.h"
 
 #include <errno.h>
@@ -100,24 +101,18 @@ int srq_receive(struct device_srq *srq, const struct work *work)
 }
 
 /* The tree holds the addresses of the links' numbers. */
-static int compare_numbers(const void *left, const void *right)
-{
-	uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-	return (a > b) - (a < b);
-}
-
 bool srq_join(struct device_srq *srq, struct link *link)
 {
-	return tsearch(&link->qpn, &srq->links, compare_numbers);
+	return tsearch(&link->qpn, &srq->links, compare_32_bits);
 }
 
 void srq_leave(struct device_srq *srq, struct link *link)
 {
-	tdelete(&link->qpn, &srq->links, compare_numbers);
+	tdelete(&link->qpn, &srq->links, compare_32_bits);
 }
 
 struct link *srq_find_link(const struct device_srq *srq, uint32_t qpn)
 {
-	uint32_t **found = tfind(&qpn, &srq->links, compare_numbers);
+	uint32_t **found = tfind(&qpn, &srq->links, compare_32_bits);
 	return found ? container_of(*found, struct link, qpn) : NULL;
 }

@@ -1,19 +1,14 @@
 /* A relay listens for its clients. It accepts at once: their own handshake follows as descriptors. */
+#include "base/compare.h"
 #include "transport/mcm/relay/state.h"
 
 #include <inttypes.h>
 #include <poll.h>
 #include <search.h>
 
-static int compare_qualifiers(const void *a, const void *b)
-{
-	uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
-	return (first > second) - (first < second);
-}
-
 static struct link *find(struct relay *relay, uint64_t qualifier)
 {
-	struct link **found = tfind(&qualifier, &relay->listeners, compare_qualifiers);
+	struct link **found = tfind(&qualifier, &relay->listeners, compare_64_bits);
 	return found ? *found : NULL;
 }
 
@@ -33,12 +28,12 @@ static DAT_RETURN take_qualifier(struct link *link)
 		return DAT_CONN_QUAL_IN_USE;
 	if (holder)
 		listener_stop(holder);
-	if (!guest_may_open_more(link->guest) || !tsearch(link, &relay->listeners, compare_qualifiers))
+	if (!guest_may_open_more(link->guest) || !tsearch(link, &relay->listeners, compare_64_bits))
 		return DAT_INSUFFICIENT_RESOURCES;
 	DAT_RETURN status = dat_psp_create(relay->fabric.ia, link->qualifier, relay->fabric.request_evd,
 	                                   DAT_PSP_CONSUMER_FLAG, &link->psp);
 	if (status != DAT_SUCCESS)
-		tdelete(link, &relay->listeners, compare_qualifiers);
+		tdelete(link, &relay->listeners, compare_64_bits);
 	return DAT_GET_TYPE(status);
 }
 
@@ -61,7 +56,7 @@ void listener_stop(struct link *link)
 {
 	dat_psp_free(link->psp);
 	link->psp = NULL;
-	tdelete(link, &link->guest->relay->listeners, compare_qualifiers);
+	tdelete(link, &link->guest->relay->listeners, compare_64_bits);
 	count(link->guest, COUNT_LISTENERS, -1);
 	link_report(link, STAGE_CLOSED);
 }
