@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <getopt.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +22,8 @@ static const char usage[] = "usage: mpxyd [-P | -d] [-O FILE]\n"
 			    "  -P       stay in the foreground\n"
 			    "  -d       the same, with the log and the lock file in /tmp\n"
 			    "  -k       stop the running daemon\n"
-			    "  -s       print its counters and clients\n";
+			    "  -s       print its counters and clients\n"
+			    "mpxyd(8) and mpxyd.conf(5) say more.\n";
 
 struct options {
 	const char *file;
@@ -145,9 +147,13 @@ static bool run(const struct options *options)
 
 int main(int count, char **arguments)
 {
+	static const struct option words[] = {{"help", .val = 'h'}, {"version", .val = 'V'}, {0}};
 	struct options options = {0};
 	bool understood = true;
-	for (int flag; (flag = getopt(count, arguments, "O:Pdks")) != -1;) {
+	for (int flag; (flag = getopt_long(count, arguments, "O:PVdhks", words, NULL)) != -1;) {
+		if (flag == 'h' || flag == 'V')
+			return fputs(flag == 'h' ? usage : "mpxyd " DAPPLE_VERSION "\n", stdout) < 0 ||
+			       fflush(stdout) != 0;
 		options.file = flag == 'O' ? optarg : options.file;
 		options.foreground |= flag == 'P' || flag == 'd';
 		options.debug |= flag == 'd';

@@ -128,8 +128,12 @@ class Files(Case):
 
 
 class Running(Case):
+    def test_help_and_version(self):
+        self.assertRegex(subprocess.check_output([MPXYD, "--help"], text=True), "^usage: mpxyd")
+        self.assertRegex(subprocess.check_output([MPXYD, "--version"], text=True), r"^mpxyd \d+\.\d+")
+
     def test_usage(self):
-        for arguments in ["-h"], ["word"], ["-O"], ["-k", "-s"]:
+        for arguments in ["-x"], ["word"], ["-O"], ["-k", "-s"]:
             self.assert_fails("usage: mpxyd", *arguments)
 
     def test_detaches_once_ready_and_is_stopped_by_k(self):
