@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import subprocess
 import tempfile
 import unittest
 from pathlib import Path
@@ -27,6 +28,11 @@ def copy_sources(copy):
 
 def files(folder):
     return {str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir()}
+
+
+def may_mount_the_system():
+    """The root of a user namespace does not own the system's files, and a container's may not mount."""
+    return os.stat("/etc").st_uid == os.geteuid() and subprocess.run(["unshare", "--mount", "true"]).returncode == 0
 
 
 def setUpModule():
@@ -117,7 +123,7 @@ class Packages(unittest.TestCase):
         for package in PACKAGES.iterdir():
             self.assertEqual(run("dpkg-deb", "--field", package, "Version"), version)
 
-    @unittest.skipUnless(os.geteuid() == 0, "only root can lay an overlay on the system and install there")
+    @unittest.skipUnless(may_mount_the_system(), "only the real root can install in an overlay of the system")
     def test_stand_in_for_debians(self):
         run(HERE / "scratch-system", HERE / "replace-libdapl", PACKAGES, ROOT / "tests/clients/run")
 
