@@ -2,6 +2,7 @@
 
 #include "base/process_lock.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,7 +25,7 @@ static void add_slab(struct pool *pool)
 {
 	size_t stride = (pool->size + sizeof(void *) + LINE - 1) / LINE * LINE;
 	size_t size = LINE + SLAB_ITEMS * stride;
-	void **slab = aligned_alloc(LINE, size);
+	void **slab = memalign(LINE, size);
 	if (!slab)
 		return;
 	memset(slab, 0, size);

@@ -76,6 +76,14 @@ class Agreement(unittest.TestCase):
         declared = set(re.findall(r"^(?:DAT_RETURN |void \*?)((?:dat|dapple)_\w+)\([^{;]*;", headers, re.M))
         self.assertEqual({name.split("@")[0] for kind, name in added if kind == "T"}, declared - set(FUNCTIONS))
 
+    def test_libraries_allocate_only_in_ways_that_programs_replace(self):
+        """MVAPICH2 brings its own malloc(), memalign() and free(), from before there was an aligned_alloc()."""
+        libraries = list(Path(NEW).parent.glob("libda*.so.2"))
+        self.assertGreater(len(libraries), 1)
+        for library in libraries:
+            imports = subprocess.check_output(["nm", "-D", "--undefined-only", library], text=True)
+            self.assertNotIn("aligned_alloc", imports, library)
+
     def test_soname_and_link(self):
         self.assertRegex(subprocess.check_output(["objdump", "-p", NEW], text=True), r"SONAME +libdat2\.so\.2\n")
         self.assertTrue(Path(NEW).with_name("libdat2.so").samefile(NEW))

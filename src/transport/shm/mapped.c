@@ -5,6 +5,7 @@
 #include "transport/shm/direct.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -53,7 +54,7 @@ static void announce(const struct offering *offering, uint32_t place)
 void offering_add(struct offering *offering, const struct shared_region *region)
 {
 	if (!offering->offers) {
-		offering->offers = aligned_alloc(alignof(struct offers), sizeof(struct offers));
+		offering->offers = memalign(alignof(struct offers), sizeof(struct offers));
 		if (!offering->offers)
 			return;
 		memset(offering->offers, 0, sizeof(struct offers));
