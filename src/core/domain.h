@@ -24,7 +24,7 @@ struct domain {
 	atomic_bool renewed;       /* It has polled since the lease was last looked at. */
 	uint32_t finds;            /* Polls that found work since the lease began or ended. */
 	uint32_t probation;        /* How many of them the next lease takes. */
-	uint32_t empty_polls;      /* In a row. */
+	uint32_t idleness;         /* Cost of the empty polls since the last find or yield. */
 	_Atomic uint32_t *sleeper; /* To wake once the lock is free. */
 	struct list exposed;       /* Connections: see conn_expose(). */
 	struct timer lease_check;

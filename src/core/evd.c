@@ -8,7 +8,8 @@
 #include <sched.h>
 #include <stdlib.h>
 
-enum { EMPTY_POLLS_PER_YIELD = 1024 };
+/* In units of a source's poll_cost, since a socket takes a hundred times as long to poll as a ring. */
+enum { DEQUEUE_COST = 3, YIELD_AFTER = 4096 };
 
 static struct pool evds = {.size = sizeof(struct evd), .kept = sizeof(struct object)};
 
@@ -363,7 +364,7 @@ void evd_count_express(struct evd *evd)
 	evd->counters[DCNT_EVD_DEQUEUE_POLL] += evd->express_dequeues;
 	evd->counters[DCNT_EVD_DEQUEUE_FOUND] += evd->express_dequeues;
 	domain->finds += (uint32_t)evd->express_dequeues;
-	domain->empty_polls = 0;
+	domain->idleness = 0;
 	evd->express_dequeues = 0;
 }
 
@@ -375,7 +376,10 @@ DAT_RETURN evd_dequeue_nothing(struct evd *evd)
 		cno_follow(evd);
 	/* Programs compare the whole word, which the old library left bare on DTO EVDs only. */
 	DAT_RETURN status = evd->flags & DAT_EVD_DTO_FLAG ? DAT_QUEUE_EMPTY : DAT_ERROR(DAT_QUEUE_EMPTY, 0);
-	bool long_idle = ++domain->empty_polls % EMPTY_POLLS_PER_YIELD == 0;
+	domain->idleness += DEQUEUE_COST;
+	bool long_idle = domain->idleness >= YIELD_AFTER;
+	if (unlikely(long_idle))
+		domain->idleness = 0;
 	domain_unlock(domain);
 	if (unlikely(long_idle))
 		sched_yield(); /* Whoever the program is waiting for may need this core. */

@@ -120,6 +120,7 @@ OUT_OF_LINE static void begin_lease(struct domain *domain)
 /* Idle sources must not slow down the busy ones. The last has none to slow down. */
 static void age(struct domain *domain, struct source *source)
 {
+	domain->idleness += source->ops->poll_cost;
 	if (likely(domain->hot_count <= 1))
 		return;
 	source->idleness += source->ops->poll_cost * domain->hot_count;
@@ -132,7 +133,7 @@ static void age(struct domain *domain, struct source *source)
 
 void domain_count_find(struct domain *domain)
 {
-	domain->empty_polls = 0;
+	domain->idleness = 0;
 	if (++domain->finds > domain->probation && unlikely(!domain->leased))
 		begin_lease(domain);
 }
