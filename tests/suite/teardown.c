@@ -188,10 +188,15 @@ TEST(freeing_a_connected_endpoint_disconnects)
 	pair_connect(&a, &b);
 	post_receives(&a, 4);
 	post_receives(&b, 4);
-	free_and_forget(&a);
-	side_close(&a);
-	expect_end(&b);
+	free_ep(&a);
+	DAT_EVD_HANDLE evds[] = {a.recv_evd, a.request_evd, a.connect_evd};
+	for (size_t i = 0; i < COUNT_OF(evds); i++)
+		CHECK_OK(dat_evd_free(evds[i]));
+	CHECK_OK(dat_lmr_free(a.memory.lmr));
+	CHECK_OK(dat_pz_free(a.pz));
+	expect_end(&b); /* Before the close, which would end it too. */
 	expect_flushed(&b, b.recv_evd, 0, 4);
+	side_abandon(&a);
 	side_close(&b);
 }
 
@@ -337,19 +342,22 @@ TEST(accept_races_the_callers_disconnect)
 	pair_close(&a, &b);
 }
 
+static void answer(struct side *side, DAT_CR_HANDLE request)
+{
+	if (random_below(2)) {
+		CHECK_OK(dat_cr_reject(request, 0, NULL));
+		return;
+	}
+	CHECK_OK(dat_cr_accept(request, side->ep, 0, NULL));
+	jitter();
+	free_and_forget(side);
+	renew(side);
+}
+
 static void answer_whatever_came(struct side *side)
 {
-	for (DAT_EVENT event; dat_evd_dequeue(side->cr_evd, &event) == DAT_SUCCESS;) {
-		DAT_CR_HANDLE request = event.event_data.cr_arrival_event_data.cr_handle;
-		if (random_below(2)) {
-			CHECK_OK(dat_cr_reject(request, 0, NULL));
-			continue;
-		}
-		CHECK_OK(dat_cr_accept(request, side->ep, 0, NULL));
-		jitter();
-		free_and_forget(side);
-		renew(side);
-	}
+	for (DAT_EVENT event; dat_evd_dequeue(side->cr_evd, &event) == DAT_SUCCESS;)
+		answer(side, event.event_data.cr_arrival_event_data.cr_handle);
 }
 
 TEST(frees_race_requests_rejects_and_disconnects)
@@ -361,6 +369,8 @@ TEST(frees_race_requests_rejects_and_disconnects)
 		note("round %u", round);
 		start_listening(&b);
 		start_connecting(&a, &b);
+		if (round % 2) /* Or a slow transport would never get as far as an answer. */
+			answer(&b, expect_connection_request(&b));
 		jitter();
 		answer_whatever_came(&b);
 		void (*const moves[])(struct side *) = {free_and_forget, disconnect_abruptly, NULL};
