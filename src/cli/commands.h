@@ -4,4 +4,8 @@
 /* Beside EXIT_SUCCESS and EXIT_FAILURE: the command line was wrong, and nothing was done. */
 enum { EXIT_USAGE = 2 };
 
+int run_main(int argc, char **argv);
+int info_main(int argc, char **argv);
+int doctor_main(int argc, char **argv);
+int status_main(int argc, char **argv);
 int bench_main(int argc, char **argv);

@@ -13,12 +13,21 @@ static const struct command {
 	const char *name;
 	int (*main)(int argc, char **argv);
 } commands[] = {
-	{"bench", bench_main},
+	{"run", run_main},       {"info", info_main},   {"doctor", doctor_main},
+	{"status", status_main}, {"bench", bench_main},
 };
 
-static const char help[] = "Tools for Dapple, an implementation of uDAPL 2.0.\v"
+static const char help[] = "Tools for Dapple, a library for programs that use the DAT API (uDAPL 2.0).\v"
 			   "Commands:\n"
+			   "  run      Run an unmodified DAT program on Dapple\n"
+			   "  info     List the adapters, and why any cannot be used\n"
+			   "  doctor   Find what keeps a program from working, and name the cure\n"
+			   "  status   Show the connections of running programs\n"
 			   "  bench    Measure latency, message rate and bandwidth\n"
+			   "\n"
+			   "Examples:\n"
+			   "  dapple run ./program ARGUMENT...\n"
+			   "  dapple doctor ./program\n"
 			   "\n"
 			   "'dapple COMMAND --help' describes one. The exit status is 0 on success, 1 on "
 			   "failure and 2 for a wrong command line.";

@@ -1,10 +1,14 @@
 #include "cli/output.h"
 
+#include <arpa/inet.h>
 #include <err.h>
+#include <inttypes.h>
 #include <locale.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <wchar.h>
 #include <wctype.h>
 
@@ -26,6 +30,38 @@ void output_start(void)
 {
 	(void)setlocale(LC_CTYPE, "C.UTF-8");
 	json_set_alloc_funcs(allocate, free);
+}
+
+char *format(const char *pattern, ...)
+{
+	va_list arguments;
+	va_start(arguments, pattern);
+	char *text = format_list(pattern, arguments);
+	va_end(arguments);
+	return text;
+}
+
+char *format_list(const char *pattern, va_list arguments)
+{
+	char *text;
+	return must_have(vasprintf(&text, pattern, arguments) < 0 ? NULL : text);
+}
+
+char *address_text(const union address *address)
+{
+	char text[INET6_ADDRSTRLEN];
+	int family = address->any.sa_family;
+	const void *bytes = family == AF_INET ? (const void *)&address->v4.sin_addr : &address->v6.sin6_addr;
+	return inet_ntop(family, bytes, text, sizeof text) ? format("%s", text) : NULL;
+}
+
+char *bytes_text(uint64_t bytes)
+{
+	if (bytes < 1024)
+		return format("%" PRIu64 " B", bytes);
+	int power = (63 - __builtin_clzll(bytes)) / 10;
+	uint64_t unit = UINT64_C(1) << 10 * power;
+	return format("%.*f %ciB", bytes % unit != 0, (double)bytes / (double)unit, " KMGTPE"[power]);
 }
 
 static char *escape(const char *text, bool controls_too)
@@ -57,6 +93,22 @@ json_t *json_text(const char *text)
 	return string;
 }
 
+const char *text_at(const json_t *object, const char *key)
+{
+	const char *text = json_string_value(json_object_get(object, key));
+	return text ? text : "";
+}
+
+json_int_t number_at(const json_t *object, const char *key)
+{
+	return json_integer_value(json_object_get(object, key));
+}
+
+bool flag_at(const json_t *object, const char *key)
+{
+	return json_is_true(json_object_get(object, key));
+}
+
 void print_json(json_t *value)
 {
 	(void)json_dumpf(must_have(value), stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(10));
@@ -67,4 +119,25 @@ void print_json(json_t *value)
 char *printable(const char *text)
 {
 	return escape(text, true);
+}
+
+static bool has_colour(void)
+{
+	const char *refusal = secure_getenv("NO_COLOR"), *terminal = secure_getenv("TERM");
+	return !(refusal && *refusal) && terminal && strcmp(terminal, "dumb") != 0 && isatty(STDOUT_FILENO);
+}
+
+void say(enum style style, const char *pattern, ...)
+{
+	static const char *const codes[] = {
+		[BOLD] = "1", [FAINT] = "2", [GOOD] = "32", [DOUBTFUL] = "33", [BAD] = "1;31"};
+	va_list arguments;
+	va_start(arguments, pattern);
+	OWNED_TEXT text = format_list(pattern, arguments);
+	va_end(arguments);
+	OWNED_TEXT safe = printable(text);
+	if (style != PLAIN && has_colour())
+		printf("\033[%sm%s\033[0m", codes[style], safe);
+	else
+		printf("%s", safe);
 }

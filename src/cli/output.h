@@ -1,10 +1,29 @@
 /* What the subcommands share in printing: other people's text, JSON and colour. */
 #pragma once
 
+#include "base/address.h"
+
 #include <jansson.h>
+#include <stdint.h>
+#include <stdlib.h>
 
 /* Ends the program if an allocation gave NULL. */
 void *must_have(void *allocated) __attribute__((returns_nonnull));
+
+static inline void free_text(char **text)
+{
+	free(*text);
+}
+
+/* The type of a variable whose text is freed at the end of its scope. */
+#define OWNED_TEXT __attribute__((cleanup(free_text))) char *
+
+/* These give text for free(). */
+char *format(const char *pattern, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
+char *format_list(const char *pattern, va_list arguments)
+	__attribute__((format(printf, 1, 0), returns_nonnull));
+char *address_text(const union address *address); /* NULL unless it is IPv4 or IPv6. */
+char *bytes_text(uint64_t bytes);
 
 /* Call before the rest. From then on Jansson cannot run out of memory unnoticed. */
 void output_start(void);
@@ -12,8 +31,18 @@ void output_start(void);
 /* A JSON string, or null for NULL. Bytes that are not UTF-8 become the four characters \xNN. */
 json_t *json_text(const char *text);
 
+/* An object's member: "", 0 or false if it has none of that type. */
+const char *text_at(const json_t *object, const char *key);
+json_int_t number_at(const json_t *object, const char *key);
+bool flag_at(const json_t *object, const char *key);
+
 /* Prints the value on standard output, and frees it. */
 void print_json(json_t *value);
 
 /* A copy that cannot steer a terminal: control characters become \xNN as well. The caller frees it. */
 char *printable(const char *text);
+
+enum style { PLAIN, BOLD, FAINT, GOOD, DOUBTFUL, BAD };
+
+/* Prints printable text, in its style only on a terminal and without NO_COLOR. */
+void say(enum style style, const char *pattern, ...) __attribute__((format(printf, 2, 3)));

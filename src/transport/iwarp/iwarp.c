@@ -13,10 +13,10 @@ static int use_interface(struct tcp_transport *transport, const char *name, stru
 {
 	int error = interface_address(name, &adapter->address);
 	if (error == ENODEV)
-		log_error("%s: there is no network interface \"%s\": `ip address` lists them", adapter->name,
-		          name);
+		log_error("%s: there is no network interface \"%s\"; name one that 'ip address' lists",
+		          adapter->name, name);
 	else if (error == EADDRNOTAVAIL)
-		log_error("%s: network interface %s has no IP address: give it one, or use another",
+		log_error("%s: network interface %s has no IP address; give it one, or use another",
 		          adapter->name, name);
 	else if (error)
 		log_error("%s: cannot list the network interfaces: %s", adapter->name, strerror(error));

@@ -466,6 +466,7 @@ static int scm_open(struct transport *transport, const char *parameters, struct 
 }
 
 const struct transport_ops scm_transport = {
+	.name = "scm",
 	.size = sizeof(struct scm),
 	.device = &verbs_device,
 	.open = scm_open,

@@ -1,0 +1,18 @@
+/* The doctor's checks, in the order that it runs them. */
+#pragma once
+
+#include "cli/doctor/findings.h"
+
+/* The environment's variables, RDMA ports, resource limits and direct copies. */
+void check_host(struct findings *findings);
+
+/*
+ * dat.conf, every adapter, and mpxyd. `chosen` is the adapter that has to work, or NULL. Returns those to try
+ * a transfer on, as an array of names.
+ */
+json_t *check_adapters(struct findings *findings, const char *chosen);
+
+/* Which libdat2 the program would load. */
+void check_program(struct findings *findings, const char *name);
+
+void check_transfer(struct findings *findings, const char *ia_name);

@@ -1,0 +1,26 @@
+/* What `dapple doctor` has found. Unless it is to print JSON, each finding is printed as it comes. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+enum level {
+	FINE,
+	NOTE,    /* Nothing is wrong, but it may be why something is not there. */
+	WARNING, /* Some programs will fail or be slow. */
+	PROBLEM, /* What was asked about cannot work. */
+	LEVELS
+};
+
+struct findings {
+	bool json;
+	json_t *list;
+	unsigned counts[LEVELS];
+};
+
+/* `check` is the stable name that scripts go by. Only FINE has no cure. */
+void find(struct findings *findings, enum level level, const char *check, const char *cure,
+          const char *pattern, ...) __attribute__((format(printf, 5, 6)));
+
+/* Prints the sum or the JSON, frees the list and returns the exit status. */
+int findings_conclude(struct findings *findings);

@@ -1,0 +1,123 @@
+#include "base/settings.h"
+#include "cli/adapters.h"
+#include "cli/doctor/checks.h"
+#include "cli/isolate.h"
+#include "cli/output.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#define PROXY "dapple-mcm"
+
+static void list(void *catalog)
+{
+	*(struct catalog *)catalog = list_adapters();
+}
+
+static struct catalog check_file(struct findings *findings)
+{
+	static const char example[] = "correct the line, or start it with #. A right one: "
+				      "NAME u2.0 nonthreadsafe default libdapple.so.2 dapl.2.0 \"auto\" \"\"";
+	const char *path = setting_text(SETTING_OVERRIDE) ?: "/etc/dat.conf";
+	struct catalog catalog;
+	OWNED_TEXT complaints = overhear(list, &catalog);
+	if (!*complaints && access(path, F_OK) == 0)
+		find(findings, FINE, "dat.conf", NULL, "%s has no wrong line", path);
+	else if (!*complaints)
+		find(findings, FINE, "dat.conf", NULL, "there is no %s, and the built-in adapters need none",
+		     path);
+	for (char *rest = complaints, *line; (line = next_message(&rest));) {
+		if (strstr(line, "line ignored") || strstr(line, "lines ignored"))
+			find(findings, WARNING, "dat.conf", example, "%s", line);
+		else
+			find(findings, WARNING, "dat.conf",
+			     "make it a readable text file, or name another in DAT_OVERRIDE", "%s", line);
+	}
+	return catalog;
+}
+
+static void report_unusable(struct findings *findings, enum level level, const json_t *adapter, size_t others)
+{
+	OWNED_TEXT more = others ? format(" (and %zu more, which 'dapple info' lists)", others) : NULL;
+	bool has_stand_in = strcmp(text_at(adapter, "name"), "dapple") != 0;
+	OWNED_TEXT cure = format(
+		"%s%s%s", level == PROBLEM ? "" : "if a program asks for it, ", text_at(adapter, "cure"),
+		has_stand_in ? "; or start the program with 'dapple run', which gives it another" : "");
+	find(findings, level, "adapter", cure, "the adapter %s%s cannot be used: %s",
+	     text_at(adapter, "name"), more ? more : "", text_at(adapter, "cause"));
+}
+
+/* Most hosts have no daemon and need none. */
+static void report_proxy(struct findings *findings, const json_t *adapter, bool chosen)
+{
+	enum level level = chosen ? PROBLEM : setting_text(SETTING_MPXYD_SOCKET) ? WARNING : NOTE;
+	if (is_usable(adapter))
+		find(findings, FINE, "mpxyd", NULL, "mpxyd answers, and runs on %s",
+		     text_at(adapter, "device"));
+	else
+		find(findings, level, "mpxyd", text_at(adapter, "cure"),
+		     "%s; only the adapter " PROXY " needs it", text_at(adapter, "cause"));
+}
+
+static void report_usable(struct findings *findings, const json_t *adapter)
+{
+	const char *name = text_at(adapter, "name"), *address = text_at(adapter, "address");
+	const char *transport = text_at(adapter, "transport");
+	if (strstr(transport, "tcp") && strncmp(address, "127.", strlen("127.")) == 0)
+		find(findings, NOTE, "adapter",
+		     "add a default route, or use the adapter dapple-tcp-INTERFACE",
+		     "the adapter %s opens, but gives its address as %s, which other hosts cannot call", name,
+		     address);
+	else
+		find(findings, FINE, "adapter", NULL, "the adapter %s opens, and has the address %s", name,
+		     address);
+}
+
+/* Returns whether it can be used. */
+static bool check_main_adapter(struct findings *findings, const char *name)
+{
+	DAT_PROVIDER_INFO entry = entry_named(name);
+	json_auto_t *adapter = probe_adapter(&entry);
+	if (strcmp(name, PROXY) == 0)
+		report_proxy(findings, adapter, true);
+	else if (is_usable(adapter))
+		report_usable(findings, adapter);
+	else
+		report_unusable(findings, PROBLEM, adapter, 0);
+	return is_usable(adapter);
+}
+
+json_t *check_adapters(struct findings *findings, const char *chosen)
+{
+	struct catalog catalog = check_file(findings);
+	const char *main_name = chosen ? chosen : "dapple";
+	json_t *to_try = json_array();
+	if (check_main_adapter(findings, main_name))
+		json_array_append_new(to_try, json_string_nocheck(main_name));
+
+	json_auto_t *by_cure = json_object(), *by_transport = json_object();
+	for (DAT_COUNT i = 0; i < catalog.count && !chosen; i++) {
+		const DAT_PROVIDER_INFO *entry = &catalog.entries[i];
+		if (strcmp(entry->ia_name, main_name) == 0)
+			continue;
+		json_auto_t *adapter = probe_adapter(entry);
+		const char *transport = text_at(adapter, "transport");
+		if (strcmp(entry->ia_name, PROXY) == 0)
+			report_proxy(findings, adapter, false);
+		else if (!is_usable(adapter))
+			file_under_cure(by_cure, adapter);
+		/* `dapple` has tried shared memory. */
+		if (is_usable(adapter) && !entry->is_thread_safe && !strstr(transport, "shm") &&
+		    !json_object_get(by_transport, transport)) {
+			json_object_set(by_transport, transport, adapter);
+			json_array_append_new(to_try, json_string_nocheck(entry->ia_name));
+		}
+	}
+	const char *cure;
+	json_t *adapters;
+	json_object_foreach (by_cure, cure, adapters)
+		report_unusable(findings, WARNING, json_array_get(adapters, 0),
+		                json_array_size(adapters) - 1);
+	free(catalog.entries);
+	return to_try;
+}

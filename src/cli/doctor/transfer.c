@@ -1,0 +1,39 @@
+#include "cli/commands.h"
+#include "cli/doctor/checks.h"
+#include "cli/isolate.h"
+#include "cli/output.h"
+
+#include <string.h>
+
+/* The benchmark checks what arrives. With --json it prints nothing before a failure. */
+static int transfer(void *ia_name)
+{
+	char *words[] = {"dapple bench",   "--json",      "--wait", "--time=0.001",
+	                 "--sizes=8,256K", "--ia",        ia_name,  "send-stream",
+	                 "write-stream",   "read-stream", NULL};
+	return bench_main(sizeof words / sizeof *words - 1, words);
+}
+
+void check_transfer(struct findings *findings, const char *ia_name)
+{
+	OWNED_TEXT output = NULL;
+	int status = isolate(transfer, (void *)ia_name, &output);
+	if (status == 0) {
+		find(findings, FINE, "transfer", NULL,
+		     "two processes sent, wrote and read through %s, and the data was right", ia_name);
+		return;
+	}
+	OWNED_TEXT death = describe_death(status);
+	OWNED_TEXT advice = format(
+		"mend what is reported above; 'DAPPLE_DEBUG=1 dapple bench --ia %s' traces such a transfer",
+		ia_name);
+	char *rest = output, *cause = next_message(&rest);
+	while (cause && strstr(cause, " is ignored: ")) /* A variable, which has its own finding. */
+		cause = next_message(&rest);
+	const char *cure = cause && !death ? cut_cure(cause) : NULL;
+	if (death)
+		find(findings, PROBLEM, "transfer", advice, "a transfer through %s %s", ia_name, death);
+	else
+		find(findings, PROBLEM, "transfer", cure ? cure : advice, "a transfer through %s failed: %s",
+		     ia_name, cause ? cause : "no cause was given");
+}

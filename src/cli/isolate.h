@@ -1,0 +1,25 @@
+/* Running what may crash, hang or print, such as a stranger's provider, and learning how that went. */
+#pragma once
+
+#include <stddef.h>
+
+/*
+ * Runs the job in a child, so results have to go to memory from shared_memory(). Gives a wait
+ * status; SIGALRM stands for too long. `*output` is what it printed on either stream, for free().
+ */
+int isolate(int (*job)(void *argument), void *argument, char **output);
+
+/* What a status says of a job that died, for free(). NULL if it exited. */
+char *describe_death(int status);
+
+/* Zeroed, and kept until the program ends. */
+void *shared_memory(size_t size);
+
+/* Runs the job in this process and gives what it put on standard error, for free(). */
+char *overhear(void (*job)(void *argument), void *argument);
+
+/* Cuts the next line out of such output, without the "dapple: " that starts it. NULL after the last. */
+char *next_message(char **output);
+
+/* The library's messages read "cause; cure". Ends the cause, and returns the cure or NULL. */
+char *cut_cure(char *message);

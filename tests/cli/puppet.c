@@ -1,0 +1,176 @@
+/*
+ * usage: puppet ADAPTER [private]
+ * A DAT program for `dapple status` to look at. Each line of its input is a word and a number; it does that,
+ * to its newest endpoint, and answers with a line. A private one is not dumpable, which hides its memory as
+ * Yama would.
+ */
+#include "core/ia.h"
+#include "core/monitor.h"
+#include "core/sp.h"
+
+#include <err.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+enum { DEPTH = 8, PATIENCE_US = 50 * 1000 * 1000 };
+
+static DAT_IA_HANDLE ia;
+static DAT_PZ_HANDLE pz;
+static DAT_EVD_HANDLE requests, connections, completions;
+static DAT_EP_HANDLE ep;
+static DAT_CR_HANDLE request;
+static DAT_LMR_CONTEXT key;
+static char memory[4096];
+
+#define MUST(call) must(#call, call)
+
+static void must(const char *call, DAT_RETURN status)
+{
+	if (status != DAT_SUCCESS)
+		errx(EXIT_FAILURE, "%s: %#x", call, status);
+}
+
+static void open_adapter(char *name)
+{
+	DAT_EVD_HANDLE async = DAT_HANDLE_NULL;
+	DAT_LMR_HANDLE lmr;
+	MUST(dat_ia_open(name, DEPTH, &async, &ia));
+	MUST(dat_pz_create(ia, &pz));
+	MUST(dat_evd_create(ia, 64, NULL, DAT_EVD_CR_FLAG, &requests));
+	MUST(dat_evd_create(ia, 64, NULL, DAT_EVD_CONNECTION_FLAG, &connections));
+	MUST(dat_evd_create(ia, 64, NULL, DAT_EVD_DTO_FLAG, &completions));
+	MUST(dat_lmr_create(ia, DAT_MEM_TYPE_VIRTUAL, (DAT_REGION_DESCRIPTION){.for_va = memory},
+	                    sizeof memory, pz, DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_VA, &lmr, &key, NULL, NULL,
+	                    NULL));
+}
+
+static DAT_EP_HANDLE new_endpoint(void)
+{
+	DAT_EP_ATTR attributes = {.max_message_size = sizeof memory,
+	                          .max_rdma_size = sizeof memory,
+	                          .max_recv_dtos = DEPTH,
+	                          .max_request_dtos = 2 * DEPTH,
+	                          .max_recv_iov = 1,
+	                          .max_request_iov = 1,
+	                          .max_rdma_write_iov = 1};
+	DAT_EP_HANDLE made;
+	MUST(dat_ep_create(ia, pz, completions, completions, connections, &attributes, &made));
+	return made;
+}
+
+static DAT_EVENT await(DAT_EVD_HANDLE evd)
+{
+	DAT_EVENT event;
+	DAT_RETURN status;
+	while (DAT_GET_TYPE(status = dat_evd_wait(evd, PATIENCE_US, 1, &event, &(DAT_COUNT){0})) ==
+	       DAT_INTERRUPTED_CALL)
+		;
+	MUST(status);
+	return event;
+}
+
+static void call(unsigned qualifier)
+{
+	struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+	ep = new_endpoint();
+	MUST(dat_ep_connect(ep, (DAT_IA_ADDRESS_PTR)&address, qualifier, PATIENCE_US, 0, NULL,
+	                    DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
+}
+
+/* Transfers, and makes and frees other endpoints, until the next line comes. */
+static void keep_busy(void)
+{
+	DAT_EP_HANDLE others[DEPTH] = {0};
+	for (unsigned i = 0; poll(&(struct pollfd){STDIN_FILENO, .events = POLLIN}, 1, 1) == 0; i++) {
+		if (others[i % DEPTH])
+			MUST(dat_ep_free(others[i % DEPTH]));
+		others[i % DEPTH] = new_endpoint();
+		MUST(dat_ep_post_rdma_write(ep, 0, NULL, (DAT_DTO_COOKIE){0}, &(DAT_RMR_TRIPLET){0}, 0));
+		await(completions);
+	}
+}
+
+static void print_places(void)
+{
+	const struct ep *endpoint = ep;
+	const struct monitor *monitor = endpoint->ia->monitor;
+	printf("%p %zu %p %zu %p %zu %p %zu %p %zu %p 8", ep, sizeof *endpoint, (void *)endpoint->ia,
+	       sizeof *endpoint->ia, (void *)monitor, sizeof *monitor, (void *)endpoint->conn,
+	       sizeof *endpoint->conn, (void *)&endpoint->object.node, sizeof endpoint->object.node,
+	       (void *)&container_of(monitor->node.next, struct anchor, monitors)->build.layout);
+}
+
+/* Answers once the child's fork handlers have run. */
+static void fork_sleeper(void)
+{
+	int ends[2];
+	char nothing;
+	if (pipe(ends) != 0)
+		err(EXIT_FAILURE, "pipe");
+	pid_t child = fork();
+	close(ends[1]);
+	if (child == 0)
+		pause();
+	if (read(ends[0], &nothing, 1) == 0)
+		printf("%d", child);
+	close(ends[0]);
+}
+
+static void obey(const char *word, unsigned number)
+{
+	DAT_LMR_TRIPLET segment = {(uintptr_t)memory, number, key};
+	DAT_DTO_COOKIE cookie = {0};
+	if (strcmp(word, "listen") == 0)
+		MUST(dat_psp_create(ia, number, requests, DAT_PSP_CONSUMER_FLAG, &(DAT_PSP_HANDLE){0}));
+	else if (strcmp(word, "call") == 0)
+		call(number);
+	else if (strcmp(word, "await-request") == 0)
+		request = await(requests).event_data.cr_arrival_event_data.cr_handle;
+	else if (strcmp(word, "accept") == 0)
+		MUST(dat_cr_accept(request, ep = new_endpoint(), 0, NULL));
+	else if (strcmp(word, "reject") == 0)
+		MUST(dat_cr_reject(request, 0, NULL));
+	else if (strcmp(word, "await-event") == 0)
+		await(connections);
+	else if (strcmp(word, "receive") == 0)
+		MUST(dat_ep_post_recv(ep, 1, &segment, cookie, 0));
+	else if (strcmp(word, "send") == 0)
+		MUST(dat_ep_post_send(ep, 1, &segment, cookie, 0));
+	else if (strcmp(word, "write-without-key") == 0)
+		MUST(dat_ep_post_rdma_write(ep, 1, &segment, cookie, &(DAT_RMR_TRIPLET){8, number, 1}, 0));
+	else if (strcmp(word, "await-completion") == 0)
+		await(completions);
+	else if (strcmp(word, "disconnect") == 0)
+		MUST(dat_ep_disconnect(ep, DAT_CLOSE_ABRUPT_FLAG));
+	else if (strcmp(word, "free") == 0)
+		MUST(dat_ep_free(ep));
+	else if (strcmp(word, "close") == 0)
+		MUST(dat_ia_close(ia, DAT_CLOSE_ABRUPT_FLAG));
+	else if (strcmp(word, "deadlock") == 0)
+		pthread_mutex_lock(&((struct ep *)ep)->ia->lock.mutex);
+	else if (strcmp(word, "places") == 0)
+		print_places();
+	else if (strcmp(word, "fork") == 0)
+		fork_sleeper();
+	else if (strcmp(word, "busy") != 0)
+		errx(EXIT_FAILURE, "%s?", word);
+}
+
+int main(int argc, char **argv)
+{
+	if (argc > 2)
+		prctl(PR_SET_DUMPABLE, 0);
+	open_adapter(argv[1]);
+	for (char line[64]; fgets(line, sizeof line, stdin);) {
+		char *rest = line, *word = strsep(&rest, " \n");
+		obey(word, (unsigned)strtoul(rest, NULL, 10));
+		putchar('\n');
+		(void)fflush(stdout);
+		if (strcmp(word, "busy") == 0)
+			keep_busy();
+	}
+	_exit(EXIT_SUCCESS);
+}
