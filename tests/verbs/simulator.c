@@ -32,9 +32,9 @@ struct errand {
 };
 
 const struct ucm_timing simulated_timing = {
-	.request = {800 * NS_PER_MS, 9},
-	.reply = {800 * NS_PER_MS, 9},
-	.disconnect = {200 * NS_PER_MS, 6},
+	.request = {800 * NS_PER_MS, 9, false},
+	.reply = {800 * NS_PER_MS, 9, false},
+	.disconnect = {200 * NS_PER_MS, 6, false},
 	.timewait_ns = 60 * NS_PER_S,
 	.silence_ns = 30 * NS_PER_S,
 };

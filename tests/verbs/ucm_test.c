@@ -280,6 +280,33 @@ static void ignore(struct ucm_machine *machine, const struct ucm_peer *to, const
 	(void)machine, (void)to, (void)message;
 }
 
+static int sent;
+
+static void count(struct ucm_machine *machine, const struct ucm_peer *to, const struct cm_message *message)
+{
+	(void)machine, (void)to, (void)message;
+	sent++;
+}
+
+static void counted_sends_keep_the_old_schedule(void **state)
+{
+	(void)state;
+	for (unsigned doublings = 0; doublings < 20; doublings++) {
+		struct ucm_machine machine = {.send = count, .timing.request = {NS_PER_S, doublings, true}};
+		ucm_init(&machine, doublings);
+		sent = 0;
+		ucm_connect(&machine, &machine, &(struct ucm_peer){.qpn = 1}, 1, &(struct cm_message){0}, 0);
+		for (unsigned i = 0; i < doublings; i++) {
+			assert_in_range(ucm_deadline(&machine), NS_PER_S << i, (NS_PER_S << i) / 4 * 5);
+			assert_int_equal(ucm_expire(&machine, ucm_deadline(&machine)).event, UCM_NOTHING);
+		}
+		assert_int_equal(ucm_deadline(&machine), NS_PER_S << doublings);
+		assert_int_equal(ucm_expire(&machine, ucm_deadline(&machine)).event, UCM_UNANSWERED);
+		assert_int_equal(sent, doublings + 1);
+		ucm_destroy(&machine);
+	}
+}
+
 static void restarted_old_peer_may_repeat_its_ids(void **state)
 {
 	(void)state;
@@ -442,6 +469,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(pings_tell_the_living_from_the_silent_and_the_gone),
 		cmocka_unit_test(reply_at_any_instant_has_one_outcome),
 		cmocka_unit_test(old_messages_leave_a_new_connection_alone),
+		cmocka_unit_test(counted_sends_keep_the_old_schedule),
 		cmocka_unit_test(restarted_old_peer_may_repeat_its_ids),
 		cmocka_unit_test(time_wait_confirms_for_a_datagram_endpoint),
 		cmocka_unit_test(one_peer_is_resolved_twice_while_another_rejects),

@@ -7,7 +7,7 @@
 
 enum {
 	SCM_INLINE = 200,
-	UCM_ACK_TIMER = 18, /* 1.07 s, so that seven tries find a dead peer within 8 s. */
+	UCM_ACK_TIMER = 18, /* 1.07 s, so that eight tries find a dead peer within 9 s. */
 	LARGE_JOB_HANDSHAKE_MS = 16000,
 	LARGE_JOB_DISCONNECT_MS = 400,
 	LARGE_JOB_DEPTH = 5000,
@@ -34,14 +34,16 @@ static void read_ucm(struct tuning *tuning)
 	                      setting_number(SETTING_NETWORK_NODES) * setting_number(SETTING_NETWORK_PPN));
 	bool large = processes > setting_number(SETTING_NETWORK_THRESHOLD);
 	unsigned doublings = (unsigned)setting_number(SETTING_UCM_RETRY) - 1;
+	bool counted = setting_text(SETTING_UCM_RETRY);
 	tuning->ucm.timing = (struct ucm_timing){
 		.request = {number_unless(SETTING_UCM_REP_TIME, large, LARGE_JOB_HANDSHAKE_MS) * NS_PER_MS,
-	                    doublings},
+	                    doublings, counted},
 		.reply = {number_unless(SETTING_UCM_RTU_TIME, large, LARGE_JOB_HANDSHAKE_MS) * NS_PER_MS,
-	                  doublings},
+	                  doublings, counted},
 		.disconnect = {number_unless(SETTING_UCM_DREP_TIME, large, LARGE_JOB_DISCONNECT_MS) *
 	                               NS_PER_MS,
-	                       (unsigned)setting_number(SETTING_UCM_DREQ_RETRY)},
+	                       (unsigned)setting_number(SETTING_UCM_DREQ_RETRY),
+	                       setting_text(SETTING_UCM_DREQ_RETRY)},
 		.timewait_ns = setting_number(SETTING_UCM_WAIT_TIME) * NS_PER_MS,
 		.silence_ns = setting_number(SETTING_PEER_TIMEOUT_MS) * NS_PER_MS / 8,
 	};
@@ -57,7 +59,7 @@ struct tuning tuning_read(enum manager manager)
 		.max_mtu = mtu_of(setting_number(SETTING_IB_MTU)),
 		.mtu_given = setting_text(SETTING_IB_MTU),
 		.gid_index = setting_text(SETTING_GID_INDEX) ? (int)setting_number(SETTING_GID_INDEX) : -1,
-		.pkey = (uint16_t)setting_number(SETTING_IB_PKEY),
+		.pkey = manager == MANAGER_CMA ? 0 : (uint16_t)setting_number(SETTING_IB_PKEY),
 		.service_level = (uint8_t)setting_number(SETTING_IB_SL),
 		.ack_timer = (uint8_t)number_unless(SETTING_ACK_TIMER, manager == MANAGER_UCM, UCM_ACK_TIMER),
 		.ack_retry = (uint8_t)setting_number(SETTING_ACK_RETRY),

@@ -1,4 +1,4 @@
-/* The DAPL_* variables, read once for each open adapter. docs/verbs.md describes them. */
+/* The DAPL_* variables, read once for each open adapter. docs/configuration.md describes them. */
 #pragma once
 
 #include "transport/verbs/ucm_machine.h"

@@ -5,9 +5,10 @@
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum {
-	LONGEST_INTERVAL = 4, /* Times the first. */
+	INTERVAL_DOUBLINGS = 2, /* Unless the sends are counted. */
 	PINGS = 8,
 };
 
@@ -183,12 +184,19 @@ static const struct ucm_patience *patience_in(const struct ucm_machine *machine,
 	return state == UCM_ACCEPTING ? &machine->timing.reply : &machine->timing.disconnect;
 }
 
+static uint64_t interval_after(const struct ucm_patience *patience, unsigned sends)
+{
+	if (patience->counted)
+		return patience->first_ns << (MAX(sends, 2) - 2);
+	return patience->first_ns << MIN(sends - 1, (unsigned)INTERVAL_DOUBLINGS);
+}
+
 /* The jitter keeps the messages of a burst that overflowed a queue from coming back as one. */
 static void send_and_wait(struct ucm_machine *machine, struct ucm_session *session, uint64_t now_ns)
 {
-	uint64_t jitter_ns = session->interval_ns / 1024 * (uint64_t)(rand_r(&machine->jitter) % 256);
-	uint64_t next_ns = now_ns + session->interval_ns + jitter_ns;
-	set_deadline(machine, session, next_ns < session->give_up_ns ? next_ns : session->give_up_ns);
+	uint64_t interval_ns = interval_after(patience_in(machine, session->state), ++session->sends);
+	uint64_t jitter_ns = interval_ns / 1024 * (uint64_t)(rand_r(&machine->jitter) % 256);
+	set_deadline(machine, session, MIN(now_ns + interval_ns + jitter_ns, session->give_up_ns));
 	if (session->state == UCM_CLOSING)
 		send_header(machine, session, CM_DREQ);
 	else
@@ -200,7 +208,7 @@ static void start_asking(struct ucm_machine *machine, struct ucm_session *sessio
 {
 	const struct ucm_patience *patience = patience_in(machine, state);
 	enter(machine, session, state);
-	session->interval_ns = patience->first_ns;
+	session->sends = 0;
 	session->give_up_ns = now_ns + (patience->first_ns << patience->doublings);
 	send_and_wait(machine, session, now_ns);
 }
@@ -259,8 +267,6 @@ struct ucm_outcome ucm_expire(struct ucm_machine *machine, uint64_t now_ns)
 		return ping(machine, session, now_ns);
 	if (now_ns >= session->give_up_ns)
 		return finish(machine, session, UCM_UNANSWERED, now_ns);
-	if (session->interval_ns < LONGEST_INTERVAL * patience_in(machine, session->state)->first_ns)
-		session->interval_ns *= 2;
 	send_and_wait(machine, session, now_ns);
 	return nothing;
 }

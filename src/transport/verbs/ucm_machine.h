@@ -18,6 +18,7 @@ struct ucm_peer {
 struct ucm_patience {
 	uint64_t first_ns;
 	unsigned doublings;
+	bool counted; /* Only `doublings` times, whenever the time since the first send has doubled. */
 };
 
 struct ucm_timing {
@@ -47,7 +48,8 @@ struct ucm_session {
 	bool answers_pings;        /* The old library does not. */
 	bool was_connected;        /* As far as this side knows. */
 	struct cm_message message; /* Our REQ or our answer to the peer's. All we send repeats its header. */
-	uint64_t interval_ns, give_up_ns;
+	unsigned sends;            /* Of the message that is unanswered. */
+	uint64_t give_up_ns;
 	struct heap_node deadline;
 	struct list node;
 };
