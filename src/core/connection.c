@@ -18,10 +18,10 @@
 
 enum { FIRST_RETRY_NS = 500000, LONGEST_RETRY_NS = 32000000, CONFIRMATION_NS = 1000000 };
 
-DAT_RETURN private_data_take(const struct ia *ia, struct private_data *data, DAT_COUNT size,
-                             const void *bytes, unsigned number)
+DAT_RETURN private_data_take(struct private_data *data, int32_t limit, DAT_COUNT size, const void *bytes,
+                             unsigned number)
 {
-	if (size < 0 || size > ia->adapter.max_private_data)
+	if (size < 0 || size > limit)
 		return BAD_ARGUMENT(1) + number - 1;
 	if (size && !bytes)
 		return BAD_ARGUMENT(1) + number;
@@ -342,7 +342,8 @@ DAT_RETURN dp_ep_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR address, DAT_C
 		return DAT_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED);
 	if (timeout == 0)
 		return BAD_ARGUMENT(4);
-	DAT_RETURN status = private_data_take(call.ia, &request.private_data, size, bytes, 5);
+	DAT_RETURN status =
+		private_data_take(&request.private_data, call.ia->adapter.max_private_data, size, bytes, 5);
 	if (status != DAT_SUCCESS)
 		return status;
 	if (qos != DAT_QOS_BEST_EFFORT || flags != DAT_CONNECT_DEFAULT_FLAG)

@@ -4,8 +4,8 @@
 #include "core/ep.h"
 
 /* Checks and copies what the program passed. `number` is the position of `size` among its arguments. */
-DAT_RETURN private_data_take(const struct ia *ia, struct private_data *data, DAT_COUNT size,
-                             const void *bytes, unsigned number);
+DAT_RETURN private_data_take(struct private_data *data, int32_t limit, DAT_COUNT size, const void *bytes,
+                             unsigned number);
 
 /* `conn` is NULL if the requester has given up. */
 void connection_accept(struct ep *ep, struct conn *conn, const struct conn_request *request,

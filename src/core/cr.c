@@ -5,6 +5,8 @@
 #include "core/datagram.h"
 #include "core/sp.h"
 
+#include <sys/param.h>
+
 static struct pool crs = {.size = sizeof(struct cr), .kept = sizeof(struct object)};
 
 /* The caller takes over the connection, if there still is one. */
@@ -154,7 +156,8 @@ DAT_RETURN dp_cr_accept(DAT_CR_HANDLE handle, DAT_EP_HANDLE ep_handle, DAT_COUNT
 	if (!ep || (cr->ep && ep != cr->ep) || ep_is_datagram(ep) != cr->request.datagrams)
 		return BAD_HANDLE(_EP);
 	struct private_data reply = {0};
-	DAT_RETURN status = private_data_take(call.ia, &reply, size, bytes, 3);
+	int32_t limit = MAX(call.ia->adapter.max_private_data, call.ia->adapter.max_accept_data);
+	DAT_RETURN status = private_data_take(&reply, limit, size, bytes, 3);
 	if (status != DAT_SUCCESS)
 		return status;
 	if (cr->request.datagrams)
@@ -182,7 +185,8 @@ DAT_RETURN dp_cr_reject(DAT_CR_HANDLE handle, DAT_COUNT size, DAT_PVOID bytes)
 	if (!cr)
 		return BAD_HANDLE(_CR);
 	struct private_data reply = {0};
-	DAT_RETURN status = private_data_take(call.ia, &reply, size, bytes, 2);
+	int32_t limit = MAX(call.ia->adapter.max_private_data, call.ia->adapter.max_reject_data);
+	DAT_RETURN status = private_data_take(&reply, limit, size, bytes, 2);
 	if (status != DAT_SUCCESS)
 		return status;
 	if (cr->conn)

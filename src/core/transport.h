@@ -39,6 +39,7 @@ struct adapter {
 	int32_t max_read_segments;
 	int32_t max_reads;
 	int32_t max_private_data;
+	int32_t max_accept_data, max_reject_data; /* Where these take more than is reported. */
 	uint32_t max_message;
 	uint32_t datagram_mtu;
 	bool immediate_data, atomics, datagrams, shared_queues;

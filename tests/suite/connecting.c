@@ -61,6 +61,8 @@ TEST(too_much_private_data_changes_nothing)
 	CHECK_FAILS(try_connect(&a, &b, DAT_TIMEOUT_INFINITE, excess, data), DAT_INVALID_PARAMETER);
 	start_connecting(&a, &b);
 	DAT_CR_HANDLE request = expect_connection_request(&b);
+	if (traits.roomy_answers)
+		excess = MAX_PRIVATE_DATA;
 	CHECK_FAILS(dat_cr_reject(request, excess, data), DAT_INVALID_PARAMETER);
 	CHECK_FAILS(dat_cr_accept(request, b.ep, excess, data), DAT_INVALID_PARAMETER);
 	CHECK_OK(dat_cr_accept(request, b.ep, 0, NULL));
@@ -261,6 +263,7 @@ TEST(slow_answer_is_awaited_as_long_as_the_caller_asked)
 
 TEST(passive_side_may_send_first)
 {
+	REQUIRE(!traits.siw, "siw takes data right behind MPA's reply for a breach of the protocol");
 	struct side a, b;
 	pair_open(&a, &b);
 	start_listening(&b);

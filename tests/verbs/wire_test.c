@@ -118,8 +118,8 @@ static void assert_handshake(const struct addresses *a, const struct addresses *
 	route_describe_reply(b, &to_a, &reply);
 	reply.offer.present &= !b_is_old;
 	assert_true(route_to_sender(&to_b, a, &reply));
-	assert_int_equal(to_a.own_gid, gid_index);
-	assert_int_equal(to_b.own_gid, gid_index);
+	assert_int_equal(route_source(b, &to_a)->index, gid_index);
+	assert_int_equal(route_source(a, &to_b)->index, gid_index);
 	assert_memory_equal(&to_a.gid, &a->gids[gid_index].address, sizeof to_a.gid);
 	assert_memory_equal(&to_b.gid, &b->gids[gid_index].address, sizeof to_b.gid);
 }
@@ -148,7 +148,7 @@ static void part_of_an_address_is_enough(void **state)
 	uint32_t qpn;
 	assert_true(route_to_ucm_address(&route, &qpn, &a, &address));
 	assert_gid(&route.gid, "::ffff:192.0.2.2");
-	assert_int_equal(route.own_gid, 3);
+	assert_int_equal(route_source(&a, &route)->index, 3);
 	assert_int_equal(qpn, 77);
 }
 

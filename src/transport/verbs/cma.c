@@ -4,6 +4,7 @@
  */
 #include "base/fd.h"
 #include "base/log.h"
+#include "transport/verbs/dialler.h"
 #include "transport/verbs/host.h"
 #include "transport/verbs/link.h"
 
@@ -19,10 +20,11 @@
 #include <unistd.h>
 
 enum {
-	MAX_DATA = 56,
+	MAX_DATA = 56, /* What InfiniBand leaves of a request. Its answers have more room. */
+	MAX_ACCEPT_DATA = 160,
+	MAX_REJECT_DATA = 144,
 	FIRST_FOLDED_PORT = 33534,
 	FOLDED_PORTS = 32001,
-	ACK_RETRY = 6, /* rxe takes 7 to mean for ever. */
 	RNR_FOR_EVER = 7,
 	REJECT_NO_LISTENER = 8, /* InfiniBand's reason codes. */
 	REJECT_BY_CONSUMER = 28,
@@ -62,6 +64,7 @@ struct cma_link {
 	struct private_data request;
 	uint8_t reads_in, reads_out; /* As the request asks them of the passive side. */
 	int tries_left;
+	struct dialler dialler;
 	bool retired;
 };
 
@@ -98,20 +101,30 @@ static void leave(struct link *link)
 }
 
 /*
- * On iWARP, to destroy an id would block until its connect is answered, and to destroy the queue pair would
+ * On iWARP, to destroy an id would block until its handshake is over, and to destroy the queue pair would
  * cut an orderly close short. The kernel limits these waits.
  */
 static void retire(struct link *link)
 {
 	struct cma_link *self = cma_link_of(&link->conn);
-	bool awaits_event = self->state == CMA_DISCONNECTING ||
-	                    (self->state == CMA_CONNECTING && port_is_iwarp(&link->verbs->port));
+	bool shaking_hands = self->state == CMA_CONNECTING || self->state == CMA_ACCEPTING;
+	bool awaits_event =
+		self->state == CMA_DISCONNECTING || (shaking_hands && port_is_iwarp(&link->verbs->port));
 	self->retired = true;
 	if (awaits_event && !link->verbs->closing)
 		return;
+	dialler_interrupt(&self->dialler);
 	if (self->id)
 		rdma_destroy_id(self->id);
 	link_destroy(link);
+}
+
+/* The kernel has no more to say of a released link. */
+static void stop_awaiting(struct cma_link *self)
+{
+	self->state = CMA_DONE;
+	if (self->retired)
+		retire(&self->link);
 }
 
 static void end(struct cma_link *self, enum cause cause, const struct private_data *reply)
@@ -133,13 +146,16 @@ static int move_qp(struct cma_link *self, enum ibv_qp_state state)
 	return ibv_modify_qp(self->link.qp, &attributes, mask);
 }
 
-/* The first step is taken again, as only now does the kernel know the partition. iWARP needs none of them. */
+/* InfiniBand repeats the first step, as only now does the kernel know the partition. iWARP needs no step. */
 static int ready_qp(struct cma_link *self)
 {
-	int error = 0;
-	for (enum ibv_qp_state state = IBV_QPS_INIT; !error && state <= IBV_QPS_RTS; state++)
-		error = port_is_iwarp(&self->link.verbs->port) ? 0 : move_qp(self, state);
-	return error;
+	const struct port *port = &self->link.verbs->port;
+	if (port_is_iwarp(port))
+		return 0;
+	int error = port->addresses.ethernet ? 0 : move_qp(self, IBV_QPS_INIT);
+	if (!error)
+		error = move_qp(self, IBV_QPS_RTR);
+	return error ? error : move_qp(self, IBV_QPS_RTS);
 }
 
 static struct rdma_conn_param parameters_for(const struct cma_link *self, const struct private_data *data)
@@ -150,7 +166,7 @@ static struct rdma_conn_param parameters_for(const struct cma_link *self, const 
 		.responder_resources = self->reads_in,
 		.initiator_depth = self->reads_out,
 		.flow_control = true,
-		.retry_count = ACK_RETRY,
+		.retry_count = port_most_retries(&self->link.verbs->port),
 		.rnr_retry_count = RNR_FOR_EVER,
 		.srq = self->link.srq != NULL,
 		.qp_num = self->link.qpn,
@@ -169,11 +185,35 @@ static int resolve_route(struct cma_link *self)
 	return rdma_resolve_route(self->id, self->link.verbs->port.tuning.cma.route_ms);
 }
 
+static void fail_to_call(struct cma_link *self, int error)
+{
+	end(self, error == ECONNREFUSED ? CAUSE_NO_LISTENER : CAUSE_UNREACHABLE, NULL);
+}
+
+static void dialling_failed(struct dialler *dialler, int error)
+{
+	struct cma_link *self = container_of(dialler, struct cma_link, dialler);
+	if (self->link.released)
+		stop_awaiting(self);
+	else
+		fail_to_call(self, error);
+}
+
+static int send_request(struct cma_link *self)
+{
+	struct verbs *verbs = self->link.verbs;
+	struct rdma_conn_param parameters = parameters_for(self, &self->request);
+	self->state = CMA_CONNECTING;
+	if (!port_is_siw(&verbs->port))
+		return rdma_connect(self->id, &parameters) == 0 ? 0 : errno;
+	self->dialler.failed = dialling_failed;
+	return dialler_start(&self->dialler, verbs->transport.loop, self->id, parameters);
+}
+
 static void continue_resolving(struct cma_link *self, const struct rdma_cm_event *event)
 {
 	bool again = event->status == -ETIMEDOUT && self->tries_left-- > 0;
-	int result = -1;
-	errno = 0;
+	int result = EHOSTUNREACH;
 	if (event->event == RDMA_CM_EVENT_ADDR_ERROR && again) {
 		result = resolve_address(self);
 	} else if (event->event == RDMA_CM_EVENT_ADDR_RESOLVED) {
@@ -182,12 +222,10 @@ static void continue_resolving(struct cma_link *self, const struct rdma_cm_event
 	} else if (event->event == RDMA_CM_EVENT_ROUTE_ERROR && again) {
 		result = resolve_route(self);
 	} else if (event->event == RDMA_CM_EVENT_ROUTE_RESOLVED) {
-		struct rdma_conn_param parameters = parameters_for(self, &self->request);
-		result = rdma_connect(self->id, &parameters);
-		self->state = CMA_CONNECTING;
+		result = send_request(self);
 	}
 	if (result != 0)
-		end(self, errno == ECONNREFUSED ? CAUSE_NO_LISTENER : CAUSE_UNREACHABLE, NULL);
+		fail_to_call(self, result);
 }
 
 static void take_rejection(struct cma_link *self, int status, struct private_data *data)
@@ -278,17 +316,18 @@ static void handle_event(struct cma *cma, const struct rdma_cm_event *event, str
 		take_request(cma, event, data);
 		return;
 	}
-	/* The device tells of its removal itself. Only links get the rest. */
-	if (event->event == RDMA_CM_EVENT_DEVICE_REMOVAL || event->event == RDMA_CM_EVENT_ADDR_CHANGE ||
-	    event->event == RDMA_CM_EVENT_TIMEWAIT_EXIT)
+	if (event->event == RDMA_CM_EVENT_DEVICE_REMOVAL) {
+		verbs_fail(&cma->verbs);
+		return;
+	}
+	/* Only links get the rest. */
+	if (event->event == RDMA_CM_EVENT_ADDR_CHANGE || event->event == RDMA_CM_EVENT_TIMEWAIT_EXIT)
 		return;
 	struct cma_link *self = event->id->context;
+	dialler_finish(&self->dialler);
 	if (self->link.released) {
-		if (self->state == CMA_DISCONNECTING && event->event == RDMA_CM_EVENT_ESTABLISHED)
-			return;
-		self->state = CMA_DONE;
-		if (self->retired)
-			retire(&self->link);
+		if (self->state != CMA_DISCONNECTING || event->event != RDMA_CM_EVENT_ESTABLISHED)
+			stop_awaiting(self);
 	} else if (self->state == CMA_RESOLVING) {
 		continue_resolving(self, event);
 	} else if (self->state == CMA_CONNECTING) {
@@ -362,7 +401,7 @@ static void cma_accept(struct conn *conn, const struct private_data *data, const
 static void cma_reject(struct conn *conn, const struct private_data *data)
 {
 	struct cma_link *self = cma_link_of(conn);
-	uint8_t bytes[sizeof reject_prefix + MAX_DATA];
+	uint8_t bytes[sizeof reject_prefix + MAX_REJECT_DATA];
 	memcpy(mempcpy(bytes, reject_prefix, sizeof reject_prefix), data->bytes, data->size);
 	rdma_reject(self->id, bytes, (uint8_t)(sizeof reject_prefix + data->size));
 	self->state = CMA_DONE;
@@ -459,6 +498,8 @@ static int cma_open(struct transport *transport, const char *parameters, struct 
 	verbs_init(&cma->verbs, &manager);
 	cma->events.ready = events_ready;
 	adapter->max_private_data = MAX_DATA;
+	adapter->max_accept_data = MAX_ACCEPT_DATA;
+	adapter->max_reject_data = MAX_REJECT_DATA;
 	adapter->datagrams = false;
 	int error = open_port(cma, parameters, &adapter->address.v4);
 	if (!error)

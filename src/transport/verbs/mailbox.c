@@ -112,6 +112,7 @@ static void destroy_handles(struct mailbox *mailbox)
 	tdestroy(mailbox->handles, destroy_handle);
 	mailbox->handles = NULL;
 	mailbox->handle_count = 0;
+	mailbox->stale_handles = false;
 }
 
 void mailbox_close(struct mailbox *mailbox)
@@ -145,8 +146,6 @@ bool mailbox_is_sent(struct mailbox *mailbox)
 
 static struct handle *add_handle(struct mailbox *mailbox, const struct route *route)
 {
-	if (mailbox->handle_count >= MOST_HANDLES && mailbox_is_sent(mailbox))
-		destroy_handles(mailbox);
 	struct handle *handle = malloc(sizeof *handle);
 	if (!handle)
 		return NULL;
@@ -177,7 +176,8 @@ static struct ibv_ah *handle_for(struct mailbox *mailbox, const struct route *ro
 
 void mailbox_send(struct mailbox *mailbox, const struct ucm_peer *to, const struct cm_message *message)
 {
-	mailbox_is_sent(mailbox);
+	if (mailbox_is_sent(mailbox) && (mailbox->stale_handles || mailbox->handle_count >= MOST_HANDLES))
+		destroy_handles(mailbox);
 	struct ibv_ah *ah = handle_for(mailbox, &to->route);
 	if (!ah || mailbox->sending == mailbox->depth)
 		return;

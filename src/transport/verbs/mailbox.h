@@ -15,6 +15,7 @@ struct mailbox {
 	uint32_t next_letter, sending; /* Of the second half. */
 	void *handles;                 /* A tree of address handles, by route. */
 	size_t handle_count;
+	bool stale_handles; /* Set it when the port's addresses have changed. */
 };
 
 /* Gives 0 or an errno, and logs the cause. Call mailbox_close() either way. */

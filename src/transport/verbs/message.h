@@ -50,7 +50,7 @@ struct cm_message {
 	uint8_t resends;
 	struct cm_address destination;
 
-	struct sockaddr_in socket; /* scm only, in place of `destination`: the sender's end of the stream. */
+	struct sockaddr_in socket; /* scm only, in place of `destination`: the sender's adapter. */
 
 	uint16_t data_size;
 	uint8_t data[CM_MAX_DATA];

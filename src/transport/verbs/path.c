@@ -17,7 +17,7 @@ struct ibv_ah_attr path_address(const struct port *port, const struct route *rou
 		.dlid = route->lid, .sl = tuning->service_level, .port_num = port->number};
 	if (port->addresses.ethernet || (tuning->global_routing && !IN6_IS_ADDR_UNSPECIFIED(&route->gid))) {
 		address.is_global = true;
-		address.grh.sgid_index = port->addresses.gids[route->own_gid].index;
+		address.grh.sgid_index = route_source(&port->addresses, route)->index;
 		address.grh.hop_limit = tuning->hop_limit;
 		address.grh.traffic_class = tuning->traffic_class;
 		memcpy(&address.grh.dgid, &route->gid, sizeof route->gid);
@@ -62,7 +62,7 @@ int path_connect(const struct port *port, struct ibv_qp *qp, const struct path *
 		.qp_state = IBV_QPS_RTS,
 		.sq_psn = FIRST_PSN,
 		.timeout = tuning->ack_timer ? MAX(tuning->ack_timer, port->device.local_ca_ack_delay) : 0,
-		.retry_cnt = tuning->ack_retry,
+		.retry_cnt = MIN(tuning->ack_retry, port_most_retries(port)),
 		.rnr_retry = tuning->rnr_retry,
 		.max_rd_atomic = path->reads_out,
 	};

@@ -40,6 +40,43 @@ static uint16_t find_pkey(const struct port *port)
 	return 0;
 }
 
+/* Tables have up to a thousand places, and fill from the front. */
+static void read_gids(struct port *port)
+{
+	struct addresses *addresses = &port->addresses;
+	bool just_one = port->tuning.gid_index >= 0 || !addresses->ethernet;
+	int first = MAX(port->tuning.gid_index, 0), count = 0;
+	int end = MIN(first + (just_one ? 1 : MAX_GIDS), port->attributes.gid_tbl_len);
+	for (int index = first; index < end; index++) {
+		struct ibv_gid_entry entry;
+		if (ibv_query_gid_ex(port->context, port->number, (uint32_t)index, &entry, 0) != 0)
+			continue;
+		struct gid *gid = &addresses->gids[count++];
+		*gid = (struct gid){.index = (uint8_t)index, .type = (uint8_t)entry.gid_type};
+		memcpy(&gid->address, &entry.gid, sizeof gid->address);
+	}
+	if (count)
+		addresses->count = count;
+}
+
+static void follow_attributes(struct port *port)
+{
+	port->mtu = MIN(port->attributes.active_mtu, port->tuning.max_mtu);
+	port->pkey_index = find_pkey(port);
+	port->addresses.ethernet = port->attributes.link_layer == IBV_LINK_LAYER_ETHERNET;
+	port->addresses.lid = port->attributes.lid;
+	read_gids(port);
+}
+
+void port_refresh(struct port *port)
+{
+	struct ibv_port_attr attributes;
+	if (ibv_query_port(port->context, port->number, &attributes) != 0)
+		return;
+	port->attributes = attributes;
+	follow_attributes(port);
+}
+
 int port_open(struct port *port, struct ibv_device *device, uint8_t number, enum manager manager)
 {
 	port->context = ibv_open_device(device);
@@ -67,9 +104,13 @@ int port_open(struct port *port, struct ibv_device *device, uint8_t number, enum
 		          port->adapter, port_name(port), number);
 		return ENODEV;
 	}
-	port->mtu = MIN(port->attributes.active_mtu, port->tuning.max_mtu);
-	port->pkey_index = manager == MANAGER_CMA ? 0 : find_pkey(port);
-	return 0;
+	follow_attributes(port);
+	if (port->addresses.count)
+		return 0;
+	log_error("%s port %u has no GID at index %d; ibv_devinfo -v lists those that DAPPLE_GID_INDEX can "
+	          "name",
+	          port_name(port), number, MAX(port->tuning.gid_index, 0));
+	return ENODEV;
 }
 
 int port_open_named(struct port *port, const char *parameters, enum manager manager)
@@ -103,31 +144,6 @@ void port_close(struct port *port)
 	if (port->context)
 		ibv_close_device(port->context);
 	port->context = NULL;
-}
-
-/* Tables have up to a thousand places, and fill from the front. */
-int port_read_addresses(struct port *port)
-{
-	struct addresses *addresses = &port->addresses;
-	addresses->ethernet = port->attributes.link_layer == IBV_LINK_LAYER_ETHERNET;
-	addresses->lid = port->attributes.lid;
-	bool just_one = port->tuning.gid_index >= 0 || !addresses->ethernet;
-	int first = MAX(port->tuning.gid_index, 0);
-	int end = MIN(first + (just_one ? 1 : MAX_GIDS), port->attributes.gid_tbl_len);
-	for (int index = first; index < end; index++) {
-		struct ibv_gid_entry entry;
-		if (ibv_query_gid_ex(port->context, port->number, (uint32_t)index, &entry, 0) != 0)
-			continue;
-		struct gid *gid = &addresses->gids[addresses->count++];
-		*gid = (struct gid){.index = (uint8_t)index, .type = (uint8_t)entry.gid_type};
-		memcpy(&gid->address, &entry.gid, sizeof gid->address);
-	}
-	if (addresses->count)
-		return 0;
-	log_error("%s port %u has no GID at index %d; ibv_devinfo -v lists those that DAPPLE_GID_INDEX can "
-	          "name",
-	          port_name(port), port->number, first);
-	return ENODEV;
 }
 
 static void lower(int32_t *limit, int64_t most)

@@ -9,6 +9,7 @@ enum {
 	DATAGRAM_QKEY = 0x78654321,
 	FIRST_PSN = 1,
 	SIW_VENDOR = 0x626d74,
+	RXE_VENDOR = 0xffffff,
 };
 
 struct port {
@@ -19,14 +20,16 @@ struct port {
 	enum ibv_mtu mtu;
 	struct ibv_device_attr device;
 	struct ibv_port_attr attributes;
-	struct addresses addresses; /* Once port_read_addresses() was called. */
+	struct addresses addresses;
 	struct tuning tuning;
 };
 
-/* These three log the cause of a failure. The second takes instance data, as in "mlx5_0 1". */
+/* These two log the cause of a failure. The second takes instance data, as in "mlx5_0 1". */
 int port_open(struct port *port, struct ibv_device *device, uint8_t number, enum manager manager);
 int port_open_named(struct port *port, const char *parameters, enum manager manager);
-int port_read_addresses(struct port *port);
+
+/* Reads the port's state, MTU, partition and addresses again. While it has no GID, it keeps the last ones. */
+void port_refresh(struct port *port);
 
 /* Harmless for a port that is not open. */
 void port_close(struct port *port);
@@ -46,6 +49,17 @@ static inline bool port_is_iwarp(const struct port *port)
 static inline bool port_is_siw(const struct port *port)
 {
 	return port->device.vendor_id == SIW_VENDOR;
+}
+
+static inline bool port_is_rxe(const struct port *port)
+{
+	return port->device.vendor_id == RXE_VENDOR;
+}
+
+/* Of a packet that is not acknowledged. rxe takes 7 to mean for ever. */
+static inline uint8_t port_most_retries(const struct port *port)
+{
+	return port_is_rxe(port) ? 6 : 7;
 }
 
 /* For a call of libibverbs that has just returned NULL: logs why, and returns its errno. */

@@ -47,18 +47,25 @@ static uint16_t published_lid(const struct addresses *addresses)
 }
 
 /* RoCE joins only GIDs of one kind and type. */
+static bool fits(const struct gid *own, const struct route *route)
+{
+	return own->type == route->gid_type && kind_of(&own->address) == kind_of(&route->gid);
+}
+
+const struct gid *route_source(const struct addresses *addresses, const struct route *route)
+{
+	for (int i = 0; i < addresses->count; i++)
+		if (fits(&addresses->gids[i], route))
+			return &addresses->gids[i];
+	return addresses->gids;
+}
+
 static bool face(struct route *route, const struct addresses *addresses, const struct in6_addr *peer,
                  uint8_t type)
 {
 	route->gid = *peer;
-	for (int i = 0; i < addresses->count; i++) {
-		const struct gid *own = &addresses->gids[i];
-		if (own->type == type && kind_of(&own->address) == kind_of(peer)) {
-			route->own_gid = (uint16_t)i;
-			return true;
-		}
-	}
-	return false;
+	route->gid_type = type;
+	return fits(route_source(addresses, route), route);
 }
 
 bool route_to_sender(struct route *route, const struct addresses *addresses, const struct cm_message *message)
@@ -89,7 +96,7 @@ void route_describe_request(const struct addresses *addresses, struct cm_message
 void route_describe_reply(const struct addresses *addresses, const struct route *route,
                           struct cm_message *reply)
 {
-	const struct gid *own = &addresses->gids[route->own_gid];
+	const struct gid *own = route_source(addresses, route);
 	describe(addresses, own, own, reply);
 }
 

@@ -23,7 +23,7 @@ struct addresses {
 struct route {
 	struct in6_addr gid; /* The peer's. All zero if it is not known, which only InfiniBand can do with. */
 	uint16_t lid;
-	uint16_t own_gid; /* A position in `gids`. */
+	uint16_t gid_type; /* On RoCE, that of both ends. */
 };
 
 /* The GID that reaches furthest: RoCE v2 before v1, and IPv4 before IPv6 before link-local. */
@@ -31,6 +31,9 @@ const struct gid *addresses_best(const struct addresses *addresses);
 
 /* The IPv4 address in the best GID, or INADDR_ANY. */
 struct in_addr addresses_ipv4(const struct addresses *addresses);
+
+/* The GID from which this port takes the route. It is looked up each time, as the table can change. */
+const struct gid *route_source(const struct addresses *addresses, const struct route *route);
 
 /* To the sender of a request or a reply. False if no GID here is of the same kind as one of the sender's. */
 bool route_to_sender(struct route *route, const struct addresses *addresses,

@@ -46,9 +46,11 @@ struct scm_link {
 
 	struct list caller; /* Among its listener's callers, and later among those confirming. */
 
+	struct timer deadline; /* For the peer's request. On the calling side, for starting keep-alive. */
+
 	/* While the request is awaited. */
 	struct scm_listener *listener;
-	struct timer deadline;
+	struct sockaddr_in peer;
 };
 
 static struct scm_link *scm_link_of(struct conn *conn)
@@ -72,22 +74,25 @@ static void set_option(int fd, int level, int name, int value)
 }
 
 /*
- * Accepted sockets inherit these. Without SO_REUSEADDR, a finished outgoing connection would keep a listener
- * from its port. Keep-alive finds a host that has died without a word.
+ * Without SO_REUSEADDR, a finished outgoing connection would keep a listener from its port. TCP_NODELAY would
+ * change nothing, as each message is an answer or has a close behind it.
  */
-static int open_socket(const struct transport *transport)
+static int open_socket(void)
 {
 	int fd = fd_own(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-	if (fd < 0)
-		return fd;
+	if (fd >= 0)
+		set_option(fd, SOL_SOCKET, SO_REUSEADDR, true);
+	return fd;
+}
+
+/* Finds a host that has died without a word. Accepted sockets inherit this. */
+static void keep_alive(int fd, const struct transport *transport)
+{
 	int half_s = (int)MIN(MAX(transport->peer_timeout_ns / 2 / NS_PER_S, 1), INT16_MAX);
-	set_option(fd, SOL_SOCKET, SO_REUSEADDR, true);
-	set_option(fd, IPPROTO_TCP, TCP_NODELAY, true);
 	set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, half_s);
 	set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, MAX(half_s / KEEPALIVE_PROBES, 1));
 	set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
 	set_option(fd, SOL_SOCKET, SO_KEEPALIVE, true);
-	return fd;
 }
 
 /* In one piece, as the old library takes a short read for a failure. An empty socket has room for it. */
@@ -99,8 +104,7 @@ static int put(struct scm_link *self, const void *bytes, size_t length)
 
 static int put_message(struct scm_link *self, struct cm_message *message)
 {
-	getsockname(self->watch.fd, (struct sockaddr *)&message->socket,
-	            &(socklen_t){sizeof message->socket});
+	message->socket = self->link.conn.transport->adapter->address.v4;
 	uint8_t bytes[CM_MAX_BYTES + CM_SPARE_BYTES];
 	size_t length = cm_encode(message, bytes);
 	if (message->op != CM_REQ && self->request.version < FIRST_SHORT_VERSION) {
@@ -115,21 +119,14 @@ static int put_message(struct scm_link *self, struct cm_message *message)
 static void hang_up(struct scm_link *self)
 {
 	watch_close(loop_of(self), &self->watch);
+	timer_stop(loop_of(self), &self->deadline);
 	list_remove(&self->caller);
 	self->state = SCM_DONE;
 }
 
-static void stop_awaiting_request(struct scm_link *self)
-{
-	timer_stop(loop_of(self), &self->deadline);
-	list_remove(&self->caller);
-}
-
 static void retire(struct link *link)
 {
-	struct scm_link *self = scm_link_of(&link->conn);
-	stop_awaiting_request(self);
-	hang_up(self);
+	hang_up(scm_link_of(&link->conn));
 	link_destroy(link);
 }
 
@@ -235,14 +232,15 @@ static void take_request(struct scm_link *self)
 	enum reading reading = read_message(self, &self->request);
 	if (reading == INCOMPLETE)
 		return;
-	struct conn_request request = {.datagrams = self->request.source.qp_type == CM_QP_UD};
-	if (reading == MALFORMED || self->request.op != CM_REQ || self->received ||
-	    getpeername(self->watch.fd, &request.address.any, &(socklen_t){sizeof request.address}) != 0) {
+	struct conn_request request = {.address.v4 = self->peer,
+	                               .datagrams = self->request.source.qp_type == CM_QP_UD};
+	if (reading == MALFORMED || self->request.op != CM_REQ || self->received) {
 		lose_peer(self, 0);
 		return;
 	}
 	request.private_data = handshake_data(&self->request);
-	stop_awaiting_request(self);
+	timer_stop(loop_of(self), &self->deadline);
+	list_remove(&self->caller);
 	self->state = SCM_DECIDING;
 	conn_requested(&self->link.conn, &self->listener->listener, &request);
 }
@@ -314,6 +312,12 @@ static void request_overdue(struct timer *timer)
 	retire(&container_of(timer, struct scm_link, deadline)->link);
 }
 
+static void start_keeping_alive(struct timer *timer)
+{
+	struct scm_link *self = container_of(timer, struct scm_link, deadline);
+	keep_alive(self->watch.fd, self->link.conn.transport);
+}
+
 /* Takes the descriptor, even if it fails. */
 static struct scm_link *create(struct transport *transport, int fd, enum scm_state state)
 {
@@ -324,7 +328,6 @@ static struct scm_link *create(struct transport *transport, int fd, enum scm_sta
 	}
 	self->state = state;
 	self->watch = (struct watch){.fd = fd, .ready = stream_ready};
-	self->deadline.due = request_overdue;
 	list_init(&self->caller);
 	return self;
 }
@@ -342,6 +345,11 @@ static int dial(struct scm_link *self, const struct conn_request *request)
 	if (error && error != EAGAIN)
 		return cause_of(error) == CAUSE_NO_LISTENER ? ECONNREFUSED : EHOSTUNREACH;
 	self->state = error ? SCM_DIALLING : SCM_AWAITING_REPLY;
+	/* The first probe is not due before half the timeout, so a burst of connects need not wait for this.
+	 */
+	self->deadline.due = start_keeping_alive;
+	timer_start(loop_of(self), &self->deadline,
+	            now_ns() + self->link.conn.transport->peer_timeout_ns / 4);
 	return watch_add(loop_of(self), &self->watch, error ? EPOLLOUT : EPOLLIN);
 }
 
@@ -351,7 +359,7 @@ static int scm_connect(struct transport *transport, const struct conn_request *r
 	(void)attributes;
 	if (request->address.any.sa_family != AF_INET)
 		return EAFNOSUPPORT;
-	int fd = open_socket(transport);
+	int fd = open_socket();
 	if (fd < 0)
 		return errno;
 	struct scm_link *self = create(transport, fd, SCM_DIALLING);
@@ -383,13 +391,14 @@ static void scm_reject(struct conn *conn, const struct private_data *data)
 
 static void greet(struct acceptor *acceptor, int fd, const union address *peer)
 {
-	(void)peer;
 	struct scm_listener *listener = container_of(acceptor, struct scm_listener, acceptor);
 	struct transport *transport = listener->listener.transport;
 	struct scm_link *self = create(transport, fd, SCM_AWAITING_REQUEST);
 	if (!self)
 		return;
 	self->listener = listener;
+	self->peer = peer->v4;
+	self->deadline.due = request_overdue;
 	list_append(&listener->callers, &self->caller);
 	timer_start(transport->loop, &self->deadline, now_ns() + transport->peer_timeout_ns);
 	if (watch_add(transport->loop, &self->watch, EPOLLIN) != 0)
@@ -407,7 +416,9 @@ static int scm_listen(struct transport *transport, uint64_t qualifier, struct li
 	listener->acceptor =
 		(struct acceptor){.loop = transport->loop, .qualifier = qualifier, .accepted = greet};
 	list_init(&listener->callers);
-	int fd = open_socket(transport);
+	int fd = open_socket();
+	if (fd >= 0)
+		keep_alive(fd, transport);
 	if (fd >= 0 && (bind(fd, (struct sockaddr *)&at, sizeof at) != 0 || listen(fd, SOMAXCONN) != 0)) {
 		fd_close(fd);
 		fd = -1;

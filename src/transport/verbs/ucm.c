@@ -21,6 +21,7 @@ struct ucm {
 	struct verbs verbs;
 	struct ucm_machine machine;
 	struct mailbox mailbox;
+	struct sockaddr_in6 *address; /* The adapter's. */
 	struct cm_address self;
 	struct watch mail;
 	struct timer more_mail, deadline;
@@ -124,7 +125,7 @@ static void take_request(struct ucm *ucm, const struct ucm_peer *from, const str
 	if (!self)
 		return; /* It will come again. */
 	struct cm_address own = ucm->self;
-	own.gid = ucm->verbs.port.addresses.gids[from->route.own_gid].address;
+	own.gid = route_source(&ucm->verbs.port.addresses, &from->route)->address;
 	self->request = *message;
 	self->session = ucm_admit(&ucm->machine, self, from, message, &own);
 	if (!self->session) {
@@ -293,6 +294,12 @@ static void reject_link(struct conn *conn, const struct private_data *data)
 	ucm_reject(&ucm_of(conn->transport)->machine, ucm_link_of(conn)->session, data->bytes, data->size);
 }
 
+static void open_listing(struct ucm *ucm, struct ucm_listener *listener)
+{
+	listing_open(&listener->listing, ucm->verbs.transport.loop,
+	             host_service(addresses_ipv4(&ucm->verbs.port.addresses), listener->port), ucm->address);
+}
+
 static int start_listening(struct transport *transport, uint64_t qualifier, struct listener **made)
 {
 	struct ucm *ucm = ucm_of(transport);
@@ -309,9 +316,7 @@ static int start_listening(struct transport *transport, uint64_t qualifier, stru
 		free(listener);
 		return ENOMEM;
 	}
-	listing_open(&listener->listing, transport->loop,
-	             host_service(addresses_ipv4(&ucm->verbs.port.addresses), qualifier),
-	             &transport->adapter->address.v6);
+	open_listing(ucm, listener);
 	*made = &listener->listener;
 	return 0;
 }
@@ -362,7 +367,33 @@ static void close_adapter(struct transport *transport)
 	verbs_close(&ucm->verbs);
 }
 
-static int open_mailbox(struct ucm *ucm, struct adapter *adapter)
+static void publish_address(struct ucm *ucm)
+{
+	*ucm->address = route_ucm_address(&ucm->verbs.port.addresses, ucm->machine.qpn);
+	ucm->self =
+		(struct cm_address){.lid = ntohs(ucm->address->sin6_port), .gid = ucm->address->sin6_addr};
+}
+
+static void move_listing(const void *node, VISIT visit, void *ucm)
+{
+	struct ucm_listener *listener = container_of(*(uint16_t *const *)node, struct ucm_listener, port);
+	if (visit != postorder && visit != leaf)
+		return;
+	listing_close(&listener->listing, listener->listener.transport->loop);
+	open_listing(ucm, listener);
+}
+
+static void readdressed(struct verbs *verbs)
+{
+	struct ucm *ucm = ucm_of(&verbs->transport);
+	struct in6_addr before = ucm->self.gid;
+	ucm->mailbox.stale_handles = true;
+	publish_address(ucm);
+	if (!IN6_ARE_ADDR_EQUAL(&before, &ucm->self.gid))
+		twalk_r(ucm->listeners, move_listing, ucm);
+}
+
+static int open_mailbox(struct ucm *ucm)
 {
 	const struct port *port = &ucm->verbs.port;
 	int error = mailbox_open(&ucm->mailbox, port);
@@ -370,21 +401,21 @@ static int open_mailbox(struct ucm *ucm, struct adapter *adapter)
 		return error;
 	ucm->machine.qpn = ucm->mailbox.qp->qp_num;
 	ucm->machine.timing = port->tuning.ucm.timing;
-	adapter->address.v6 = route_ucm_address(&port->addresses, ucm->machine.qpn);
-	ucm->self = (struct cm_address){.lid = ntohs(adapter->address.v6.sin6_port),
-	                                .gid = adapter->address.v6.sin6_addr};
+	publish_address(ucm);
 	ucm->mail.fd = ucm->mailbox.channel->fd;
 	return watch_add(ucm->verbs.transport.loop, &ucm->mail, EPOLLIN);
 }
 
 static int open_adapter(struct transport *transport, const char *parameters, struct adapter *adapter)
 {
-	static const struct manager_ops manager = {.leave = leave, .retire = retire, .saw_data = saw_data};
+	static const struct manager_ops manager = {
+		.leave = leave, .retire = retire, .saw_data = saw_data, .readdressed = readdressed};
 	struct ucm *ucm = ucm_of(transport);
 	uint32_t seed;
 	if (getrandom(&seed, sizeof seed, 0) != sizeof seed)
 		return errno;
 	verbs_init(&ucm->verbs, &manager);
+	ucm->address = &adapter->address.v6;
 	ucm->machine.send = transmit;
 	ucm_init(&ucm->machine, seed);
 	ucm->mail = (struct watch){.fd = -1, .ready = mail_ready};
@@ -397,7 +428,7 @@ static int open_adapter(struct transport *transport, const char *parameters, str
 	if (!error)
 		error = verbs_start(&ucm->verbs, adapter);
 	if (!error)
-		error = open_mailbox(ucm, adapter);
+		error = open_mailbox(ucm);
 	if (error)
 		close_adapter(transport);
 	return error;

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "transport/verbs/link.h"
+#include "transport/verbs/removal.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -33,9 +34,11 @@ const struct device_ops verbs_device = {
 	.send_datagram = link_send_datagram,
 };
 
-static void set_port_status(struct verbs *verbs, bool active)
+static void describe_port(struct verbs *verbs)
 {
+	bool active = verbs->port.attributes.state == IBV_PORT_ACTIVE && !verbs->failed;
 	(void)snprintf(verbs->port_status, sizeof verbs->port_status, active ? "ACTIVE" : "DOWN");
+	inet_ntop(AF_INET6, &addresses_best(&verbs->port.addresses)->address, verbs->gid, sizeof verbs->gid);
 }
 
 static void break_link(struct link *link)
@@ -57,6 +60,29 @@ static void break_links(struct verbs *verbs, const struct cq *cq)
 	}
 }
 
+void verbs_fail(struct verbs *verbs)
+{
+	if (verbs->failed)
+		return;
+	log_error("%s has failed or was removed", port_name(&verbs->port));
+	verbs->failed = true;
+	describe_port(verbs);
+	transport_failed(&verbs->transport);
+	break_links(verbs, NULL);
+}
+
+static void follow_port(struct verbs *verbs, enum ibv_event_type type)
+{
+	port_refresh(&verbs->port);
+	describe_port(verbs);
+	if (verbs->manager->readdressed)
+		verbs->manager->readdressed(verbs);
+	if (type == IBV_EVENT_PORT_ERR) { /* Connections survive it if it is brief. */
+		log_error("%s: port %u is down", port_name(&verbs->port), verbs->port.number);
+		transport_failed(&verbs->transport);
+	}
+}
+
 static void handle_event(struct verbs *verbs, const struct ibv_async_event *event)
 {
 	const char *name = port_name(&verbs->port), *what = ibv_event_type_str(event->event_type);
@@ -64,19 +90,15 @@ static void handle_event(struct verbs *verbs, const struct ibv_async_event *even
 	switch (event->event_type) {
 	case IBV_EVENT_PORT_ACTIVE:
 	case IBV_EVENT_PORT_ERR:
-		if (event->element.port_num != verbs->port.number)
-			break;
-		set_port_status(verbs, event->event_type == IBV_EVENT_PORT_ACTIVE);
-		if (event->event_type == IBV_EVENT_PORT_ERR) { /* Connections survive it if it is brief. */
-			log_error("%s: port %u is down", name, verbs->port.number);
-			transport_failed(&verbs->transport);
-		}
+	case IBV_EVENT_LID_CHANGE:
+	case IBV_EVENT_GID_CHANGE:
+	case IBV_EVENT_PKEY_CHANGE:
+	case IBV_EVENT_CLIENT_REREGISTER:
+		if (event->element.port_num == verbs->port.number)
+			follow_port(verbs, event->event_type);
 		break;
 	case IBV_EVENT_DEVICE_FATAL:
-		log_error("%s has failed or was removed", name);
-		set_port_status(verbs, false);
-		transport_failed(&verbs->transport);
-		break_links(verbs, NULL);
+		verbs_fail(verbs);
 		break;
 	case IBV_EVENT_CQ_ERR:
 		log_error("%s: %s", name, what);
@@ -125,15 +147,30 @@ static void completion_ready(struct watch *watch, uint32_t events)
 	}
 }
 
+static void removal_ready(struct watch *watch, uint32_t events)
+{
+	(void)events;
+	struct verbs *verbs = container_of(watch, struct verbs, removals);
+	if (removal_is_announced(watch->fd, verbs->port.context->device))
+		verbs_fail(verbs);
+}
+
+/* A sandbox may refuse the socket. The adapter works without it. */
+static int watch_removals(struct verbs *verbs)
+{
+	if (port_is_rxe(&verbs->port) || port_is_siw(&verbs->port))
+		verbs->removals.fd = removal_listen();
+	return verbs->removals.fd < 0 ? 0 : watch_add(verbs->transport.loop, &verbs->removals, EPOLLIN);
+}
+
 static void describe(struct verbs *verbs)
 {
 	const struct port *port = &verbs->port;
 	uint64_t guid = be64toh(port->device.node_guid);
 	(void)snprintf(verbs->guid, sizeof verbs->guid, "%04x:%04x:%04x:%04x", (uint16_t)(guid >> 48),
 	               (uint16_t)(guid >> 32), (uint16_t)(guid >> 16), (uint16_t)guid);
-	inet_ntop(AF_INET6, &addresses_best(&port->addresses)->address, verbs->gid, sizeof verbs->gid);
 	(void)snprintf(verbs->port_number, sizeof verbs->port_number, "%u", port->number);
-	set_port_status(verbs, port->attributes.state == IBV_PORT_ACTIVE);
+	describe_port(verbs);
 	verbs->details[0] = (DAT_NAMED_ATTR){"DAT_IB_NODE_GUID", verbs->guid};
 	verbs->details[1] = (DAT_NAMED_ATTR){"DAT_IB_GID", verbs->gid};
 	verbs->details[2] = (DAT_NAMED_ATTR){"DAT_IB_PORT_NUMBER", verbs->port_number};
@@ -153,6 +190,7 @@ void verbs_init(struct verbs *verbs, const struct manager_ops *manager)
 	verbs->port.adapter = verbs->transport.adapter->name;
 	verbs->events = (struct watch){.fd = -1, .ready = event_ready};
 	verbs->completions = (struct watch){.fd = -1, .ready = completion_ready};
+	verbs->removals = (struct watch){.fd = -1, .ready = removal_ready};
 	list_init(&verbs->cqs);
 	list_init(&verbs->links);
 }
@@ -160,18 +198,17 @@ void verbs_init(struct verbs *verbs, const struct manager_ops *manager)
 int verbs_start(struct verbs *verbs, struct adapter *adapter)
 {
 	struct port *port = &verbs->port;
-	int error = port_read_addresses(port);
-	if (error)
-		return error;
 	verbs->channel = ibv_create_comp_channel(port->context);
 	if (!verbs->channel)
 		return port_refused(port, "make a completion channel");
 	port_limit_adapter(port, adapter);
 	describe(verbs);
 	adapter->details = verbs->details;
-	error = loop_start(verbs->transport.loop); /* A port can fail before there is any connection. */
+	int error = loop_start(verbs->transport.loop); /* A port can fail before there is any connection. */
 	if (!error)
 		error = watch_readable(verbs, &verbs->events, port->context->async_fd);
+	if (!error)
+		error = watch_removals(verbs);
 	return error ? error : watch_readable(verbs, &verbs->completions, verbs->channel->fd);
 }
 
@@ -186,6 +223,7 @@ void verbs_close(struct verbs *verbs)
 {
 	watch_remove(verbs->transport.loop, &verbs->events);
 	watch_remove(verbs->transport.loop, &verbs->completions);
+	watch_close(verbs->transport.loop, &verbs->removals);
 	if (verbs->spacer)
 		ibv_destroy_cq(verbs->spacer);
 	if (verbs->channel)

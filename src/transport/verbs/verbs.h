@@ -8,6 +8,7 @@
 #include "transport/verbs/port.h"
 
 struct link;
+struct verbs;
 
 /* What a link needs from the manager that made it. */
 struct manager_ops {
@@ -20,6 +21,9 @@ struct manager_ops {
 	/* Optional. Data has overtaken the end of the handshake. Returns whether it stands for that end. [IA]
 	 */
 	bool (*saw_data)(struct link *link);
+
+	/* Optional. The port's addresses were read again. [IA] */
+	void (*readdressed)(struct verbs *verbs);
 };
 
 struct verbs {
@@ -27,8 +31,9 @@ struct verbs {
 	const struct manager_ops *manager;
 	struct port port;
 	bool closing; /* Links must be freed as soon as they are retired. */
+	bool failed;
 
-	struct watch events, completions;
+	struct watch events, completions, removals;
 	struct ibv_comp_channel *channel;
 	struct ibv_cq *spacer; /* See cq.c. */
 	struct list cqs, links;
@@ -46,6 +51,9 @@ extern const struct transport_ops cma_transport, scm_transport, ucm_transport;
 /* The manager opens the port between these two. If anything fails, it calls verbs_close(). */
 void verbs_init(struct verbs *verbs, const struct manager_ops *manager);
 int verbs_start(struct verbs *verbs, struct adapter *adapter);
+
+/* The device has failed or is being removed: tells the program, once, and breaks every link. [IA] */
+void verbs_fail(struct verbs *verbs);
 
 /* Retires all links. */
 void verbs_retire_links(struct verbs *verbs);

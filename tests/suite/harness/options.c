@@ -15,8 +15,8 @@ static const struct traits transports[] = {
 	{"dapple?(-shm)", .software = true, .shared_memory = true, .sends_wait = true,
          .death_is_broken = true, .death_ms = 100},
 	{"dapple-tcp*", .software = true, .sends_wait = true, .death_is_broken = true, .death_ms = 100},
-	{"dapple-cma-eth1", .keeps_device = true}, /* The lab's siw. */
-	{"dapple-cma-*", .sends_wait = true, .keeps_device = true},
+	{"dapple-cma-eth1", .siw = true, .keeps_device = true, .roomy_answers = true},
+	{"dapple-cma-*", .sends_wait = true, .keeps_device = true, .roomy_answers = true},
 	{"dapple-ucm-*", .sends_wait = true, .probes = true},
 	{"dapple-mcm", .software = true, .sends_wait = true, .death_is_broken = true},
 	{"*", .sends_wait = true},
