@@ -236,7 +236,7 @@ TEST(wrong_local_key_changes_no_byte)
 		DAT_LMR_TRIPLET local = local_span(&a.memory, 0, LARGE);
 		local.lmr_context ^= 1U << 20;
 		CHECK_OK(try_post(&a, op, 1, &local, remote_span(&b.memory, 0, LARGE), 0, 0));
-		expect_completion(&a, a.request_evd, 0, DAT_DTO_ERR_LOCAL_PROTECTION);
+		expect_failure(&a, a.request_evd, 0, DAT_DTO_ERR_LOCAL_PROTECTION);
 		expect_end(&a);
 		expect_end(&b);
 		check_filled(a.memory.bytes, LARGE, 2);

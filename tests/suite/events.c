@@ -288,7 +288,6 @@ TEST(queue_in_use_cannot_be_freed)
 
 TEST(short_queues_lose_no_completion)
 {
-	REQUIRE(traits.software, "a device's completion queue cannot grow");
 	struct side a, b;
 	pair_open(&a, &b);
 	struct side tight = b;

@@ -278,7 +278,6 @@ TEST(abrupt_disconnect_cuts_a_graceful_one_short)
 
 TEST(stopped_peer_keeps_its_connection)
 {
-	REQUIRE(traits.software, "a stopped process cannot answer a connection manager's probes");
 	configure("DAPPLE_PEER_TIMEOUT_MS", 10 * options.moment_us / 1000);
 	struct side side;
 	struct peer peer;
@@ -297,7 +296,7 @@ TEST(stopped_peer_keeps_its_connection)
 /* Accepts a peer that was stopped after its request, and so cannot confirm. */
 static void accept_a_silent_caller(struct side *side, struct peer *peer)
 {
-	REQUIRE(traits.software, "a device's connection manager may confirm for a stopped process");
+	REQUIRE(!traits.siw, "the kernel confirms for a stopped process");
 	side_open(side, false);
 	start_listening(side);
 	peer_start(peer, side);

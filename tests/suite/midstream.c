@@ -198,7 +198,7 @@ TEST(break_with_full_queues_flushes_both_directions)
 	expect_quiet(a.request_evd); /* Whatever lies between them fills up too. */
 	post_recv(&b, MIB, 1, 0);
 
-	CHECK(next_completion(b.recv_evd).status > DAT_DTO_ERR_FLUSHED);
+	expect_failure(&b, b.recv_evd, 0, DAT_DTO_ERR_LOCAL_LENGTH);
 	expect_end(&a);
 	expect_end(&b);
 	CHECK(next_completion(a.request_evd).status != DAT_DTO_SUCCESS);

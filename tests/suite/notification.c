@@ -242,6 +242,7 @@ TEST(no_trigger_is_lost)
 
 static void ask_for_solicited_wake_ups(void)
 {
+	REQUIRE(traits.software, "a device's completion does not say whether it was solicited");
 	pair_part(&a, &b);
 	DAT_EP_ATTR attributes = usual_ep_attributes();
 	attributes.recv_completion_flags = DAT_COMPLETION_SOLICITED_WAIT_FLAG;

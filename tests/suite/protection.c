@@ -66,9 +66,39 @@ static void expect_untouched(const struct side *a, const struct side *b, size_t 
 	check_filled(b->memory.bytes, size + 2 * MARGIN, 2);
 }
 
+/* A device may check a segment packet by packet, and so move all that comes before the bad byte. */
+static void expect_no_trespass(const struct side *a, const struct side *b, size_t size, enum mistake mistake)
+{
+	if (traits.software || mistake != PAST_END) {
+		expect_untouched(a, b, size);
+		return;
+	}
+	static uint8_t beyond_a[MARGIN], beyond_b[MARGIN];
+	memcpy(beyond_a, a->memory.bytes + MARGIN + size, MARGIN);
+	memcpy(beyond_b, b->memory.bytes + MARGIN + size, MARGIN);
+	mark(a, b, size);
+	check_same(beyond_a, a->memory.bytes + MARGIN + size, MARGIN);
+	check_same(beyond_b, b->memory.bytes + MARGIN + size, MARGIN);
+}
+
+/* siw completes a send or a write once TCP has it, and takes the peer's refusal for a disconnect. */
+static void expect_remote_refusal(const struct side *side, enum op op, DAT_DTO_COMPLETION_STATUS cause)
+{
+	if (!traits.siw) {
+		expect_completion(side, side->request_evd, 1, cause);
+		expect_flushed(side, side->request_evd, 2, 3);
+		return;
+	}
+	DAT_DTO_COMPLETION_EVENT_DATA completion = next_completion(side->request_evd);
+	CHECK(op != READ || (completion.user_cookie.as_64 == 1 && completion.status != DAT_DTO_SUCCESS));
+	if (completion.user_cookie.as_64 == 1)
+		completion = next_completion(side->request_evd);
+	CHECK_EQ(completion.user_cookie.as_64, 2);
+}
+
 static void expect_both_broken(const struct side *a, const struct side *b)
 {
-	expect_broken(a);
+	(traits.siw ? expect_end : expect_broken)(a);
 	if (traits.software)
 		expect_broken(b);
 	else
@@ -87,8 +117,7 @@ static void refuse_remote_access(struct side *a, struct side *b, enum op op, siz
 		CHECK_OK(try_post(a, op, 1, &local, bad.remote, 1, DAT_COMPLETION_SUPPRESS_FLAG));
 		post(a, b, WRITE, 0, 8, 2, 0); /* Valid, but behind the failure. */
 
-		expect_completion(a, a->request_evd, 1, DAT_DTO_ERR_REMOTE_ACCESS);
-		expect_flushed(a, a->request_evd, 2, 3);
+		expect_remote_refusal(a, op, DAT_DTO_ERR_REMOTE_ACCESS);
 		expect_both_broken(a, b);
 		CHECK(next_completion(b->recv_evd).status != DAT_DTO_SUCCESS);
 		expect_flushed(b, b->recv_evd, 1, 2);
@@ -143,7 +172,9 @@ TEST(misaligned_atomic_changes_nothing)
 	DAT_LMR_TRIPLET local = local_span(&a.memory, 0, 8);
 	DAT_RETURN status = try_post(&a, FETCH_ADD, 1, &local, remote_span(&b.memory, 4, 8), 1, 0);
 	if (status == DAT_SUCCESS) {
-		CHECK(next_completion(a.request_evd).status > DAT_DTO_ERR_FLUSHED);
+		/* rxe refuses the post itself, which flushes it. */
+		CHECK(next_completion(a.request_evd).status >
+		      (traits.software ? DAT_DTO_ERR_FLUSHED : DAT_DTO_SUCCESS));
 		expect_both_broken(&a, &b);
 	} else {
 		CHECK_FAILS(status, DAT_INVALID_PARAMETER);
@@ -159,10 +190,10 @@ static void refuse_local_access(struct side *a, struct side *b, enum op op, size
 	mark(a, b, size);
 	post_recv(b, 0, size, 0);
 	CHECK_OK(try_post(a, op, 1, &bad.local, remote_span(&b->memory, 0, size), 1, 0));
-	expect_completion(a, a->request_evd, 1, DAT_DTO_ERR_LOCAL_PROTECTION);
+	expect_failure(a, a->request_evd, 1, DAT_DTO_ERR_LOCAL_PROTECTION);
 	expect_both_broken(a, b);
 	expect_flushed(b, b->recv_evd, 0, 1);
-	expect_untouched(a, b, size);
+	expect_no_trespass(a, b, size, mistake);
 	free_mistake(&bad);
 	pair_rejoin(a, b);
 }
@@ -192,10 +223,10 @@ TEST(bad_segment_fails_the_receive)
 			mark(&a, &b, sizes[i]);
 			CHECK_OK(dat_ep_post_recv(b.ep, 1, &bad.local, cookie_of(1), 0));
 			post_send(&a, 0, sizes[i], 1);
-			expect_completion(&b, b.recv_evd, 1, DAT_DTO_ERR_LOCAL_PROTECTION);
-			CHECK(next_completion(a.request_evd).status != DAT_DTO_SUCCESS);
+			expect_failure(&b, b.recv_evd, 1, DAT_DTO_ERR_LOCAL_PROTECTION);
+			CHECK(next_completion(a.request_evd).status != DAT_DTO_SUCCESS || traits.siw);
 			expect_both_broken(&b, &a);
-			expect_untouched(&a, &b, sizes[i]);
+			expect_no_trespass(&a, &b, sizes[i], mistake);
 			free_mistake(&bad);
 			pair_rejoin(&a, &b);
 		}
@@ -219,11 +250,10 @@ TEST(send_longer_than_its_receive_breaks_the_connection)
 		post_send(&a, 0, 8, 2);
 
 		expect_received(&b, 0, 4);
-		expect_completion(&b, b.recv_evd, 1, DAT_DTO_ERR_LOCAL_LENGTH);
+		expect_failure(&b, b.recv_evd, 1, DAT_DTO_ERR_LOCAL_LENGTH);
 		expect_flushed(&b, b.recv_evd, 2, 3);
 		expect_done(&a, 0, 4);
-		expect_completion(&a, a.request_evd, 1, DAT_DTO_ERR_REMOTE_RESPONDER);
-		expect_flushed(&a, a.request_evd, 2, 3);
+		expect_remote_refusal(&a, SEND, DAT_DTO_ERR_REMOTE_RESPONDER);
 		expect_both_broken(&b, &a);
 		check_filled(b.memory.bytes + room, MARGIN, 2);
 		pair_rejoin(&a, &b);
@@ -246,7 +276,9 @@ TEST(failure_spares_other_connections)
 	expect_received(&b, 1, LARGE);
 	for (int i = 0; i < 2; i++) {
 		DAT_DTO_COMPLETION_EVENT_DATA done = next_completion(a.request_evd);
-		CHECK_EQ(done.status, done.ep_handle == a.ep ? DAT_DTO_SUCCESS : DAT_DTO_ERR_REMOTE_ACCESS);
+		if (done.ep_handle == a.ep || !traits.siw)
+			CHECK_EQ(done.status,
+			         done.ep_handle == a.ep ? DAT_DTO_SUCCESS : DAT_DTO_ERR_REMOTE_ACCESS);
 	}
 	for (size_t i = 0; i < SIZE_COUNT; i++)
 		transfer(&a, &b, WRITE, 0, sizes[i]);

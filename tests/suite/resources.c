@@ -214,7 +214,8 @@ static DAT_RETURN connect_with_descriptors(size_t limit)
 
 TEST(lack_of_descriptors_fails_cleanly)
 {
-	REQUIRE(traits.software && !options.second_namespace, "opening the sides takes descriptors");
+	REQUIRE(traits.software, "a device's connections may need no descriptor");
+	REQUIRE(!options.second_namespace, "entering a namespace takes a descriptor");
 	configure("DAPPLE_CONNECT_RETRY_MS", 0);
 	DAT_RETURN status = DAT_INSUFFICIENT_RESOURCES;
 	for (size_t spare = 0; status != DAT_SUCCESS; spare++) {

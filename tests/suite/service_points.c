@@ -316,7 +316,7 @@ TEST(failed_hand_off_keeps_the_request)
 	DAT_CR_HANDLE cr = greet();
 	CHECK_FAILS(dat_cr_handoff(b.psp, full.qualifier), DAT_INVALID_HANDLE);
 	CHECK_FAILS(dat_cr_handoff(cr, 1), DAT_INVALID_PARAMETER);
-	if (!options.second_namespace)
+	if (a.qualifier != full.qualifier && a.qualifier != b.qualifier) /* Adapters may count apart. */
 		CHECK_FAILS(dat_cr_handoff(cr, a.qualifier), DAT_INVALID_PARAMETER);
 	CHECK_FAILS(dat_cr_handoff(cr, full.qualifier), DAT_INSUFFICIENT_RESOURCES);
 	expect_event(b.async_evd, DAT_ASYNC_ERROR_EVD_OVERFLOW);

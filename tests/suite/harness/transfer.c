@@ -117,6 +117,22 @@ DAT_EVENT expect_received(const struct side *side, uint64_t cookie, size_t size)
 	return expect_success(side, side->recv_evd, cookie, size);
 }
 
+bool status_stands_for(DAT_DTO_COMPLETION_STATUS status, DAT_DTO_COMPLETION_STATUS cause)
+{
+	return status == cause ||
+	       (!traits.software && (status == DAT_DTO_ERR_LOCAL_EP || status == DAT_DTO_ERR_TRANSPORT));
+}
+
+void expect_failure(const struct side *side, DAT_EVD_HANDLE evd, uint64_t cookie,
+                    DAT_DTO_COMPLETION_STATUS cause)
+{
+	DAT_DTO_COMPLETION_EVENT_DATA completion = next_completion(evd);
+	CHECK_EQ(completion.user_cookie.as_64, cookie);
+	CHECK_EQ(completion.ep_handle, side->ep);
+	if (!status_stands_for(completion.status, cause))
+		CHECK_EQ(completion.status, cause);
+}
+
 void expect_flushed(const struct side *side, DAT_EVD_HANDLE evd, uint64_t first, uint64_t end)
 {
 	for (uint64_t cookie = first; cookie < end; cookie++)

@@ -37,6 +37,11 @@ DAT_EVENT expect_completion(const struct side *side, DAT_EVD_HANDLE evd, uint64_
 DAT_EVENT expect_done(const struct side *side, uint64_t cookie, size_t size);
 DAT_EVENT expect_received(const struct side *side, uint64_t cookie, size_t size);
 
+/* rxe and siw blame the endpoint or the transport for many a fault that has a status of its own. */
+bool status_stands_for(DAT_DTO_COMPLETION_STATUS status, DAT_DTO_COMPLETION_STATUS cause);
+void expect_failure(const struct side *side, DAT_EVD_HANDLE evd, uint64_t cookie,
+                    DAT_DTO_COMPLETION_STATUS cause);
+
 /* The cookies from `first` up to, but without, `end`. */
 void expect_flushed(const struct side *side, DAT_EVD_HANDLE evd, uint64_t first, uint64_t end);
 

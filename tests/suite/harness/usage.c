@@ -98,5 +98,7 @@ void expect_flat(struct usage before)
 {
 	before.mappings += MAPPING_ALLOWANCE;
 	before.heap_bytes += HEAP_ALLOWANCE;
+	if (!traits.software) /* Each side's newest endpoint may have had to start a completion queue. */
+		before.shared_mappings += 2;
 	EVENTUALLY(is_within(before));
 }

@@ -122,9 +122,7 @@ void write_until_failure(const struct side *side, DAT_RMR_TRIPLET remote)
 			post_access(side, WRITE, remote, posted++);
 		status = next_completion(side->request_evd).status;
 	}
-	/* siw blames itself if the connection ends in the middle of a write. */
-	CHECK(status == DAT_DTO_ERR_REMOTE_ACCESS || status == DAT_DTO_ERR_FLUSHED ||
-	      (status == DAT_DTO_ERR_LOCAL_EP && !traits.software));
+	CHECK(status_stands_for(status, DAT_DTO_ERR_REMOTE_ACCESS) || status == DAT_DTO_ERR_FLUSHED);
 	expect_flushed(side, side->request_evd, done, posted);
 	expect_end(side);
 }
