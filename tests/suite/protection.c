@@ -121,7 +121,10 @@ static void refuse_remote_access(struct side *a, struct side *b, enum op op, siz
 		expect_both_broken(a, b);
 		CHECK(next_completion(b->recv_evd).status != DAT_DTO_SUCCESS);
 		expect_flushed(b, b->recv_evd, 1, 2);
-		expect_untouched(a, b, size);
+		if (traits.siw)
+			expect_no_trespass(a, b, size, mistake);
+		else
+			expect_untouched(a, b, size);
 		free_mistake(&bad);
 		pair_rejoin(a, b);
 	}
