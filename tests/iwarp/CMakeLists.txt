@@ -24,11 +24,6 @@ set(suite $<TARGET_FILE:suite>)
 
 set(live ${isolate} $<TARGET_FILE:iwarp_live> dapple-tcp)
 
-file(GENERATE OUTPUT faulty.conf CONTENT
-	"dapple-tcp u2.0 nonthreadsafe default \"$<TARGET_FILE:faulty_provider>\" dapl.2.0 \"tcp\" \"\"\n")
-add_suite_test(suite-tcp-faults ${isolate} $<TARGET_FILE:suite-faults> dapple-tcp
-	SETTINGS DAT_OVERRIDE=${CMAKE_CURRENT_BINARY_DIR}/faulty.conf)
-
 if(DAPPLE_SANITIZE)
 	add_suite_test(iwarp-live ${live} -network.*stopped_peer*) # Those mostly wait.
 	add_suite_test(suite-tcp ${isolate} ${suite} dapple-tcp)

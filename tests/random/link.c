@@ -323,10 +323,7 @@ static void retire_memory(struct link *link)
 
 static void conclude(struct link *link)
 {
-	struct worker *worker = link->worker;
-	take_events(worker, worker->connect_evd);
-	take_events(worker, worker->request_evd);
-	take_events(worker, worker->recv_evd);
+	take_last_events(link->worker);
 	link_note(link);
 	traffic_conclude(link);
 	deregister(&link->now);

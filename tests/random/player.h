@@ -8,7 +8,7 @@
 
 #include <semaphore.h>
 
-enum { LINKS = 4, DEPTH = 8, CELLS = 2, SHARED_RECEIVES = 12, SHARED_RECEIVE_BYTES = 40 * 1024 };
+enum { LINKS = 4, DEPTH = 8, CELLS = 2, ROUTES = 2, SHARED_RECEIVES = 12, SHARED_RECEIVE_BYTES = 40 * 1024 };
 
 /* The start of the private data, both ways. */
 struct greeting {
@@ -68,6 +68,23 @@ struct link {
 	struct end *exposed; /* While set, other threads may use `ep`. */
 };
 
+struct route {
+	struct record *record; /* NULL if there is none. */
+	uint32_t role;
+	DAT_IB_ADDR_HANDLE address;
+};
+
+/* A UD endpoint, and the peers that it has resolved. */
+struct mailbox {
+	DAT_EP_HANDLE ep;
+	bool freed;
+	struct region memory;
+	unsigned outcomes_owed;
+	uint64_t sends_posted, sends_done;
+	bool posted[DEPTH];
+	struct route routes[ROUTES];
+};
+
 enum order { REACT, ACT, SETTLE, LEAVE };
 enum waking { BY_CNO_WAIT, BY_DESCRIPTOR, BY_AGENT, WAKINGS };
 
@@ -86,6 +103,7 @@ struct worker {
 	uint32_t shared_receives_held; /* A bit for each that has completed here and is not yet posted again.
 	                                */
 	struct link links[LINKS];
+	struct mailbox mailbox;
 };
 
 extern struct player {
@@ -123,6 +141,7 @@ void *worker_run(void *worker);
 void worker_order(const struct worker *worker, enum order order);
 void worker_release(struct worker *worker); /* What the adapter does not own. */
 void take_events(struct worker *worker, DAT_EVD_HANDLE evd);
+void take_last_events(struct worker *worker); /* Those of an endpoint that has ended or been freed. */
 struct link *link_of(struct worker *worker, DAT_EP_HANDLE ep);
 
 /* link.c */
@@ -149,3 +168,11 @@ void traffic_scribble(struct link *link);
 void traffic_conclude(struct link *link);
 void post_shared_receives(uint32_t which);
 void on_completion(struct worker *worker, const DAT_EVENT *event);
+
+/* mailbox.c */
+void mailbox_act(struct worker *worker);
+void mailbox_answer(struct worker *worker, DAT_CR_HANDLE cr);
+void mailbox_receive(struct mailbox *box, unsigned slot);
+void mailbox_free(struct worker *worker);
+bool mailbox_takes(struct worker *worker, const DAT_EVENT *event);
+bool mailbox_is_owed(const struct mailbox *box);

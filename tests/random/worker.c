@@ -61,6 +61,7 @@ void worker_release(struct worker *worker)
 {
 	for (struct link *link = worker->links; link < worker->links + LINKS; link++)
 		link_release(link);
+	free(worker->mailbox.memory.bytes);
 	close(worker->bell);
 	if (worker->descriptor >= 0)
 		close(worker->descriptor);
@@ -96,12 +97,16 @@ static void on_event(struct worker *worker, const DAT_EVENT *event)
 {
 	if (event->event_number == DAT_SOFTWARE_EVENT) {
 		worker->order = (enum order)(uintptr_t)event->event_data.software_event_data.pointer;
+	} else if (event->event_number == (DAT_EVENT_NUMBER)DAT_IB_UD_CONNECTION_REQUEST_EVENT) {
+		mailbox_answer(worker, event->event_data.cr_arrival_event_data.cr_handle);
 	} else if (event->evd_handle == worker->cr_evd) {
 		CHECK_EQ(event->event_number, DAT_CONNECTION_REQUEST_EVENT);
 		answer_held_request(worker);
 		worker->unanswered = event->event_data.cr_arrival_event_data.cr_handle;
 		if (!one_in(4))
 			answer_held_request(worker);
+	} else if (mailbox_takes(worker, event)) {
+		return;
 	} else if (event->evd_handle == worker->connect_evd) {
 		on_connection_event(worker, event);
 	} else {
@@ -119,6 +124,13 @@ void take_events(struct worker *worker, DAT_EVD_HANDLE evd)
 		MUST(dequeued);
 		on_event(worker, &event);
 	}
+}
+
+void take_last_events(struct worker *worker)
+{
+	take_events(worker, worker->connect_evd);
+	take_events(worker, worker->request_evd);
+	take_events(worker, worker->recv_evd);
 }
 
 /* Only from the EVD that the CNO names, so that a lost trigger shows. Returns whether it named one. */
@@ -214,6 +226,11 @@ static void listen_elsewhere(struct link *link)
 	open_desk(link->worker);
 }
 
+static void use_mailbox(struct link *link)
+{
+	mailbox_act(link->worker);
+}
+
 static void meddle(struct link *link)
 {
 	link_meddle(&player.workers[(link->worker->index + 1) % WORKERS].links[dice(LINKS)]);
@@ -223,7 +240,7 @@ static void rearrange(struct link *link)
 {
 	struct worker *worker = link->worker;
 	DAT_EVD_HANDLE evd = any_evd(worker);
-	MUST(dat_evd_resize(evd, evd == worker->cr_evd ? LENGTH : 4 * LINKS * DEPTH));
+	MUST(dat_evd_resize(evd, evd == worker->cr_evd ? LENGTH : LENGTH / 8));
 	MUST(dat_evd_disable(evd));
 	MUST(dat_evd_modify_cno(evd, NULL));
 	MUST(dat_evd_modify_cno(evd, worker->cno));
@@ -246,12 +263,12 @@ static const struct action {
 	unsigned weight; /* They add up to 1000. */
 	bool destructive;
 } actions[] = {
-	{post_one, 200, false},     {post_burst, 150, false},    {post_some_receives, 170, false},
-	{dequeue, 240, false},      {wait_briefly, 90, false},   {link_tidy, 40, false},
-	{link_call, 25, false},     {answer, 30, false},         {meddle, 30, true},
-	{rearrange, 4, false},      {listen_elsewhere, 2, true}, {link_part, 6, true},
-	{link_cut, 4, true},        {link_free, 4, true},        {link_revoke, 2, true},
-	{traffic_blunder, 3, true},
+	{post_one, 200, false}, {post_burst, 150, false},   {post_some_receives, 170, false},
+	{dequeue, 180, false},  {use_mailbox, 60, false},   {wait_briefly, 90, false},
+	{link_tidy, 40, false}, {link_call, 25, false},     {answer, 30, false},
+	{meddle, 30, true},     {rearrange, 4, false},      {listen_elsewhere, 2, true},
+	{link_part, 6, true},   {link_cut, 4, true},        {link_free, 4, true},
+	{link_revoke, 2, true}, {traffic_blunder, 3, true},
 };
 
 /* Half of the time it ends nothing, so that some connections last until their rings wrap. */
@@ -280,27 +297,31 @@ static void oblige(struct worker *worker)
 		while (traffic_receive(link))
 			;
 	}
+	for (unsigned slot = 0; slot < DEPTH; slot++)
+		mailbox_receive(&worker->mailbox, slot);
 	return_shared_receives(worker);
 }
 
-static const struct link *first_owed(const struct worker *worker)
+/* If so, the latest note says what. */
+static bool is_owed(const struct worker *worker)
 {
-	for (const struct link *link = worker->links; link < worker->links + LINKS; link++)
+	for (const struct link *link = worker->links; link < worker->links + LINKS; link++) {
+		link_note(link);
 		if (link_is_owed(link))
-			return link;
-	return NULL;
+			return true;
+	}
+	return mailbox_is_owed(&worker->mailbox);
 }
 
 /* Nothing is on a timer here, so what is lost or stuck stays so. */
 static void settle(struct worker *worker)
 {
 	uint64_t deadline = now_us() + options.patience_us;
-	for (const struct link *link; oblige(worker), (link = first_owed(worker));) {
+	for (oblige(worker); is_owed(worker); oblige(worker)) {
 		sleep_until_event(worker, options.patience_us);
-		if (now_us() >= deadline) {
-			link_note(link);
-			fail_test("an event that was owed has not come, or woke nobody");
-		}
+		if (now_us() >= deadline)
+			fail_test(is_owed(worker) ? "an event that is owed has not come"
+			                          : "a wake-up was lost");
 	}
 }
 
@@ -310,6 +331,7 @@ static void leave(struct worker *worker)
 	take_events(worker, worker->cr_evd);
 	for (struct link *link = worker->links; link < worker->links + LINKS; link++)
 		link_free(link);
+	mailbox_free(worker);
 	return_shared_receives(worker);
 	DAT_EVD_HANDLE evds[] = {worker->cr_evd, worker->connect_evd, worker->request_evd, worker->recv_evd};
 	for (size_t i = 0; i < COUNT_OF(evds) - (worker->recv_evd == worker->request_evd); i++) {

@@ -1,209 +1,77 @@
-/*
- * Fails each allocation and system call in turn, from open to close, once and then persistently. Every call
- * must return an error or succeed, every attempt and post must have its one event, and nothing may leak.
- */
-#include "../harness/suite.h"
-#include "wrappers.h"
+/* Fails each of the library's allocations and system calls in turn, from there on and then once. */
+#include "scenarios.h"
 
-static DAT_TIMEOUT timeout_us;
+#include "harness/process.h"
 
-static bool works(DAT_RETURN status)
+#include <sys/wait.h>
+
+static void sweep(scenario *run)
 {
-	if (status != DAT_SUCCESS && !failed_call())
-		CHECK_OK(status);
-	if (status != DAT_SUCCESS)
-		CHECK_FAILS(status, DAT_INSUFFICIENT_RESOURCES);
-	return status == DAT_SUCCESS;
-}
-
-static void ignore(void *unused, DAT_EVD_HANDLE evd)
-{
-	(void)unused;
-	(void)evd;
-}
-
-static bool make_evd(const struct side *side, DAT_CNO_HANDLE cno, DAT_EVD_FLAGS flags, DAT_EVD_HANDLE *evd)
-{
-	return works(dat_evd_create(side->ia, 4, cno, flags, evd)) && works(dat_evd_resize(*evd, 16));
-}
-
-static bool try_open(struct side *side, DAT_SERVICE_TYPE service)
-{
-	DAT_IA_HANDLE ia;
-	DAT_RETURN status = dat_ia_open(options.adapter, 8, &side->async_evd, &ia);
-	bool unloadable = failed_call() && DAT_GET_TYPE(status) == DAT_PROVIDER_NOT_FOUND;
-	if (unloadable || !works(status))
-		return false;
-	side->ia = ia;
-	memcpy(&side->address, ia_attributes(side).ia_address_ptr, sizeof(struct sockaddr));
-	DAT_CNO_HANDLE cno;
-	DAT_SRQ_HANDLE srq;
-	DAT_EP_ATTR attributes = usual_ep_attributes();
-	attributes.service_type = service;
-	return works(dat_pz_create(ia, &side->pz)) &&
-	       works(dat_cno_create(ia, (DAT_OS_WAIT_PROXY_AGENT){NULL, ignore}, &cno)) &&
-	       make_evd(side, NULL, DAT_EVD_CR_FLAG, &side->cr_evd) &&
-	       make_evd(side, cno, DAT_EVD_CONNECTION_FLAG, &side->connect_evd) &&
-	       make_evd(side, NULL, DAT_EVD_DTO_FLAG, &side->request_evd) &&
-	       make_evd(side, NULL, DAT_EVD_DTO_FLAG, &side->recv_evd) &&
-	       works(try_register(ia, side->pz, side->memory.bytes, MEMORY_SIZE, ALL_RIGHTS,
-	                          &side->memory)) &&
-	       works(dat_srq_create(ia, side->pz, &(DAT_SRQ_ATTR){4, 1, 0}, &srq)) &&
-	       works(dat_srq_resize(srq, 64)) && works(try_new_ep(side, &attributes, &side->ep)) &&
-	       works(dat_ep_modify(side->ep, DAT_EP_FIELD_EP_ATTR_MAX_RECV_DTOS,
-	                           &(DAT_EP_PARAM){.ep_attr.max_recv_dtos = 2 * QUEUE_DEPTH}));
-}
-
-static bool try_listen(struct side *side)
-{
-	return works(dat_psp_create_any(side->ia, &side->qualifier, side->cr_evd, 0, &side->psp));
-}
-
-static bool try_reserve(struct side *side)
-{
-	if (!try_listen(side))
-		return false;
-	stop_listening(side);
-	DAT_RSP_HANDLE rsp;
-	bool reserved = works(dat_rsp_create(side->ia, side->qualifier, side->ep, side->cr_evd, &rsp));
-	CHECK_EQ(ep_state(side), reserved ? DAT_EP_STATE_RESERVED : DAT_EP_STATE_UNCONNECTED);
-	return reserved;
-}
-
-static bool try_join(struct side *a, struct side *b, unsigned established, DAT_EVENT *answer)
-{
-	if (!works(try_connect(a, b, timeout_us, 0, NULL)))
-		return false;
-	DAT_EVENT request;
-	bool arrived;
-	SPIN_UNTIL((arrived = dat_evd_dequeue(b->cr_evd, &request) == DAT_SUCCESS) ||
-	           dat_evd_dequeue(a->connect_evd, answer) == DAT_SUCCESS);
-	if (!arrived ||
-	    !works(dat_cr_accept(request.event_data.cr_arrival_event_data.cr_handle, b->ep, 0, NULL)))
-		return false;
-	*answer = next_event(a->connect_evd);
-	return next_event(b->connect_evd).event_number == established && answer->event_number == established;
-}
-
-static bool try_transfer(const struct side *a, const struct side *b, enum op op, size_t size)
-{
-	static uint64_t pattern;
-	fill((op == READ ? b : a)->memory.bytes, size, ++pattern);
-	DAT_LMR_TRIPLET local = local_span(&a->memory, 0, size);
-	if ((op == SEND && !works(try_recv(b, 0, size, 0))) ||
-	    !works(try_post(a, op, 1, &local, remote_span(&b->memory, 0, size), 0, 0))) {
-		CHECK_OK(dat_ep_disconnect(a->ep, DAT_CLOSE_ABRUPT_FLAG));
-		return false;
-	}
-	bool done = next_completion(a->request_evd).status == DAT_DTO_SUCCESS;
-	if (op == SEND)
-		done &= next_completion(b->recv_evd).status == DAT_DTO_SUCCESS;
-	if (done)
-		check_filled((op == READ ? a : b)->memory.bytes, size, pattern);
-	return done;
-}
-
-static bool use_a_connection(struct side *a, struct side *b)
-{
-	DAT_EVENT answer;
-	if (!try_open(a, DAT_SERVICE_TYPE_RC) || !try_open(b, DAT_SERVICE_TYPE_RC) || !try_reserve(b) ||
-	    !try_join(a, b, DAT_CONNECTION_EVENT_ESTABLISHED, &answer))
-		return false;
-	bool moved = true;
-	const size_t lengths[] = {8, 20 * KIB, 200 * KIB};
-	for (size_t i = 0; i < COUNT_OF(lengths); i++)
-		for (enum op op = SEND; op <= READ; op++)
-			moved = moved && try_transfer(a, b, op, lengths[i]);
-	if (moved)
-		CHECK_OK(dat_ep_disconnect(a->ep, DAT_CLOSE_GRACEFUL_FLAG));
-	expect_end(a);
-	expect_end(b);
-	expect_empty(a->connect_evd);
-	expect_empty(b->connect_evd);
-	return moved;
-}
-
-static bool use_datagrams(struct side *a, struct side *b)
-{
-	const DAT_SERVICE_TYPE datagrams = (DAT_SERVICE_TYPE)DAT_IB_SERVICE_TYPE_UD;
-	DAT_EVENT answer;
-	if (!try_open(a, datagrams) || !try_open(b, datagrams) || !try_listen(b) ||
-	    !try_join(a, b, DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED, &answer))
-		return false;
-	DAT_IB_ADDR_HANDLE address = extension_data(&answer).remote_ah;
-	DAT_LMR_TRIPLET local = local_span(&a->memory, 0, 200);
-	return works(try_recv(b, 0, KIB, 0)) &&
-	       works(dat_ib_post_send_ud(a->ep, 1, &local, &address, cookie_of(0), 0)) &&
-	       next_completion(a->request_evd).status == DAT_DTO_SUCCESS;
-}
-
-typedef bool scenario(struct side *a, struct side *b);
-
-static bool live_once(scenario *run)
-{
-	static uint8_t memory[2][MEMORY_SIZE];
-	struct side a = {.memory.bytes = memory[0]}, b = {.memory.bytes = memory[1]};
+	fail_each_call(run, true, NULL); /* Includes the calls that fill the library's caches. */
 	struct usage before = usage_now();
-	bool complete = run(&a, &b);
-	if (a.ia)
-		CHECK_OK(dat_ia_close(a.ia, DAT_CLOSE_ABRUPT_FLAG));
-	if (b.ia)
-		CHECK_OK(dat_ia_close(b.ia, DAT_CLOSE_ABRUPT_FLAG));
-	expect_released(before);
-	return complete;
-}
-
-static void set_timeouts(DAT_TIMEOUT microseconds)
-{
-	timeout_us = microseconds;
-	configure("DAPPLE_PEER_TIMEOUT_MS", microseconds / 1000);
-}
-
-static void fail_each_call(scenario *run, bool persistent)
-{
-	unsigned nth = 0, spoiled = 0;
-	for (bool finished = false; !finished;) {
-		note("failing call %u", ++nth);
-		plan_fault(nth, persistent);
-		bool complete = live_once(run);
-		spoiled += !complete;
-		finished = !failed_call() && complete;
-		nth -= !failed_call() && !complete; /* A busy machine ran into a timeout. */
-	}
-	report("failed each of %u calls; %u runs were cut short", nth - 1, spoiled);
-	CHECK(spoiled > 10); /* Else this is not the wrapped provider. */
-}
-
-static void sweep(scenario *run, bool persistent)
-{
-	configure("DAPPLE_CONNECT_RETRY_MS", 0);
-	set_timeouts(options.moment_us);
-	fail_each_call(run, persistent); /* Includes the calls that fill the library's caches. */
-	struct usage before = usage_now();
-	fail_each_call(run, persistent);
+	fail_each_call(run, false, NULL);
 	expect_flat(before);
-
-	plan_fault(0, false);
-	set_timeouts(options.patience_us);
-	CHECK(live_once(run));
 }
 
-TEST(connection_survives_any_one_failure)
+TEST(connection_survives_any_failure)
 {
-	sweep(use_a_connection, false);
+	sweep(use_a_connection);
 }
 
-TEST(connection_survives_lasting_failure_from_any_point)
+TEST(datagrams_survive_any_failure)
 {
-	sweep(use_a_connection, true);
+	sweep(use_datagrams);
 }
 
-TEST(datagrams_survive_any_one_failure)
+TEST(rarer_calls_survive_any_failure)
 {
-	sweep(use_datagrams, false);
+	sweep(use_the_rarer_calls);
 }
 
-TEST(datagrams_survive_lasting_failure_from_any_point)
+static bool list_and_open(void)
 {
-	sweep(use_datagrams, true);
+	static DAT_PROVIDER_INFO info;
+	DAT_COUNT count;
+	DAT_RETURN listed = dat_registry_list_providers(1, &count, (DAT_PROVIDER_INFO *[]){&info});
+	if (listed != DAT_SUCCESS)
+		CHECK_FAILS(listed, DAT_INSUFFICIENT_RESOURCES);
+	DAT_EVD_HANDLE async = DAT_HANDLE_NULL;
+	DAT_IA_HANDLE ia;
+	if (dat_ia_open("from-the-file", 8, &async, &ia) != DAT_SUCCESS)
+		return false;
+	CHECK_OK(dat_ia_close(ia, DAT_CLOSE_GRACEFUL_FLAG));
+	return listed == DAT_SUCCESS;
+}
+
+/* Some things are done once in a process, so each failure needs a new one. Returns whether one came. */
+static bool fail_in_first_open(unsigned nth, bool persistent)
+{
+	enum { NONE_LEFT = 3 };
+	fflush(stdout);
+	pid_t child = fork();
+	if (child == 0) {
+		struct usage before = usage_now();
+		plan_fault(nth, persistent);
+		bool opened = list_and_open(), failed = a_call_has_failed();
+		plan_fault(0, false);
+		CHECK(opened || (failed && list_and_open()));
+		expect_released(before);
+		exit(failed ? EXIT_SUCCESS : NONE_LEFT);
+	}
+	int status = process_reap(child, options.patience_us);
+	CHECK(status == 0 || status == W_EXITCODE(NONE_LEFT, 0));
+	return status == 0;
+}
+
+TEST(failure_in_the_first_open_is_not_remembered)
+{
+	REQUIRE(!THREAD_SANITIZED, "ThreadSanitizer cannot follow a fork");
+	CHECK(setenv("DAT_OVERRIDE", DAT_CONF, true) == 0);
+	for (int persistent = 0; persistent < 2; persistent++) {
+		unsigned nth = 1;
+		for (; note("failing call %u", nth), fail_in_first_open(nth, persistent); nth++)
+			;
+		report("failed each of %u calls", nth - 1);
+		CHECK(nth > 10);
+	}
 }
