@@ -18,15 +18,19 @@ add_library(old_ucm_shim MODULE old_ucm_shim.c)
 target_link_libraries(old_ucm_shim PRIVATE ibverbs)
 set_target_properties(old_ucm_shim PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-# add_guest_test(NAME PART...): one boot of the virtual machine.
+# add_guest_test(NAME PART...): one boot of the virtual machine. One processor costs the least, and
+# keeps rxe and siw from racing with themselves.
 function(add_guest_test name)
-	add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/lab/rdma-vm --timeout 880
+	add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/lab/rdma-vm --cpus 1 --timeout 880
 		${CMAKE_CURRENT_SOURCE_DIR}/guest ${PROJECT_BINARY_DIR} ${ARGN})
-	set_tests_properties(${name} PROPERTIES RUN_SERIAL ON TIMEOUT 900)
+	set_tests_properties(${name} PROPERTIES TIMEOUT 900)
 endfunction()
 
 if(NOT DAPPLE_SANITIZE)
 	add_test(NAME verbs-linking COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/linking $<TARGET_FILE_DIR:dat2>)
 	add_guest_test(verbs-adapters instructions adapters no_ipv6)
 	add_guest_test(verbs-faults faults)
+	add_guest_test(verbs-cma sample_cma sample_siw)
+	add_guest_test(verbs-scm sample_scm sample_mixed)
+	add_guest_test(verbs-ucm sample_ucm)
 endif()
