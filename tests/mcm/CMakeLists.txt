@@ -28,11 +28,11 @@ add_suite_test(mcm-daemon ${isolate} python3 -B ${here}/mpxyd_test.py
 
 # Each case has a network namespace of its own, so only the daemon joins it to the fabric.
 set(run_clients ${PROJECT_SOURCE_DIR}/tests/clients/run --lib $<TARGET_FILE_DIR:dat2> --adapter dapple-mcm)
-add_test(NAME clients-mcm COMMAND ${with_daemon} ${mpxyd} ${run_clients}
-	dtest-small dtestx-default dtestx-ud dtestx-query dtestsrq-default
-	dtestsrq-size dtestsrq-ud dapltest-T-rsp-write dapltest-P-write dapltest-P-read)
+add_test(NAME clients-mcm COMMAND ${with_daemon} ${mpxyd} ${run_clients} --extra "dtestsrq -t 2"
+	dtest-small dtest-ping-pong-short dtestcm-default dtestcm-wait dtestcm-many-listeners dtestcm-ud
+	dtestx-default dtestx-ud dtestx-query dtestsrq-* dapltest-T-brief dapltest-T-rsp-write
+	dapltest-P-write dapltest-P-read dapltest-L-few)
 set_tests_properties(clients-mcm PROPERTIES RESOURCE_LOCK clients)
 
-add_test(NAME mcm-guest COMMAND ${PROJECT_SOURCE_DIR}/tests/lab/rdma-vm --timeout 500 env SUITE_PATIENCE=40
-	${here}/with-daemon --set "buffer_pool_mb 1" ${mpxyd} ${here}/guest ${PROJECT_BINARY_DIR} pairings short_suite programs own)
-set_tests_properties(mcm-guest PROPERTIES RUN_SERIAL ON)
+add_test(NAME mcm-guest COMMAND ${PROJECT_SOURCE_DIR}/tests/lab/rdma-vm --cpus 1 --timeout 580 env SUITE_PATIENCE=60
+	${here}/with-daemon ${mpxyd} ${here}/guest ${PROJECT_BINARY_DIR} pairings short_suite programs own)

@@ -70,7 +70,10 @@ TEST(address_belongs_to_a_local_interface)
 {
 	struct side side;
 	side_open(&side, false);
-	REQUIRE(traits.software || side.address.sin6_family == AF_INET, "the adapter's address is not IP");
+	const char *mode = named_attribute(&side, "DAT_IB_CONNECTIVITY_MODE");
+	bool proxied = mode && !strcmp(mode, "PROXY"); /* Then the address is that of the daemon's adapter. */
+	REQUIRE((traits.software && !proxied) || side.address.sin6_family == AF_INET,
+	        "the adapter's address is not IP");
 	struct sockaddr_in address;
 	memcpy(&address, &side.address, sizeof(address));
 	CHECK(address.sin_family == AF_INET && address.sin_addr.s_addr);
