@@ -4,7 +4,7 @@
 #   make demo     Debian's dtest on Dapple
 #   make test     all tests: plain, under ASan and UBSan, and under TSan; CTEST_FLAGS='-R NAME' selects
 #   make lint     clang-format, clang-tidy and shellcheck
-#   make coverage which lines of src/ the tests reach; CTEST_FLAGS selects here too
+#   make coverage which lines of src/ the tests reach
 #   make bench    Dapple beside other libraries
 #   make install  into PREFIX, and its LIBDIR; DESTDIR stages it. `make uninstall` undoes the last one
 #   make deb      Debian packages, in build-deb
@@ -56,7 +56,7 @@ coverage:
 	@scripts/install-packages build verbs demo test coverage
 	$(call configure_tests,build-coverage,) -DCMAKE_BUILD_TYPE=Debug -DDAPPLE_COVERAGE=ON
 	cmake --build build-coverage
-	scripts/coverage build-coverage $(CTEST_FLAGS)
+	scripts/coverage build-coverage
 
 bench: all
 	@scripts/install-packages bench

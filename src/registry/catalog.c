@@ -33,6 +33,8 @@ static bool has_name(const struct ia_entry *entry, const char *name)
 /* Appends the entries called `name`, or all if that is NULL. False if memory ran out. */
 static bool collect(const char *name, struct list *entries)
 {
+	if (!conf_file_entries())
+		return false;
 	struct list builtins;
 	list_init(&builtins);
 	bool ok = builtin_append(&builtins, name);

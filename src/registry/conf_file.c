@@ -6,11 +6,12 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 enum { MAX_REPORTED_LINES = 20 };
 
-static struct list entries;
+static struct list *_Atomic loaded;
 
 const char *conf_file_path(void)
 {
@@ -19,14 +20,14 @@ const char *conf_file_path(void)
 }
 
 /* Returns 0 or an errno, as does the next. */
-static int parse(const char *path, char *text, size_t size)
+static int parse(const char *path, char *text, size_t size, struct list *entries)
 {
 	struct lines lines = lines_of(text, size);
 	struct ia_entry entry;
 	const char *cause;
 	unsigned wrong_lines = 0;
 	for (enum conf_result result; (result = conf_next(&lines, &entry, &cause)) != CONF_END;) {
-		if (result == CONF_ENTRY && !entries_append(&entries, &entry))
+		if (result == CONF_ENTRY && !entries_append(entries, &entry))
 			return ENOMEM;
 		if (result == CONF_WRONG_LINE && ++wrong_lines <= MAX_REPORTED_LINES)
 			log_error("%s:%u: line ignored: %s", path, lines.number, cause);
@@ -36,23 +37,38 @@ static int parse(const char *path, char *text, size_t size)
 	return 0;
 }
 
-static int read_file(const char *path)
+static int read_file(const char *path, struct list *entries)
 {
 	char *text;
 	size_t size;
 	int error = text_file_read(path, &text, &size);
 	if (!error)
-		error = parse(path, text, size);
+		error = parse(path, text, size, entries);
 	free(text);
 	return error;
 }
 
+static void discard(struct list *entries)
+{
+	entries_free(entries);
+	free(entries);
+}
+
+/* A shortage passes, so it leaves the file for the next call to read. */
 static void load(void)
 {
-	list_init(&entries);
+	struct list *entries = malloc(sizeof *entries), *none = NULL;
+	if (!entries)
+		return;
+	list_init(entries);
 	const char *path = conf_file_path();
-	int error = read_file(path);
-	if (error && setting_text(SETTING_OVERRIDE))
+	int error = read_file(path, entries);
+	bool shortage = error == ENOMEM || error == EMFILE || error == ENFILE;
+	if (shortage || !atomic_compare_exchange_strong(&loaded, &none, entries))
+		discard(entries);
+	if (shortage)
+		log_error("cannot read %s for now: %s", path, text_file_cause(error));
+	else if (error && setting_text(SETTING_OVERRIDE))
 		log_error("cannot read %s: %s; correct or unset DAT_OVERRIDE", path, text_file_cause(error));
 	else if (error && error != ENOENT)
 		log_error("cannot read %s: %s; only the built-in adapters remain", path,
@@ -63,5 +79,7 @@ struct list *conf_file_entries(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	pthread_once(&once, load);
-	return &entries;
+	if (!loaded)
+		load();
+	return loaded;
 }
