@@ -67,7 +67,7 @@ static void expect_reachable(const char *address)
 	CHECK_OK(dat_ep_reset(b.ep));
 }
 
-static void expect_failure(const char *address, DAT_EVENT_NUMBER event)
+static void expect_connect_to_fail(const char *address, DAT_EVENT_NUMBER event)
 {
 	set_address(&b, address);
 	start_connecting(&a, &b);
@@ -96,8 +96,9 @@ TEST(one_listener_serves_both_families_on_every_address)
 	expect_reachable("::1");
 	expect_reachable("10.2.0.1");
 	expect_reachable("fd00:3::1");
-	expect_failure("10.9.0.1", DAT_CONNECTION_EVENT_UNREACHABLE); /* The namespace has no route there. */
-	expect_failure("fd00:9::1", DAT_CONNECTION_EVENT_UNREACHABLE);
+	expect_connect_to_fail("10.9.0.1",
+	                       DAT_CONNECTION_EVENT_UNREACHABLE); /* The namespace has no route there. */
+	expect_connect_to_fail("fd00:9::1", DAT_CONNECTION_EVENT_UNREACHABLE);
 	pair_close(&a, &b);
 }
 
@@ -109,9 +110,9 @@ TEST(adapter_of_one_interface_listens_there_alone)
 	start_listening(&b);
 	expect_reachable("10.1.0.1");
 	expect_reachable("fd00:1::1");
-	expect_failure("10.2.0.1", DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
-	expect_failure("fd00:2::1", DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
-	expect_failure("127.0.0.1", DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+	expect_connect_to_fail("10.2.0.1", DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+	expect_connect_to_fail("fd00:2::1", DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+	expect_connect_to_fail("127.0.0.1", DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
 	CHECK_OK(dat_psp_create(a.ia, b.qualifier, a.cr_evd, DAT_PSP_CONSUMER_FLAG, &a.psp));
 	pair_close(&a, &b);
 }
@@ -225,6 +226,6 @@ TEST(socket_that_tcp_connects_to_itself_is_no_listener)
 	configure("DAPPLE_CONNECT_RETRY_MS", 0);
 	side_open(&a, false);
 	b.qualifier = 40000;
-	expect_failure("127.0.0.1", DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+	expect_connect_to_fail("127.0.0.1", DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
 	side_close(&a);
 }
