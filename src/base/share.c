@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -39,8 +40,10 @@ void *share_map(int memory, size_t size)
 {
 	struct stat status;
 	int seals = fcntl(memory, F_GET_SEALS);
-	if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(memory, &status) != 0 ||
-	    status.st_size != (off_t)size) {
+	bool examined = seals >= 0 && fstat(memory, &status) == 0;
+	if (!examined && errno == ENOMEM) /* Not the peer's fault. */
+		return NULL;
+	if (!examined || !(seals & F_SEAL_SHRINK) || status.st_size != (off_t)size) {
 		errno = EPROTO;
 		return NULL;
 	}

@@ -8,6 +8,7 @@
 #include <glob.h>
 #include <grp.h>
 #include <ifaddrs.h>
+#include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
@@ -141,7 +142,7 @@ WRAP(malloc, void *, NULL, ENOMEM, (size), size_t size)
 WRAP(calloc, void *, NULL, ENOMEM, (count, size), size_t count, size_t size)
 WRAP(realloc, void *, NULL, ENOMEM, (old, size), void *old, size_t size)
 WRAP(reallocarray, void *, NULL, ENOMEM, (old, count, size), void *old, size_t count, size_t size)
-WRAP(aligned_alloc, void *, NULL, ENOMEM, (alignment, size), size_t alignment, size_t size)
+WRAP(memalign, void *, NULL, ENOMEM, (alignment, size), size_t alignment, size_t size)
 WRAP(mmap, void *, MAP_FAILED, ENOMEM, (at, size, rights, flags, fd, offset),
      void *at, size_t size, int rights, int flags, int fd, off_t offset)
 WRAP(pthread_create, int, EAGAIN, EAGAIN, (thread, attributes, run, argument),
