@@ -172,8 +172,8 @@ TEST(shared_receive_outlives_the_endpoint_that_was_filling_it)
 	expect_end(&a);
 	next_completion(a.request_evd);
 
-	unsigned flushed = drain(b.recv_evd); /* If the connection ended before the endpoint did. */
-	if (flushed)
+	drain(b.connect_evd); /* Both have events if the connection ended before the endpoint did. */
+	if (drain(b.recv_evd))
 		CHECK_OK(dat_srq_post_recv(srq, 1, &room, cookie_of(7)));
 	CHECK_OK(dat_ep_reset(a.ep));
 	join_on(srq, &a, &b);
