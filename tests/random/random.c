@@ -117,8 +117,7 @@ static uint64_t total(enum tally what)
 
 TEST(standing_rules_hold)
 {
-	const char *seconds = getenv("RANDOM_SECONDS");
-	uint64_t start = now_us(), end = start + (seconds ? strtoull(seconds, NULL, 10) * 1000000 : 0);
+	uint64_t start = now_us();
 	/* No timer of the library's may come to the rescue. */
 	configure("DAPPLE_DISCONNECT_TIMEOUT_MS", options.patience_us / 100);
 	configure("DAPPLE_PEER_TIMEOUT_MS", options.patience_us / 100);
@@ -128,7 +127,7 @@ TEST(standing_rules_hold)
 	for (unsigned number = 0; number < PLAYERS; number++)
 		start_player(number);
 	unsigned round = 0;
-	for (; seconds ? now_us() < end : round < rounds(ROUNDS); round++) {
+	for (; options.duration_us ? now_us() - start < options.duration_us : round < rounds(ROUNDS); round++) {
 		note("round %u", round);
 		play_round();
 	}

@@ -80,7 +80,7 @@ static void run_apart(void **state)
 	uint64_t start = now_us();
 	uint64_t limit =
 		(uint64_t)options.patience_us * WATCHDOG_PATIENCES * (1 + options.scale_percent / 200);
-	int status = process_reap(process_start("--here", test->name, -1), limit);
+	int status = process_reap(process_start("--here", test->name, -1), options.duration_us + limit);
 	if (now_us() - start > 1000000)
 		report("took %.1f s", (double)(now_us() - start) / 1e6);
 	if (WIFSIGNALED(status))

@@ -43,6 +43,7 @@ void read_options(char *adapter)
 		.second_namespace = getenv("SUITE_SECOND_NETNS"),
 		.seed = number("SUITE_SEED", 1, UINT32_MAX),
 		.scale_percent = number("SUITE_SCALE", 100, 100000),
+		.duration_us = number("SUITE_SECONDS", 0, UINT32_MAX) * 1000000,
 		.patience_us = (DAT_TIMEOUT)number("SUITE_PATIENCE", 20, 1000) * 1000000,
 		.refuse_process_vm = number("SUITE_REFUSE_PROCESS_VM", 0, 1),
 	};
