@@ -29,3 +29,6 @@ add_test(NAME registry-adapters COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/a
 set_property(TEST registry-adapters PROPERTY ENVIRONMENT
 	PROBE=$<TARGET_FILE:registry_probe> MOCK=$<TARGET_FILE:mock_provider> LIBDAT=$<TARGET_FILE:dat2>
 	DEBIAN_LIBRARIES=/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE})
+if(DAPPLE_SANITIZE) # Their dlopen() does not search the folder of the library that calls it.
+	set_property(TEST registry-adapters APPEND PROPERTY ENVIRONMENT LD_LIBRARY_PATH=$<TARGET_FILE_DIR:dat2>)
+endif()
