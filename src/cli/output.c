@@ -135,9 +135,10 @@ void say(enum style style, const char *pattern, ...)
 	va_start(arguments, pattern);
 	OWNED_TEXT text = format_list(pattern, arguments);
 	va_end(arguments);
-	OWNED_TEXT safe = printable(text);
+	char *safe = printable(text);
 	if (style != PLAIN && has_colour())
 		printf("\033[%sm%s\033[0m", codes[style], safe);
 	else
 		printf("%s", safe);
+	free(safe);
 }

@@ -39,6 +39,7 @@ static const char help[] =
 	"  dapple run ./server --its-option\n"
 	"  dapple run --ia dapple-tcp-eth1 ./client node1";
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): the type is argp's. */
 static error_t parse(int key, char *argument, struct argp_state *state)
 {
 	struct request *request = state->input;

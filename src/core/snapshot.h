@@ -82,4 +82,4 @@ struct view {
 struct monitor;
 
 /* For free(). NULL if memory is short or the adapter cannot be read. */
-struct snapshot *snapshot_take(const struct view *view, const struct monitor *monitor);
+struct snapshot *snapshot_take(const struct view *view, const struct monitor *at);

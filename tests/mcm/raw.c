@@ -52,6 +52,7 @@ void raw_connect(struct raw *raw, const struct side *client)
 void raw_say_bytes(struct raw *raw, const void *batch, size_t size)
 {
 	for (size_t i = 0; i < size; i++)
+		/* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): it loses a struct's bytes. */
 		store(raw->side.memory.bytes + i, 1, ((const uint8_t *)batch)[i]);
 	post_send(&raw->side, 0, size, 0);
 	next_completion(raw->side.request_evd);

@@ -137,7 +137,7 @@ STEP(quits);
 
 /* worker.c */
 void worker_open(struct worker *worker);
-void *worker_run(void *worker);
+void *worker_run(void *argument);
 void worker_order(const struct worker *worker, enum order order);
 void worker_release(struct worker *worker); /* What the adapter does not own. */
 void take_events(struct worker *worker, DAT_EVD_HANDLE evd);

@@ -36,6 +36,7 @@ static const char help[] =
 	"  dapple doctor\n"
 	"  dapple doctor --ia ofa-v2-ib0 ./program";
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): the type is argp's. */
 static error_t parse(int key, char *argument, struct argp_state *state)
 {
 	struct request *request = state->input;

@@ -9,4 +9,4 @@ bool a_call_has_failed(void);
 
 /* Between these two, the plan is for the programs that this process starts, and not for itself. */
 int plan_for_children(void);
-void stop_planning_for_children(int plan);
+void stop_planning_for_children(int fd);
