@@ -127,7 +127,8 @@ TEST(standing_rules_hold)
 	for (unsigned number = 0; number < PLAYERS; number++)
 		start_player(number);
 	unsigned round = 0;
-	for (; options.duration_us ? now_us() - start < options.duration_us : round < rounds(ROUNDS); round++) {
+	for (; options.duration_us ? now_us() - start < options.duration_us : round < rounds(ROUNDS);
+	     round++) {
 		note("round %u", round);
 		play_round();
 	}

@@ -96,7 +96,8 @@ static bool fails(const char *name, int error)
 {
 	static atomic_bool called;
 	if (!atomic_exchange(&called, true))
-		on_exit(become_exempt, NULL); /* Ahead of gcov, which writes its files through the wrappers. */
+		on_exit(become_exempt,
+		        NULL); /* Ahead of gcov, which writes its files through the wrappers. */
 	if (exempt)
 		return false;
 	unsigned number = ++plan->calls, first = plan->first_to_fail;

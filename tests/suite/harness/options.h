@@ -22,7 +22,7 @@ extern struct options {
 	char *adapter, *second_adapter;
 	const char *second_namespace;
 	uint64_t seed, scale_percent;
-	uint64_t duration_us; /* Of a test that can go on for ever; 0 to count its rounds instead. */
+	uint64_t duration_us;    /* Of a test that can go on for ever; 0 to count its rounds instead. */
 	DAT_TIMEOUT patience_us; /* How long anything that must happen may take. */
 	DAT_TIMEOUT moment_us;   /* Long enough for a thing that must not happen to show itself. */
 	bool refuse_process_vm;

@@ -29,8 +29,7 @@ DAT_RETURN fabric_open(struct fabric *fabric, const char *adapter)
 	if (status == DAT_SUCCESS)
 		status = create_evd(fabric, BACKLOG, DAT_EVD_CR_FLAG, &fabric->request_evd);
 	if (status == DAT_SUCCESS)
-		status = create_evd(fabric, BACKLOG, DAT_EVD_CONNECTION_FLAG,
-		                    &fabric->connection_evd);
+		status = create_evd(fabric, BACKLOG, DAT_EVD_CONNECTION_FLAG, &fabric->connection_evd);
 	if (status != DAT_SUCCESS)
 		fabric_close(fabric);
 	return status;
@@ -87,7 +86,8 @@ void fabric_drain(struct fabric *fabric, uint32_t most, void (*handle)(struct fa
 	DAT_EVD_HANDLE evd = DAT_HANDLE_NULL;
 	DAT_EVENT event;
 	for (DAT_COUNT more = 0; most && (more || dat_cno_trigger(fabric->cno, &evd) == DAT_SUCCESS) &&
-	                         dat_evd_wait(evd, 0, 1, &event, &more) == DAT_SUCCESS; most--)
+	                         dat_evd_wait(evd, 0, 1, &event, &more) == DAT_SUCCESS;
+	     most--)
 		handle(fabric, &event);
 }
 

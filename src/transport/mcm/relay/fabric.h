@@ -16,7 +16,7 @@ struct fabric {
 	DAT_IA_HANDLE ia;
 	DAT_IA_ATTR attributes;
 	DAT_CNO_HANDLE cno; /* Of every EVD. */
-	DAT_FD events; /* The CNO's: readable while there are any. */
+	DAT_FD events;      /* The CNO's: readable while there are any. */
 	DAT_EVD_HANDLE async_evd, request_evd, connection_evd;
 	struct list queues;
 };
