@@ -30,17 +30,6 @@ static void back_off(struct acceptor *acceptor, int error)
 	timer_start(acceptor->loop, &acceptor->resume, now_ns() + PAUSE_MS * NS_PER_MS);
 }
 
-/* An IPv6 socket shows an IPv4 caller as a mapped address. */
-static union address without_port_or_mapping(union address peer)
-{
-	if (peer.any.sa_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&peer.v6.sin6_addr)) {
-		struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_addr = {peer.v6.sin6_addr.s6_addr32[3]}};
-		address_copy(&peer, (struct sockaddr *)&v4);
-	}
-	*address_port(&peer) = 0;
-	return peer;
-}
-
 static void take_callers(struct watch *watch, uint32_t events)
 {
 	(void)events;
@@ -55,7 +44,8 @@ static void take_callers(struct watch *watch, uint32_t events)
 				back_off(acceptor, errno);
 			return;
 		}
-		peer = without_port_or_mapping(peer);
+		address_unmap(&peer);
+		*address_port(&peer) = 0;
 		acceptor->accepted(acceptor, fd, &peer);
 	}
 }

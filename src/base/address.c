@@ -1,5 +1,6 @@
 #include "base/address.h"
 
+#include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <string.h>
 
@@ -10,6 +11,21 @@ bool address_copy(union address *to, const struct sockaddr *from)
 	memset(to, 0, sizeof *to);
 	memcpy(to, from, from->sa_family == AF_INET ? sizeof to->v4 : sizeof to->v6);
 	return true;
+}
+
+void address_unmap(union address *address)
+{
+	if (address->any.sa_family != AF_INET6 || !IN6_IS_ADDR_V4MAPPED(&address->v6.sin6_addr))
+		return;
+	struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_addr = {address->v6.sin6_addr.s6_addr32[3]}};
+	address_copy(address, (struct sockaddr *)&v4);
+}
+
+const char *address_format(const union address *address, char text[static INET6_ADDRSTRLEN])
+{
+	int family = address->any.sa_family;
+	const void *bytes = family == AF_INET ? (const void *)&address->v4.sin_addr : &address->v6.sin6_addr;
+	return inet_ntop(family, bytes, text, INET6_ADDRSTRLEN);
 }
 
 bool address_equal(const union address *a, const union address *b)

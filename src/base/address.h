@@ -17,6 +17,11 @@ static inline in_port_t *address_port(union address *address)
 	return address->any.sa_family == AF_INET ? &address->v4.sin_port : &address->v6.sin6_port;
 }
 
+/* An IPv6 socket shows an IPv4 peer as a mapped address. This makes that IPv4 again, with no port. */
+void address_unmap(union address *address);
+/* Without the port. NULL unless it is IPv4 or IPv6. */
+const char *address_format(const union address *address, char text[static INET6_ADDRSTRLEN]);
+
 /* Ignores ports. */
 bool address_equal(const union address *a, const union address *b);
 

@@ -1,6 +1,5 @@
 #include "cli/output.h"
 
-#include <arpa/inet.h>
 #include <err.h>
 #include <inttypes.h>
 #include <locale.h>
@@ -50,9 +49,7 @@ char *format_list(const char *pattern, va_list arguments)
 char *address_text(const union address *address)
 {
 	char text[INET6_ADDRSTRLEN];
-	int family = address->any.sa_family;
-	const void *bytes = family == AF_INET ? (const void *)&address->v4.sin_addr : &address->v6.sin6_addr;
-	return inet_ntop(family, bytes, text, sizeof text) ? format("%s", text) : NULL;
+	return address_format(address, text) ? format("%s", text) : NULL;
 }
 
 char *bytes_text(uint64_t bytes)

@@ -62,15 +62,13 @@ static bool greet(int socket, const char *ia_name, int cpu, struct greeting *the
 	return theirs->cpu >= UNPINNED && theirs->cpu < CPU_SETSIZE;
 }
 
-/* The socket's other address. An IPv4 peer of an IPv6 socket is given as IPv4. */
 static struct partner describe(int socket, const struct greeting *theirs)
 {
 	struct partner partner = {.socket = socket};
 	union address *address = &partner.address;
 	if (getpeername(socket, &address->any, &(socklen_t){sizeof *address}) != 0)
 		err(EXIT_FAILURE, "the other host has hung up");
-	if (address->any.sa_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&address->v6.sin6_addr))
-		*address = (union address){.v4 = {AF_INET, .sin_addr = {address->v6.sin6_addr.s6_addr32[3]}}};
+	address_unmap(address);
 	(void)getnameinfo(&address->any, sizeof *address, partner.host, sizeof partner.host, NULL, 0,
 	                  NI_NUMERICHOST);
 	memcpy(partner.ia_name, theirs->ia_name, sizeof partner.ia_name);

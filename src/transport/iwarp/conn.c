@@ -2,7 +2,6 @@
 #include "base/log.h"
 #include "transport/iwarp/tcp.h"
 
-#include <arpa/inet.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -92,13 +91,10 @@ void tcp_wake_at(struct tcp_conn *tcp, uint64_t deadline_ns)
 
 void tcp_complain(const struct tcp_conn *tcp, const char *format, ...)
 {
-	const union address *peer = &tcp->peer;
-	const void *bytes =
-		peer->any.sa_family == AF_INET ? (const void *)&peer->v4.sin_addr : &peer->v6.sin6_addr;
 	char address[INET6_ADDRSTRLEN], text[160];
 	va_list arguments;
 	va_start(arguments, format);
 	(void)vsnprintf(text, sizeof text, format, arguments);
 	va_end(arguments);
-	log_error("TCP peer %s %s", inet_ntop(peer->any.sa_family, bytes, address, sizeof address), text);
+	log_error("TCP peer %s %s", address_format(&tcp->peer, address), text);
 }
