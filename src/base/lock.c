@@ -29,6 +29,16 @@ OUT_OF_LINE void fair_unlock(struct fair_lock *lock)
 	pthread_mutex_unlock(&lock->mutex);
 }
 
+void fair_await_zero(struct fair_lock *lock, _Atomic uint32_t *count, uint64_t patience_ns)
+{
+	uint64_t deadline = now_ns() + patience_ns;
+	for (uint32_t left = *count; left && now_ns() < deadline; left = *count) {
+		fair_unlock(lock);
+		futex_wait(count, left, deadline);
+		fair_lock(lock);
+	}
+}
+
 void biased_locks_enable(void)
 {
 	favourites_allowed = syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;

@@ -17,6 +17,8 @@ struct fair_lock {
 
 void fair_lock(struct fair_lock *lock);
 void fair_unlock(struct fair_lock *lock);
+/* Lets go of the lock until the count is 0, or the time is up. Whoever makes it 0 calls futex_wake(). */
+void fair_await_zero(struct fair_lock *lock, _Atomic uint32_t *count, uint64_t patience_ns);
 
 /*
  * A lock that costs its usual thread two plain stores. An atomic instruction would wait for all

@@ -127,12 +127,7 @@ void paths_orphan(struct ep *owner)
 
 void paths_await_orphans(struct ia *ia)
 {
-	uint64_t deadline = now_ns() + ORPHAN_GRACE_NS;
-	for (uint32_t left = ia->orphans; left && now_ns() < deadline; left = ia->orphans) {
-		fair_unlock(&ia->lock);
-		futex_wait(&ia->orphans, left, deadline);
-		fair_lock(&ia->lock);
-	}
+	fair_await_zero(&ia->lock, &ia->orphans, ORPHAN_GRACE_NS);
 }
 
 bool path_is_spent(const struct ep *path)

@@ -1,7 +1,7 @@
-#include "base/futex.h"
 #include "base/settings.h"
 #include "transport/mcm/relay/state.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -147,22 +147,12 @@ void relay_describe(struct relay *relay, FILE *stream)
 	fair_unlock(&relay->lock);
 }
 
-static void await_farewells(struct relay *relay)
-{
-	uint64_t deadline = now_ns() + FAREWELL_NS;
-	for (uint32_t left = relay->guest_count; left && now_ns() < deadline; left = relay->guest_count) {
-		fair_unlock(&relay->lock);
-		futex_wait(&relay->guest_count, left, deadline);
-		fair_lock(&relay->lock);
-	}
-}
-
 void relay_stop(struct relay *relay)
 {
 	fair_lock(&relay->lock);
 	drop_all(relay);
 	relay_work(relay);
-	await_farewells(relay);
+	fair_await_zero(&relay->lock, &relay->guest_count, FAREWELL_NS);
 	loop_stop(&relay->loop);
 	fair_unlock(&relay->lock);
 
