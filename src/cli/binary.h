@@ -4,8 +4,6 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-#define LIBDAT "libdat2.so.2"
-
 enum binary_kind {
 	BINARY_UNREADABLE,
 	BINARY_OTHER,   /* Not ELF: a script, perhaps. */
@@ -28,12 +26,3 @@ void binary_free(struct binary *binary);
 
 /* Why no environment can put this program on Dapple, as "cause; cure". NULL if one can. */
 const char *binary_obstacle(const struct binary *program);
-
-/* The file that execvp() would run, for free(), or NULL. */
-char *find_program(const char *name);
-
-/* Where this command's libdat2 was loaded from: an absolute path, for free(). */
-char *own_library_folder(void);
-
-/* The same for libc. */
-char *system_library_folder(void);

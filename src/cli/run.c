@@ -2,6 +2,7 @@
 #include "base/settings.h"
 #include "cli/binary.h"
 #include "cli/commands.h"
+#include "cli/locate.h"
 #include "cli/output.h"
 
 #include <argp.h>

@@ -1,8 +1,8 @@
 /* `dapple doctor`: its command line. */
 #include "cli/adapters.h"
-#include "cli/binary.h"
 #include "cli/commands.h"
 #include "cli/doctor/checks.h"
+#include "cli/locate.h"
 #include "cli/output.h"
 
 #include <argp.h>

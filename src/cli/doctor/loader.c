@@ -1,5 +1,6 @@
 #include "cli/doctor/loader.h"
 
+#include "cli/locate.h"
 #include "cli/output.h"
 
 #include <libgen.h>

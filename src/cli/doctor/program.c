@@ -1,6 +1,7 @@
 #include "cli/doctor/checks.h"
 #include "cli/doctor/loader.h"
 #include "cli/isolate.h"
+#include "cli/locate.h"
 #include "cli/output.h"
 
 #include <ctype.h>
