@@ -106,9 +106,8 @@ static json_t *refusal(const struct probe *probe, char *output)
 	for (char *line; (line = next_message(&output));)
 		last = line;
 	if (!last) {
-		const char *major = "an unknown error", *minor = "";
-		(void)dat_strerror(probe->status, &major, &minor);
-		OWNED_TEXT cause = format("its provider gives %s%s%s", major, *minor ? ", " : "", minor);
+		OWNED_TEXT status = status_text(probe->status);
+		OWNED_TEXT cause = format("its provider gives %s", status);
 		return unusable(cause, "check its line in dat.conf, and that its device is there");
 	}
 	size_t length = strlen(probe->entry.ia_name);

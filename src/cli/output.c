@@ -61,6 +61,13 @@ char *bytes_text(uint64_t bytes)
 	return format("%.*f %ciB", bytes % unit != 0, (double)bytes / (double)unit, " KMGTPE"[power]);
 }
 
+char *status_text(DAT_RETURN status)
+{
+	const char *type, *subtype;
+	(void)dat_strerror(status, &type, &subtype);
+	return format("%s%s%s", type, *subtype ? ", " : "", subtype);
+}
+
 static char *escape(const char *text, bool controls_too)
 {
 	size_t left = strlen(text);

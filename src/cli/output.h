@@ -3,6 +3,7 @@
 
 #include "base/address.h"
 
+#include <dat2/udat.h>
 #include <jansson.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -24,6 +25,7 @@ char *format_list(const char *pattern, va_list arguments)
 	__attribute__((format(printf, 1, 0), returns_nonnull));
 char *address_text(const union address *address); /* NULL unless it is IPv4 or IPv6. */
 char *bytes_text(uint64_t bytes);
+char *status_text(DAT_RETURN status);
 
 /* Call before the rest. From then on Jansson cannot run out of memory unnoticed. */
 void output_start(void);

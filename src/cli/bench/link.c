@@ -22,18 +22,9 @@ struct invitation {
 	DAT_CONN_QUAL qualifier;
 };
 
-static const char *describe(DAT_RETURN status)
-{
-	static char text[128];
-	const char *major = "unknown error", *minor = "";
-	(void)dat_strerror(status, &major, &minor);
-	(void)snprintf(text, sizeof text, "%s%s%s", major, *minor ? ", " : "", minor);
-	return text;
-}
-
 void fail_call(const char *function, DAT_RETURN status)
 {
-	errx(EXIT_FAILURE, "%s failed: %s", function, describe(status));
+	errx(EXIT_FAILURE, "%s failed: %s", function, status_text(status));
 }
 
 void fail_completion(const DAT_EVENT *event, uint64_t expected_cookie)
@@ -210,7 +201,7 @@ DAT_IA_HANDLE open_adapter(const char *ia_name)
 	DAT_RETURN status = dat_ia_open((DAT_NAME_PTR)ia_name, 8, &async_evd, &ia);
 	if (status != DAT_SUCCESS)
 		errx(EXIT_FAILURE, "cannot open the adapter '%s' (%s); name another with --ia", ia_name,
-		     describe(status));
+		     status_text(status));
 	return ia;
 }
 
