@@ -74,9 +74,3 @@ bool conn_has_requests(const struct conn *conn)
 {
 	return conn->ep->requests.count;
 }
-
-void transport_failed(struct transport *transport)
-{
-	struct ia *ia = container_of(transport->loop, struct ia, loop);
-	ia_report(ia, DAT_ASYNC_ERROR_IA_CATASTROPHIC, ia_handle(ia), DAT_IA_CATASTROPHIC_ERROR);
-}

@@ -124,6 +124,3 @@ void conn_invalidated(struct conn *conn, uint32_t key);
 /* Completes a receive that the connection took from its SRQ. [domain] */
 void conn_complete_shared(struct conn *conn, uint64_t cookie, DAT_DTO_COMPLETION_STATUS status,
                           struct arrival arrival);
-
-/* The device or its port has failed. [IA] */
-void transport_failed(struct transport *transport);

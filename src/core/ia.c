@@ -53,6 +53,12 @@ void ia_report(struct ia *ia, DAT_EVENT_NUMBER number, DAT_HANDLE handle, DAT_CO
 	evd_post(ia->async_evd, &event);
 }
 
+void transport_failed(struct transport *transport)
+{
+	struct ia *ia = container_of(transport->loop, struct ia, loop);
+	ia_report(ia, DAT_ASYNC_ERROR_IA_CATASTROPHIC, ia_handle(ia), DAT_IA_CATASTROPHIC_ERROR);
+}
+
 static void initialise(struct ia *ia)
 {
 	for (size_t kind = 0; kind < KIND_COUNT; kind++)

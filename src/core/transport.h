@@ -160,6 +160,9 @@ struct transport_ops {
 	void (*unshare)(struct transport *transport, uint32_t key);
 };
 
+/* The adapter has lost what it runs on: a device, its port, or a daemon. [IA] */
+void transport_failed(struct transport *transport);
+
 /* conn_destroy() comes last, after release() if the core ever had the connection. [IA] */
 void conn_init(struct conn *conn, struct transport *transport, const struct source_ops *ops);
 void conn_destroy(struct conn *conn);

@@ -2,7 +2,6 @@
 #include "transport/mcm/client/mcm.h"
 
 #include "base/log.h"
-#include "core/device.h"
 #include "transport/mcm/client/channel.h"
 
 #include <errno.h>
