@@ -369,6 +369,15 @@ DAT_RETURN dp_ep_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR address, DAT_C
 	return status;
 }
 
+DAT_RETURN connect_with_implied_qualifier(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR address,
+                                          DAT_CONN_QUAL qualifier, DAT_TIMEOUT timeout, DAT_COUNT size,
+                                          DAT_PVOID bytes, DAT_QOS qos)
+{
+	DAT_RETURN status = dp_ep_connect(handle, address, qualifier, timeout, size, bytes, qos,
+	                                  DAT_CONNECT_DEFAULT_FLAG);
+	return status >= BAD_ARGUMENT(4) && status <= BAD_ARGUMENT(6) ? status - 1 : status;
+}
+
 DAT_RETURN dp_ep_dup_connect(DAT_EP_HANDLE handle, DAT_EP_HANDLE model_handle, DAT_TIMEOUT timeout,
                              DAT_COUNT size, DAT_PVOID bytes, DAT_QOS qos)
 {
@@ -383,10 +392,7 @@ DAT_RETURN dp_ep_dup_connect(DAT_EP_HANDLE handle, DAT_EP_HANDLE model_handle, D
 	object_unlock(model);
 	if (!usable)
 		return object_is(handle, KIND_EP) ? refusal : BAD_HANDLE(_EP);
-	DAT_RETURN status = dp_ep_connect(handle, &address.any, qualifier, timeout, size, bytes, qos,
-	                                  DAT_CONNECT_DEFAULT_FLAG);
-	/* Its arguments from the timeout on come one place earlier. */
-	return status >= BAD_ARGUMENT(4) && status <= BAD_ARGUMENT(6) ? status - 1 : status;
+	return connect_with_implied_qualifier(handle, &address.any, qualifier, timeout, size, bytes, qos);
 }
 
 void connection_accept(struct ep *ep, struct conn *conn, const struct conn_request *request,

@@ -1,5 +1,6 @@
 /* DAT's socket-like way to connect: an address's port is the qualifier. */
 #include "core/calls.h"
+#include "core/connection.h"
 #include "core/sp.h"
 
 static bool is_supported(const DAT_COMM *comm)
@@ -78,8 +79,6 @@ DAT_RETURN dp_ep_common_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR given, 
 	DAT_CONN_QUAL qualifier = given && address_copy(&address, given) ? ntohs(*address_port(&address)) : 1;
 	if (!qualifier)
 		return DAT_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_MALFORMED);
-	DAT_RETURN status = dp_ep_connect(handle, given, qualifier, timeout, size, bytes, DAT_QOS_BEST_EFFORT,
-	                                  DAT_CONNECT_DEFAULT_FLAG);
-	/* Its arguments from the timeout on come one place earlier. */
-	return status >= BAD_ARGUMENT(4) && status <= BAD_ARGUMENT(6) ? status - 1 : status;
+	return connect_with_implied_qualifier(handle, given, qualifier, timeout, size, bytes,
+	                                      DAT_QOS_BEST_EFFORT);
 }

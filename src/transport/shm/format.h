@@ -38,7 +38,6 @@ enum message_type {
 	MESSAGE_BELL,     /* Look at the channel. */
 	MESSAGE_CLOSE,    /* Once from each side, and its last for the channel. `ending` says why. */
 	MESSAGE_NOT_HERE, /* The acceptor's only answer if the qualifier is not its adapter's. */
-	MESSAGE_TYPES
 };
 
 /* One packet, which ends with the private data. */

@@ -13,6 +13,7 @@ enum {
 	CM_MAX_DATA = 68,
 	CM_MAX_BYTES = CM_HEADER_BYTES + CM_MAX_DATA,
 	CM_SHORT_RTU_BYTES = 4, /* scm confirms with the version and the opcode alone. */
+	LARGEST_QPN = 0xffffff,
 };
 
 /* The last two are Dapple's own, and go only to a peer whose handshake was `extended`. */

@@ -3,7 +3,7 @@
 #include <string.h>
 
 /* RoCE has no LIDs, but programs take an address whose LID is zero for a mistake. */
-enum { ETHERNET_LID = 1, LARGEST_QPN = 0xffffff, IPV4_OFFSET = 12 };
+enum { ETHERNET_LID = 1, IPV4_OFFSET = 12 };
 
 enum kind { KIND_LINK_LOCAL, KIND_IPV6, KIND_IPV4, KIND_COUNT };
 

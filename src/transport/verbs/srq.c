@@ -64,7 +64,7 @@ void srq_recycle(struct shared_receive *receive)
 	list_append(&receive->srq->spare, &receive->node);
 }
 
-static int post(struct shared_receive *receive)
+int srq_post(struct shared_receive *receive)
 {
 	struct ibv_recv_wr *refused, request = {
 					     .wr_id = (uintptr_t)receive | TICKET_SHARED,
@@ -75,11 +75,6 @@ static int post(struct shared_receive *receive)
 	if (error)
 		srq_recycle(receive);
 	return error ? ENOMEM : 0;
-}
-
-void srq_post_again(struct shared_receive *receive)
-{
-	post(receive);
 }
 
 int srq_receive(struct device_srq *srq, const struct work *work)
@@ -97,7 +92,7 @@ int srq_receive(struct device_srq *srq, const struct work *work)
 	receive->srq = srq;
 	receive->cookie = work->cookie;
 	receive->count = pieces_for(srq->zone, work, receive->pieces);
-	return post(receive);
+	return srq_post(receive);
 }
 
 /* The tree holds the addresses of the links' numbers. */

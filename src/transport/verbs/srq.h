@@ -36,5 +36,5 @@ void srq_leave(struct device_srq *srq, struct link *link);
 struct link *srq_find_link(const struct device_srq *srq, uint32_t qpn);
 void srq_recycle(struct shared_receive *receive);
 
-/* For a receive that a connection took when it could no longer report it. */
-void srq_post_again(struct shared_receive *receive);
+/* Also for a receive that a connection took when it could no longer report it. */
+int srq_post(struct shared_receive *receive);

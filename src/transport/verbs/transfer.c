@@ -289,7 +289,7 @@ static void complete_shared(struct shared_receive *receive, const struct ibv_wc 
 			note_failure(link, done);
 		}
 	} else if (!link || link->released || done->status != IBV_WC_SUCCESS || !hold_back(link, done)) {
-		srq_post_again(receive);
+		srq_post(receive);
 	}
 }
 

@@ -1,6 +1,7 @@
 #include "transport/verbs/ucm_machine.h"
 
 #include "base/clock.h"
+#include "base/compare.h"
 
 #include <search.h>
 #include <stdlib.h>
@@ -16,25 +17,20 @@ static const struct ucm_outcome nothing = {UCM_NOTHING, NULL};
 
 /* Finding sessions. */
 
-static int order(uint64_t a, uint64_t b)
-{
-	return (a > b) - (a < b);
-}
-
 static int compare_ids(const void *left, const void *right)
 {
 	const struct ucm_session *a = left, *b = right;
-	return order(a->message.source_id, b->message.source_id);
+	return compare_numbers(a->message.source_id, b->message.source_id);
 }
 
 static int compare_requests(const void *left, const void *right)
 {
 	const struct ucm_session *a = left, *b = right;
-	int difference = order((uint64_t)a->peer.qpn << 32 | a->message.destination_id,
-	                       (uint64_t)b->peer.qpn << 32 | b->message.destination_id);
+	int difference = compare_numbers((uint64_t)a->peer.qpn << 32 | a->message.destination_id,
+	                                 (uint64_t)b->peer.qpn << 32 | b->message.destination_id);
 	if (!difference)
-		difference = order((uint64_t)a->peer.route.lid << 16 | a->message.destination_port,
-		                   (uint64_t)b->peer.route.lid << 16 | b->message.destination_port);
+		difference = compare_numbers((uint64_t)a->peer.route.lid << 16 | a->message.destination_port,
+		                             (uint64_t)b->peer.route.lid << 16 | b->message.destination_port);
 	return difference ? difference
 	                  : memcmp(&a->peer.route.gid, &b->peer.route.gid, sizeof(struct in6_addr));
 }
