@@ -9,6 +9,5 @@ struct file_place {
 	uint64_t offset;
 };
 
-/* The extension call by which libdat2 tells a provider this of a new LMR. Its argument is a pointer to one.
- */
+/* The extension call by which libdat2 tells a provider this of a new LMR. It takes a pointer to one. */
 enum { SHARE_REGION_OP = 0x44415001 };

@@ -11,8 +11,7 @@ int text_file_read(const char *path, char **text, size_t *size);
 /* For such an errno. */
 const char *text_file_cause(int error);
 
-/* Names what looks like a blank or a quote in a field that is not quoted, and is none. NULL if all is well.
- */
+/* Names what only looks like a blank or a quote, in a field that is not quoted. NULL if all is well. */
 const char *text_field_fault(const char *field);
 
 struct lines {

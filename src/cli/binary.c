@@ -126,8 +126,7 @@ const char *binary_obstacle(const struct binary *program)
 		       "with -ldat2";
 	if (program->kind == BINARY_DYNAMIC && program->privileged)
 		return "is set-uid, set-gid or has capabilities, so it ignores LD_PRELOAD and Dapple's "
-		       "variables; "
-		       "install Dapple as the system's libdat2, and put the program's adapter into "
-		       "/etc/dat.conf";
+		       "variables; install Dapple as the system's libdat2, and put the program's adapter "
+		       "into /etc/dat.conf";
 	return NULL;
 }

@@ -14,8 +14,7 @@ static const struct argp_option options[] = {
 };
 
 static const char help[] = "List the adapters that a DAT program can open, with their transports, addresses "
-			   "and limits, and say why "
-			   "any cannot be used.\v"
+			   "and limits, and say why any cannot be used.\v"
 			   "Each is really opened. The exit status is 1 if an ADAPTER that was named cannot "
 			   "be used, or none can.\n"
 			   "\n"

@@ -30,8 +30,7 @@ static const struct argp_option options[] = {
 static const char help[] =
 	"Run an unmodified DAT program on Dapple, in place of the library that it was built with.\v"
 	"The adapter 'dapple' uses shared memory within a host and TCP between hosts; 'dapple info' lists "
-	"the "
-	"others. Programs that PROGRAM starts run on Dapple too.\n"
+	"the others. Programs that PROGRAM starts run on Dapple too.\n"
 	"\n"
 	"The exit status is the program's: 127 if there is none of that name, and 126 if it cannot be "
 	"executed.\n"

@@ -21,10 +21,12 @@ DAT_RETURN dp_set_consumer_context(DAT_HANDLE handle, DAT_CONTEXT context);
 DAT_RETURN dp_get_consumer_context(DAT_HANDLE handle, DAT_CONTEXT *context);
 DAT_RETURN dp_get_handle_type(DAT_HANDLE handle, DAT_HANDLE_TYPE *type);
 
-/* memory.c */
+/* pz.c */
 DAT_RETURN dp_pz_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE *handle);
 DAT_RETURN dp_pz_query(DAT_PZ_HANDLE handle, DAT_PZ_PARAM_MASK mask, DAT_PZ_PARAM *param);
 DAT_RETURN dp_pz_free(DAT_PZ_HANDLE handle);
+
+/* memory.c */
 DAT_RETURN dp_lmr_create(DAT_IA_HANDLE ia_handle, DAT_MEM_TYPE type, DAT_REGION_DESCRIPTION description,
                          DAT_VLEN length, DAT_PZ_HANDLE pz_handle, DAT_MEM_PRIV_FLAGS rights,
                          DAT_VA_TYPE va_type, DAT_LMR_HANDLE *handle, DAT_LMR_CONTEXT *lmr_context,

@@ -14,8 +14,7 @@
 struct cno {
 	struct object object;
 
-	/* These outlive the CNO, so that a waiter can learn of its end. The mutex guards the next group too.
-	 */
+	/* These outlive the CNO, so a waiter can learn of its end. The mutex also guards the next group. */
 	pthread_mutex_t mutex;
 	_Atomic uint32_t changes; /* Waiters and the agent's thread sleep on it. */
 	uint32_t times_emptied;   /* Of its last EVD. */
@@ -319,8 +318,7 @@ static DAT_RETURN await_trigger(struct cno *cno, struct wait *wait, DAT_EVD_HAND
 		if (*handle)
 			return DAT_SUCCESS;
 		if (timed_out)
-			return DAT_QUEUE_EMPTY; /* Not TIMEOUT_EXPIRED: programs know the old library's code.
-			                         */
+			return DAT_QUEUE_EMPTY; /* Not TIMEOUT_EXPIRED: programs know the old code. */
 		if (spinning) {
 			pthread_mutex_unlock(&cno->mutex);
 			spinning = wait_spin(wait, make_progress(cno, false));

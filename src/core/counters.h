@@ -1,5 +1,4 @@
-/* The counters extension, for IAs, endpoints and EVDs. `which` is one counter, or the number that stands for
- * all. */
+/* The counters extension, for IAs, endpoints and EVDs. `which` is one counter, or their count for all. */
 #pragma once
 
 #include "core/object.h"

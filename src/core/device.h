@@ -31,8 +31,7 @@ struct device_region {
 };
 
 struct device_ops {
-	/* For live endpoints and EVDs: the core's tables, with some of their own calls replaced. See
-	 * express.h. */
+	/* For live endpoints and EVDs: the core's tables, with some calls replaced. See express.h. */
 	const DAT_PROVIDER *ep_calls, *evd_calls;
 
 	/* [IA] */
@@ -48,8 +47,7 @@ struct device_ops {
 	                     struct device_region *region);
 	void (*destroy_region)(struct device_region *region);
 
-	/* While on, a segment may hold an offset in place of an address, so only the device can follow it.
-	 * [IA] */
+	/* While on, a segment may hold an offset for an address, which only the device can follow. [IA] */
 	void (*expect_offsets)(struct transport *transport, bool on);
 
 	/*
@@ -68,8 +66,7 @@ struct device_ops {
 	/* Like request(). `region` is NULL if it only unbinds. [both] */
 	void (*bind)(struct conn *conn, const struct work *work, const struct device_region *region);
 
-	/* Completes what has finished, and sees to it that the rest is heard of, suppressed or not. [domain]
-	 */
+	/* Completes what has finished, and has the rest reported, suppressed or not. [domain] */
 	void (*catch_up)(struct conn *conn);
 
 	/* Stops the device and completes all that did succeed. release() and the flush follow. [domain] */
@@ -110,8 +107,7 @@ bool source_is_beside(const struct source *source, const struct ep *ep);
 void source_lock(struct source *source);
 void source_unlock(struct source *source);
 
-/* How many operations each of its queues takes with no growth and no warning. None unless it is connected.
- * [domain] */
+/* How many operations each queue takes with no growth and no warning; none unless connected. [domain] */
 uint32_t conn_request_room(const struct conn *conn);
 uint32_t conn_receive_room(const struct conn *conn);
 

@@ -53,8 +53,7 @@ struct arrival {
 
 void conn_complete_receive(struct conn *conn, struct arrival arrival);
 
-/* A short cut for a whole plain send. If it returns false it has done nothing, and the calls above know why.
- */
+/* A short cut for a whole plain send. If false, it has done nothing, and the calls above know why. */
 bool conn_deliver(struct conn *conn, const void *message, uint32_t length);
 
 /* Ends the connection as broken. The oldest request and receive get these, which may be plain flushes. */

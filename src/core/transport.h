@@ -110,8 +110,7 @@ struct transport_ops {
 	size_t size;                     /* Of the state that starts with struct transport. */
 	const struct device_ops *device; /* NULL in software. */
 
-	/* Lowers the limits it cannot meet. Only a device starts the thread. Logs the cause if it fails. [IA]
-	 */
+	/* Lowers the limits it cannot meet, or logs why it fails. Only a device starts the thread. [IA] */
 	int (*open)(struct transport *transport, const char *parameters, struct adapter *adapter);
 
 	/* Frees all that is left. Listeners are gone, connections released, the thread ended. [IA] */

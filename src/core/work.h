@@ -35,8 +35,7 @@ enum storage {
 	STORED_IN_COPY, /* A datagram, whose post has already completed. */
 };
 
-/* Queues move it when they grow, and cut off unused segments: keep no pointer to one, and never assign one.
- */
+/* Queues move it as they grow, and cut off unused segments: keep no pointer to one, and assign none. */
 struct work {
 	uint64_t cookie;
 	uint64_t remote_address;

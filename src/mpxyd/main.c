@@ -98,8 +98,8 @@ static bool serve(struct config *config, int signals)
 	struct relay *relay;
 	unsetenv("DAPPLE_IA");                        /* It is meant for the clients, */
 	setenv("DAPPLE_CONNECT_RETRY_MS", "0", true); /* and each of them retries for as long as it likes. */
-	setenv("DAPPLE_SPIN_US", "0",
-	       false); /* A sleeper is woken at once, while a spinner queues for its core. */
+	/* A sleeper is woken at once, while a spinner queues for its core. */
+	setenv("DAPPLE_SPIN_US", "0", false);
 	if (!*config->adapter)
 		choose_adapter(config);
 	config->relay.failed = stop_for_failure;

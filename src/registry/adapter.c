@@ -87,8 +87,7 @@ static struct adapter *add_user(const DAT_PROVIDER_INFO *info)
 	return adapter;
 }
 
-/* As dlopen("$ORIGIN/FILE"), which would look in the wrong place where a sanitizer or tracer wraps dlopen().
- */
+/* As dlopen("$ORIGIN/FILE"), which looks in the wrong place where a sanitizer or tracer wraps dlopen(). */
 static void *open_beside_registry(const char *file, int flags)
 {
 	Dl_info unused;

@@ -18,8 +18,7 @@ enum field {
 
 #define DIGITS "0123456789"
 
-/* Moves the quoted field at `field` over its opening quote. Returns what follows, or NULL if it never ends.
- */
+/* Moves a quoted field over its opening quote. Returns what follows, or NULL if it never ends. */
 static char *unquote(char *field)
 {
 	char *from = field + 1;

@@ -25,10 +25,8 @@ static const struct argp_option options[] = {
 static const char help[] =
 	"Check this host for what keeps DAT programs from working, and name the cure for each finding.\v"
 	"It checks variables, RDMA ports, limits, sandboxing, dat.conf, the adapters and mpxyd, and ends "
-	"with a real "
-	"transfer. Given a PROGRAM, it also says which libdat2 that would load; the program is not run. Run "
-	"the "
-	"doctor as the same user and in the same job or container.\n"
+	"with a real transfer. Given a PROGRAM, it also says which libdat2 that would load; the program is "
+	"not run. Run the doctor as the same user and in the same job or container.\n"
 	"\n"
 	"The exit status is 1 if there is a problem, and 0 if there are only warnings.\n"
 	"\n"

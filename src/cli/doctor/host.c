@@ -139,9 +139,9 @@ static int try_copies(void *unused)
 
 static void check_direct_copies(struct findings *findings)
 {
-	static const char check
-		[] = "direct-copies",
-	   effect[] = "shared memory works, but large transfers to a process that is not polling are slower";
+	static const char check[] = "direct-copies";
+	static const char effect[] =
+		"shared memory works, but large transfers to a process that is not polling are slower";
 	if (!setting_number(SETTING_SHM_DIRECT)) {
 		find(findings, FINE, check, NULL, "process_vm_writev is not used, as DAPPLE_SHM_DIRECT says");
 		return;

@@ -78,8 +78,7 @@ static const char *explain(int error)
 		return "it is another user's; ask as that user or as root";
 	case EPERM:
 		return "the kernel keeps its memory private (kernel.yama.ptrace_scope), and it has not "
-		       "listened or "
-		       "connected in this network namespace; ask as root";
+		       "listened or connected in this network namespace; ask as root";
 	case ETIMEDOUT:
 		return "it does not answer, and the kernel keeps its memory private; let it continue, or ask "
 		       "as root";

@@ -29,8 +29,7 @@ int call_socket(int type, const char *name, size_t length, struct ucred *owner)
 	return -1;
 }
 
-/* An object whose keys are their names, with @ for the leading zero. A caller's end has its door's name too.
- */
+/* An object keyed by their names, with @ for the leading zero. A caller's end has its door's name too. */
 json_t *list_doors(void)
 {
 	json_t *doors = json_object();

@@ -28,6 +28,5 @@ void print_status(const json_t *processes, const json_t *daemon);
 
 enum { ANSWER_TIMEOUT_S = 5 };
 
-/* Connects a new Unix socket, on which no call blocks for longer than that. Returns it, or -1 and sets errno.
- */
+/* Connects a new Unix socket, on which no call blocks for longer than that. Gives it, or -1 and errno. */
 int call_socket(int type, const char *name, size_t length, struct ucred *owner);

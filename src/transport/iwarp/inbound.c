@@ -1,5 +1,4 @@
-/* What arrives on an open stream. Each segment is checked whole, then placed as its bytes come, then ended.
- */
+/* What arrives on an open stream. Each segment is checked whole, placed as its bytes come, then ended. */
 #include "base/copy.h"
 #include "transport/iwarp/stream.h"
 

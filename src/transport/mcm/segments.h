@@ -23,8 +23,7 @@ struct holding {
 bool segments_init(struct segments *pool, const struct geometry *geometry);
 void segments_destroy(struct segments *pool);
 
-/* These two return the first page for a piece, or -1: in the segment that is being filled, or in a new one.
- */
+/* These two return a piece's first page, or -1: in the segment that is being filled, or in a new one. */
 int32_t segments_add_piece(struct segments *pool, struct holding *holding, uint32_t length);
 int32_t segments_take(struct segments *pool, struct holding *holding, uint32_t length);
 

@@ -226,8 +226,7 @@ FAST_PATH OUT_OF_LINE static DAT_RETURN leave_empty(struct seat *seat, struct ev
 	return express_leave_empty(seat, evd);
 }
 
-/* The short way is for a success of a link's oldest operation, of which this EVD is to hear in the plain way.
- */
+/* The short way is for a success of a link's oldest operation, which this EVD is to report plainly. */
 static DAT_RETURN report(const struct polling *polling)
 {
 	const struct ibv_wc *done = &polling->done;

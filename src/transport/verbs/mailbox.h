@@ -28,8 +28,7 @@ void mailbox_send(struct mailbox *mailbox, const struct ucm_peer *to, const stru
 /* Whether all that was sent has left. */
 bool mailbox_is_sent(struct mailbox *mailbox);
 
-/* Clears the channel and has it tell of later mail; receive what is there next. False if the device is gone.
- */
+/* Clears the channel and has it tell of later mail; receive next. False if the device is gone. */
 bool mailbox_rearm(struct mailbox *mailbox);
 
 /* False if there is none. */

@@ -1,5 +1,4 @@
-/* Takes a queue pair through its states. cma leaves all but the first to the kernel. Each function gives 0 or
- * an errno. */
+/* Takes a queue pair through its states; cma leaves all but the first to the kernel. Errors are errnos. */
 #pragma once
 
 #include "transport/verbs/port.h"

@@ -345,8 +345,7 @@ static int dial(struct scm_link *self, const struct conn_request *request)
 	if (error && error != EAGAIN)
 		return cause_of(error) == CAUSE_NO_LISTENER ? ECONNREFUSED : EHOSTUNREACH;
 	self->state = error ? SCM_DIALLING : SCM_AWAITING_REPLY;
-	/* The first probe is not due before half the timeout, so a burst of connects need not wait for this.
-	 */
+	/* The first probe is due after half the timeout, so a burst of connects need not wait for this. */
 	self->deadline.due = start_keeping_alive;
 	timer_start(loop_of(self), &self->deadline,
 	            now_ns() + self->link.conn.transport->peer_timeout_ns / 4);

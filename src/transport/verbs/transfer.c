@@ -37,8 +37,7 @@ static void issue(struct link *link, const struct work *work, struct ibv_send_wr
 	post(link, &request);
 }
 
-/* Always signalled, as the core has to hear of it soon. With no window to bind, an empty write keeps its
- * place. */
+/* Always signalled, as the core has to hear of it soon. With no window, an empty write keeps its place. */
 void link_bind(struct conn *conn, const struct work *work, const struct device_region *region)
 {
 	struct link *link = link_of(conn);
@@ -252,8 +251,7 @@ static bool hold_back(struct link *link, const struct ibv_wc *done)
 
 static struct arrival take_arrival(struct link *link, const struct ibv_wc *done)
 {
-	/* rxe sets the kernel's flag for this. Here that one is about checksums, which only datagrams have.
-	 */
+	/* rxe sets the kernel's flag for this, which here is about the checksums of datagrams. */
 	unsigned invalidated = IBV_WC_WITH_INV | IBV_WC_IP_CSUM_OK;
 	if (unlikely(link->has_windows) && done->status == IBV_WC_SUCCESS && done->wc_flags & invalidated)
 		conn_invalidated(&link->conn, done->invalidated_rkey);

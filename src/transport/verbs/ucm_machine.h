@@ -24,8 +24,7 @@ struct ucm_patience {
 struct ucm_timing {
 	struct ucm_patience request, reply, disconnect;
 	uint64_t timewait_ns;
-	uint64_t silence_ns; /* A connected peer is pinged after this, and given half as long again to answer.
-	                      */
+	uint64_t silence_ns; /* A connected peer is pinged after this, and has half as long to answer. */
 };
 
 enum ucm_state {

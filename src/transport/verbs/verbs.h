@@ -18,8 +18,7 @@ struct manager_ops {
 	/* Some time after that, or at the close: call link_destroy() and free it, now or later. [IA] */
 	void (*retire)(struct link *link);
 
-	/* Optional. Data has overtaken the end of the handshake. Returns whether it stands for that end. [IA]
-	 */
+	/* Optional. Data has overtaken the handshake's end. Returns whether it stands for that. [IA] */
 	bool (*saw_data)(struct link *link);
 
 	/* Optional. The port's addresses were read again. [IA] */

@@ -1,5 +1,4 @@
-/* Carries out the peer's descriptors, in order. Every key, range and right is checked here, and not by
- * relays. */
+/* Carries out the peer's descriptors, in order. Keys, ranges and rights are checked here, not by relays. */
 #include "base/copy.h"
 #include "transport/mcm/client/channel.h"
 

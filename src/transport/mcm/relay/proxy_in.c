@@ -227,8 +227,7 @@ static void start_patience(struct link *link)
 	            now_ns() + link->guest->relay->peer_timeout_ns);
 }
 
-/* A peer that has stopped may keep its connection, but not segments that other connections are waiting for.
- */
+/* A peer that has stopped may keep its connection, but not segments that others are waiting for. */
 static void lose_patience(struct timer *timer)
 {
 	struct link *link = container_of(timer, struct link, in.patience);

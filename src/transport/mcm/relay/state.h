@@ -195,8 +195,7 @@ void listener_stop(struct link *link);
 void listener_take_request(struct relay *relay, const DAT_CR_ARRIVAL_EVENT_DATA *arrival);
 void listener_forget_caller(struct link *link); /* Harmless if it is none. */
 
-/* proxy_out.c and proxy_in.c. A `look` reads the client's half, and a `take` a record; false if it is wrong.
- */
+/* proxy_out.c and proxy_in.c. A `look` reads the client's half, a `take` a record; false if it is wrong. */
 bool proxy_out_look(struct link *link);
 void proxy_out_forward(struct link *link);
 bool proxy_out_take_completion(struct link *link, struct record record, const uint8_t *body);
