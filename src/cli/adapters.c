@@ -20,6 +20,13 @@ struct probe {
 	char provider[DAT_NAME_MAX_LENGTH], transport[64], device[64];
 };
 
+const char *adapter_argument(const char *argument, const struct argp_state *state)
+{
+	if (!*argument)
+		argp_error(state, "--ia needs a name; 'dapple info' lists them");
+	return argument;
+}
+
 char *take_forced_adapter(void)
 {
 	const char *name = setting_text(SETTING_IA);

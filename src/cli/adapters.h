@@ -1,9 +1,13 @@
 /* The adapters, and what comes of opening each. */
 #pragma once
 
+#include <argp.h>
 #include <dat2/udat.h>
 #include <jansson.h>
 #include <stdbool.h>
+
+/* Returns the argument of --ia, or ends the program if it is empty. */
+const char *adapter_argument(const char *argument, const struct argp_state *state);
 
 /* Returns DAPPLE_IA, for free(), or NULL; and unsets it, as it would hide every other adapter. */
 char *take_forced_adapter(void);

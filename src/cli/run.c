@@ -1,5 +1,6 @@
 /* `dapple run`: becomes the program, so its signals, descriptors and exit status are simply its own. */
 #include "base/settings.h"
+#include "cli/adapters.h"
 #include "cli/binary.h"
 #include "cli/commands.h"
 #include "cli/locate.h"
@@ -45,9 +46,7 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 	struct request *request = state->input;
 	switch (key) {
 	case OPTION_IA:
-		if (!*argument)
-			argp_error(state, "--ia needs a name; 'dapple info' lists them");
-		request->ia_name = argument;
+		request->ia_name = adapter_argument(argument, state);
 		return 0;
 	case OPTION_OWN_IA:
 		request->own_ia = true;

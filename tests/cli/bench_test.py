@@ -80,6 +80,11 @@ class Results(Case):
         output = self.output(*BRIEF, "--json", "send-latency", env=os.environ | {"DAPPLE_IA": "dapple-shm"})
         self.assertEqual(json.loads(output)["ia"], "dapple-shm")
 
+    def test_its_option_wins_over_the_variable(self):
+        forced = os.environ | {"DAPPLE_IA": "nonesuch"}
+        output = self.output(*BRIEF, "--json", "--ia", "dapple-shm", "send-latency", env=forced)
+        self.assertEqual(json.loads(output)["ia"], "dapple-shm")
+
 
 class Failures(Case):
     def test_unknown_adapter(self):

@@ -1,10 +1,11 @@
 /* `dapple bench`: its command line, and the run that this asks for. */
 #include "base/clock.h"
-#include "base/settings.h"
+#include "cli/adapters.h"
 #include "cli/bench/link.h"
 #include "cli/bench/remote.h"
 #include "cli/bench/report.h"
 #include "cli/commands.h"
+#include "cli/output.h"
 
 #include <argp.h>
 #include <ctype.h>
@@ -42,7 +43,7 @@ struct request {
 };
 
 static const struct argp_option options[] = {
-	{"ia", OPTION_IA, "NAME", .doc = "The adapter to measure (default: dapple)"},
+	{"ia", OPTION_IA, "NAME", .doc = "The adapter to measure (default: $DAPPLE_IA, or else dapple)"},
 	{"cpus", OPTION_CPUS, "A,B", .doc = "Pin the two processes to these CPUs"},
 	{"sizes", OPTION_SIZES, "LIST",
          .doc = "Message sizes in bytes, or with K, M or G for powers of 1024 (default: 8, and for streams "
@@ -169,7 +170,7 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 		request->connect = argument;
 		return 0;
 	case OPTION_IA:
-		request->conditions.ia_name = argument;
+		request->conditions.ia_name = adapter_argument(argument, state);
 		return 0;
 	case OPTION_CPUS:
 		if (!parse_cpus(argument, request->conditions.cpus))
@@ -260,16 +261,14 @@ static void serve(const struct request *request)
 int bench_main(int argc, char **argv)
 {
 	static const struct argp argp = {options, parse, "[TEST...]", .doc = help};
-	struct request request = {.conditions = {.ia_name = "dapple",
+	OWNED_TEXT forced = take_forced_adapter();
+	struct request request = {.conditions = {.ia_name = forced ? forced : "dapple",
 	                                         .cpus = {UNPINNED, UNPINNED},
 	                                         .duration_ns = NS_PER_S / 4},
 	                          .port = DEFAULT_PORT};
 	struct conditions *conditions = &request.conditions;
 	if (argp_parse(&argp, argc, argv, 0, NULL, &request) != 0)
 		return EXIT_FAILURE;
-	const char *forced = setting_text(SETTING_IA);
-	if (forced) /* The registry opens that one whatever we ask for, so report its name. */
-		conditions->ia_name = forced;
 
 	if (request.server) {
 		serve(&request);

@@ -40,9 +40,7 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 	struct request *request = state->input;
 	switch (key) {
 	case OPTION_IA:
-		if (!*argument)
-			argp_error(state, "--ia needs a name; 'dapple info' lists them");
-		request->ia_name = argument;
+		request->ia_name = adapter_argument(argument, state);
 		return 0;
 	case OPTION_JSON:
 		request->json = true;
