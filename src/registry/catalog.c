@@ -87,7 +87,7 @@ void catalog_report_miss(const DAT_PROVIDER_INFO *wanted)
 		          threads_word(wanted), conf_file_path());
 	} else {
 		log_error("%s: no such adapter in %s or built in; %s", wanted->ia_name, conf_file_path(),
-		          setting_text(SETTING_IA) ? "correct or unset DAPPLE_IA"
+		          setting_text(SETTING_IA) ? "give --ia or DAPPLE_IA a name that 'dapple info' lists"
 		                                   : "correct the name, or set DAPPLE_IA=dapple");
 	}
 	entries_free(&named);

@@ -179,7 +179,7 @@ class Forcing(Probing):
 
     def test_wrong_name_is_blamed_on_the_variable(self):
         self.conf.write_text(entry("a"))
-        output = self.probe("list 9 open a", "typo: no such adapter.*unset DAPPLE_IA", DAPPLE_IA="typo")
+        output = self.probe("list 9 open a", "typo: no such adapter.*DAPPLE_IA a name", DAPPLE_IA="typo")
         self.assertEqual(output, ["typo u2.0 nonthreadsafe", OK, NOT_FOUND])
         self.probe("open a", "DAPPLE_IA is too long", DAPPLE_IA="x" * 256)
 

@@ -146,7 +146,7 @@ static void print_daemon(const json_t *daemon)
 	putchar('\n');
 	if (print_error(daemon))
 		return;
-	say(PLAIN, "  Adapter %s; %lld clients now, %lld refused and %lld expelled since the start",
+	say(PLAIN, "  Adapter %s; clients: %lld now, %lld refused and %lld expelled since the start",
 	    text_at(counters, "adapter"), number_at(counters, "clients"),
 	    number_at(counters, "clients_refused"), number_at(counters, "clients_expelled"));
 	putchar('\n');
