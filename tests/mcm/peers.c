@@ -113,6 +113,42 @@ TEST(read_that_is_completed_without_an_answer_brings_nothing_of_an_earlier_peer)
 	daemon_finish(&mpxyd);
 }
 
+/* A peer may reuse a slot once it has the answer, and a card can tell the daemon of that write much later. */
+TEST(slot_is_reused_before_the_write_of_its_answer_completes)
+{
+	enum { READS = 4, SEGMENT = 8192 };
+	REQUIRE(!strcmp(fabric_name(), "dapple-tcp"), "a send must wait for its receive");
+	daemon_start(&mpxyd, "proxy_tx_depth 2\nbuffer_segment_size 8192");
+	struct side client;
+	struct raw raw;
+	side_open(&client, false);
+	start_listening(&client);
+	raw_open(&raw);
+	raw_connect(&raw, &client);
+	raw_go_deaf(&raw, &client);
+	uint64_t announced = daemon_counter(&mpxyd, "descriptors_out");
+	post_send(&client, 0, 0, 1);
+	EVENTUALLY(daemon_counter(&mpxyd, "descriptors_out") > announced);
+
+	/* The daemon registers each answer as it posts its write, which waits behind that batch. */
+	uint64_t regions = daemon_counter(&mpxyd, "regions");
+	fill(client.memory.bytes + SCRATCH, READS * SEGMENT, 1);
+	for (size_t i = 0; i < READS; i++) {
+		raw_say_read(&raw, &client, SCRATCH + i * SEGMENT, SEGMENT);
+		EVENTUALLY(daemon_counter(&mpxyd, "regions") == regions + i + 1);
+	}
+	CHECK_EQ(daemon_counter(&mpxyd, "segments"), READS);
+
+	raw_hear_completions(&raw);
+	check_filled(raw.side.memory.bytes + SCRATCH, READS * SEGMENT, 1);
+	raw_complete(&raw);
+	expect_done(&client, 1, 0);
+	EVENTUALLY(!daemon_counter(&mpxyd, "segments"));
+	side_abandon(&raw.side);
+	side_abandon(&client);
+	daemon_finish(&mpxyd);
+}
+
 TEST(data_that_comes_before_the_caller_is_established_is_held)
 {
 	daemon_start(&mpxyd, "");

@@ -1,5 +1,7 @@
 #include "raw.h"
 
+enum { WIRE_READ = 3 }; /* The harness numbers its operations otherwise. */
+
 char raw_greeting[] = "mcm\1\4\0\0\0\0\x20\0\0";
 
 void raw_open(struct raw *raw)
@@ -9,16 +11,20 @@ void raw_open(struct raw *raw)
 	options.second_adapter = options.adapter;
 }
 
-static void post_inbox(const struct raw *raw, uint32_t number)
+static void post_inboxes(struct raw *raw)
 {
-	post_recv(&raw->side, RAW_INBOX + (size_t)number * BATCH_BYTES, BATCH_BYTES, number);
+	for (; !raw->deaf && raw->posted < raw->received + BATCHES; raw->posted++)
+		post_recv(&raw->side, RAW_INBOX + (size_t)raw->posted * BATCH_BYTES, BATCH_BYTES,
+		          raw->posted);
 }
 
 static void prepare(struct raw *raw)
 {
-	*raw = (struct raw){.side = raw->side, .done = FIRST_POSITION};
-	for (uint32_t i = 0; i < BATCHES; i++)
-		post_inbox(raw, i);
+	*raw = (struct raw){.side = raw->side,
+	                    .said = FIRST_POSITION,
+	                    .answered = FIRST_POSITION,
+	                    .done = FIRST_POSITION};
+	post_inboxes(raw);
 }
 
 DAT_CONNECTION_EVENT_DATA raw_call(struct raw *raw, const struct side *client)
@@ -72,6 +78,28 @@ void raw_say(struct raw *raw, uint8_t op)
 {
 	say_record(raw, (struct record){RECORD_DESCRIPTOR, .body_bytes = sizeof(struct operation)},
 	           &(struct operation){.op = op});
+	raw->said++;
+}
+
+void raw_say_read(struct raw *raw, const struct side *client, size_t offset, uint32_t length)
+{
+	DAT_RMR_TRIPLET source = remote_span(&client->memory, offset, length);
+	DAT_RMR_TRIPLET sink = remote_span(&raw->side.memory, offset, length);
+	const struct {
+		struct operation operation;
+		struct grant grant;
+	} body = {
+		{.op = WIRE_READ,
+	         .remaining = htole32(length),
+	         .key = htole32(source.rmr_context),
+	         .address = htole64(source.virtual_address)},
+		{.address = htole64(sink.virtual_address), .key = htole32(sink.rmr_context)},
+	};
+	say_record(raw,
+	           (struct record){RECORD_DESCRIPTOR, .flags = DESCRIPTOR_FETCHES | DESCRIPTOR_IN_POOL,
+	                           .body_bytes = sizeof(body), .length = length},
+	           &body);
+	raw->said++;
 }
 
 void raw_complete(struct raw *raw)
@@ -81,26 +109,58 @@ void raw_complete(struct raw *raw)
 
 static void hear_batch(struct raw *raw)
 {
+	post_inboxes(raw);
 	DAT_DTO_COMPLETION_EVENT_DATA completion = next_completion(raw->side.recv_evd);
 	CHECK_EQ(completion.status, DAT_DTO_SUCCESS);
 	const uint8_t *batch = raw->side.memory.bytes + RAW_INBOX + (size_t)raw->received * BATCH_BYTES;
 	raw->next = batch + offsetof(struct batch, records);
 	raw->end = batch + completion.transfered_length;
-	post_inbox(raw, BATCHES + raw->received++);
+	raw->received++;
+	post_inboxes(raw);
+}
+
+/* Returns its body. */
+static const uint8_t *hear_record(struct raw *raw, struct record *record)
+{
+	while (raw->next == raw->end)
+		hear_batch(raw);
+	memcpy(record, raw->next, sizeof(*record));
+	const uint8_t *body = raw->next + sizeof(*record);
+	raw->next = body + (le16toh(record->body_bytes) + 7U) / 8 * 8;
+	if (record->type == RECORD_COMPLETION)
+		raw->answered = le32toh(record->position);
+	return body;
+}
+
+void raw_hear_completions(struct raw *raw)
+{
+	for (struct record record; raw->answered != raw->said;)
+		hear_record(raw, &record);
+}
+
+void raw_go_deaf(struct raw *raw, const struct side *client)
+{
+	raw_hear_completions(raw);
+	raw->deaf = true;
+	while (raw->received != raw->posted) {
+		post_recv(client, 0, 0, 0);
+		raw_say(raw, SEND);
+		expect_received(client, 0, 0);
+		raw_hear_completions(raw);
+	}
+	raw->deaf = false;
 }
 
 struct grant raw_hear_descriptor(struct raw *raw)
 {
 	struct record record;
+	const uint8_t *body;
+	do
+		body = hear_record(raw, &record);
+	while (record.type != RECORD_DESCRIPTOR);
 	struct grant grant = {0};
-	do {
-		while (raw->next == raw->end)
-			hear_batch(raw);
-		memcpy(&record, raw->next, sizeof(record));
-		if (record.type == RECORD_DESCRIPTOR && record.flags & DESCRIPTOR_IN_POOL)
-			memcpy(&grant, raw->next + sizeof(record) + sizeof(struct operation), sizeof(grant));
-		raw->next += sizeof(record) + (le16toh(record.body_bytes) + 7U) / 8 * 8;
-	} while (record.type != RECORD_DESCRIPTOR);
+	if (record.flags & DESCRIPTOR_IN_POOL)
+		memcpy(&grant, body + sizeof(struct operation), sizeof(grant));
 	return (struct grant){.address = le64toh(grant.address), .key = le32toh(grant.key)};
 }
 
