@@ -197,17 +197,50 @@ void conn_unlock(struct conn *conn)
 		member_unlock(&conn->source.member);
 }
 
-void connection_catch_up(struct ep *ep)
+bool connection_catch_up(struct ep *ep)
 {
 	if (ep->conn && ep->ia->device)
 		ep->ia->device->catch_up(ep->conn);
 	if (!ep->conn || !ep->conn->source.started)
-		return;
+		return false;
 	struct source *source = &ep->conn->source;
 	bool watched = source->watched;
 	source->watched = true; /* So that it leaves nothing for a next poll. */
-	source->ops->poll(source);
+	bool found = source->ops->poll(source);
 	source->watched = watched;
+	return found;
+}
+
+/* Returns what that costs when nothing has come. */
+static uint32_t take_in_arrivals(struct ep *ep)
+{
+	enum { MOST_POLLS = 16 }; /* The peer may never stop. */
+	struct domain *domain = member_lock(&ep->object.member);
+	uint32_t cost = ep->conn && ep->conn->source.started ? ep->conn->source.ops->poll_cost : 0;
+	for (int i = 0; i < MOST_POLLS && connection_catch_up(ep);)
+		i++;
+	domain_unlock(domain);
+	return cost;
+}
+
+void connections_catch_up(struct ia *ia, const struct pz *pz)
+{
+	/* In units of poll_cost. Pausing after a costly round keeps a run of frees from paying for one each.
+	 */
+	enum { VISIT = 8, COSTLY = 4096, PAUSE_NS_PER_UNIT = 40 };
+	static const enum kind kinds[] = {KIND_EP, KIND_PATH};
+	if (ia->device || (ia->next_catch_up_ns && now_ns() < ia->next_catch_up_ns))
+		return;
+	uint64_t cost = 0;
+	for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
+		list_for_each (node, &ia->objects[kinds[i]]) {
+			struct ep *ep = container_of(node, struct ep, object.node);
+			cost += VISIT;
+			if (ep->pz == pz || ep->supply->pz == pz)
+				cost += take_in_arrivals(ep);
+		}
+	}
+	ia->next_catch_up_ns = cost > COSTLY ? now_ns() + cost * PAUSE_NS_PER_UNIT : 0;
 }
 
 int connection_open_datagrams(struct ep *ep)

@@ -25,7 +25,16 @@ void connection_drain(struct ep *ep);
 /* Ends it with no event and no flush, for an endpoint that is being freed. */
 void connection_abandon(struct ep *ep);
 
-/* Takes in what the peer has done so far, which can end it. The domain's lock is enough. */
-void connection_catch_up(struct ep *ep);
+/*
+ * Takes in what the peer has done so far, which can end it. Returns whether a software transport found
+ * anything. The domain's lock is enough.
+ */
+bool connection_catch_up(struct ep *ep);
+
+/*
+ * Before a key of the zone goes: carries out what has reached this process, as a card would have done long
+ * ago. With the IA's lock and no domain's.
+ */
+void connections_catch_up(struct ia *ia, const struct pz *pz);
 
 void connection_timer_due(struct timer *timer);

@@ -52,6 +52,7 @@ struct ia {
 	struct list active_domains;
 	struct member datagram_home; /* In the domain of all UD endpoints, once there has been one. */
 	uint64_t next_qualifier;
+	uint64_t next_catch_up_ns; /* See connections_catch_up(). */
 };
 
 /* The index by which the program knows it. */

@@ -2,6 +2,7 @@
 
 #include "base/pool.h"
 #include "core/calls.h"
+#include "core/connection.h"
 #include "core/rmr.h"
 
 #include <errno.h>
@@ -232,6 +233,7 @@ DAT_RETURN dp_lmr_free(DAT_LMR_HANDLE handle)
 	struct lmr *lmr = call_enter(&call, handle, KIND_LMR);
 	if (!lmr)
 		return BAD_HANDLE(_LMR);
+	connections_catch_up(call.ia, lmr->region.pz);
 	if (!rmrs_let_go_of(lmr))
 		return BAD_STATE(LMR_IN_USE);
 	lmr_destroy(&lmr->object);

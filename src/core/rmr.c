@@ -2,6 +2,7 @@
 
 #include "base/pool.h"
 #include "core/calls.h"
+#include "core/connection.h"
 #include "core/post.h"
 
 #include <errno.h>
@@ -101,10 +102,11 @@ void rmr_destroy(struct object *object)
 DAT_RETURN dp_rmr_free(DAT_RMR_HANDLE handle)
 {
 	CALL(call);
-	struct object *rmr = call_enter(&call, handle, KIND_RMR);
+	struct rmr *rmr = call_enter(&call, handle, KIND_RMR);
 	if (!rmr)
 		return BAD_HANDLE(_RMR);
-	rmr_destroy(rmr);
+	connections_catch_up(call.ia, rmr->pz);
+	rmr_destroy(&rmr->object);
 	return DAT_SUCCESS;
 }
 

@@ -1,5 +1,6 @@
 /* What programs expect because a card gives it: progress without calls, the tail last, and one order. */
 #include "harness/suite.h"
+#include "harness/window.h"
 
 /* Where a step says that it has finished, without a call. */
 #define DONE_FLAG (MEMORY_SIZE - 8)
@@ -300,4 +301,50 @@ TEST(writes_and_sends_keep_one_order_whatever_their_sizes)
 		peer_await(&peer);
 	}
 	peer_close(&side, &peer);
+}
+
+/* Polling takes the work from the service thread, so what comes next lies waiting. */
+static void poll_a_while(const struct side *a, const struct side *b)
+{
+	for (uint64_t cookie = 0; cookie < 64; cookie++) {
+		post_recv(b, 0, 8, cookie);
+		post_send(a, 0, 8, cookie);
+		SPIN_UNTIL(drain(b->recv_evd));
+		expect_done(a, cookie, 8);
+	}
+}
+
+/* MPI libraries end so: the last credits are sent unawaited, and all free their buffers after a barrier. */
+TEST(what_has_arrived_is_placed_before_its_key_is_freed)
+{
+	enum { MESSAGES = 100, SIZE = 8 };
+	REQUIRE(traits.shared_memory, "a posted message need not have arrived");
+	struct side a, b;
+	pair_connect(&a, &b);
+	for (unsigned round = 0; round < 3 * rounds(20); round++) {
+		enum op op = round % 3 ? WRITE : SEND;
+		DAT_RMR_HANDLE rmr = round % 3 == 2 ? new_rmr(&b) : NULL;
+		note("round %u: %s%s", round, op_names[op], rmr ? " to a window" : "");
+		DAT_RMR_TRIPLET all = rmr ? open_window(&b, rmr, 0, MESSAGES * SIZE, REMOTE_RIGHTS)
+		                          : remote_span(&b.memory, 0, MESSAGES * SIZE);
+		poll_a_while(&a, &b);
+		fill(a.memory.bytes, MESSAGES * SIZE, round);
+		for (size_t i = 0; i < MESSAGES && op == SEND; i++)
+			post_recv(&b, i * SIZE, SIZE, i);
+		for (size_t i = 0; i < MESSAGES; i++) {
+			DAT_LMR_TRIPLET local = local_span(&a.memory, i * SIZE, SIZE);
+			DAT_RMR_TRIPLET remote = {all.virtual_address + i * SIZE, SIZE, all.rmr_context};
+			CHECK_OK(try_post(&a, op, 1, &local, remote, i, 0));
+		}
+		CHECK_OK(rmr ? dat_rmr_free(rmr) : dat_lmr_free(b.memory.lmr));
+		check_filled(b.memory.bytes, MESSAGES * SIZE, round);
+		for (size_t i = 0; i < MESSAGES; i++) {
+			expect_done(&a, i, SIZE);
+			if (op == SEND)
+				expect_received(&b, i, SIZE);
+		}
+		if (!rmr)
+			b.memory = new_region(&b, b.memory.bytes, MEMORY_SIZE, ALL_RIGHTS);
+	}
+	pair_close(&a, &b);
 }
