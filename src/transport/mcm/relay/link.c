@@ -51,7 +51,7 @@ struct link *link_create(struct guest *guest, uint32_t channel)
 		.control = area_control(&guest->area, channel),
 		.state = LINK_DOWN,
 		.window = LEAST_DEPTH,
-		.out = {first, first, first},
+		.out = {.tail = first, .forwarded = first, .completed = first},
 		.in = {.arrived = first,
 	               .staged = first,
 	               .published = first,
