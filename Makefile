@@ -5,6 +5,7 @@
 #   make test     all tests: plain, under ASan and UBSan, and under TSan; CTEST_FLAGS='-R NAME' selects
 #   make lint     clang-format, clang-tidy and shellcheck
 #   make coverage which lines of src/ the tests reach
+#   make fuzz     the libFuzzer targets, for a minute; see tests/fuzz/README.md for FUZZ_FLAGS
 #   make bench    Dapple beside other libraries
 #   make install  into PREFIX, and its LIBDIR; DESTDIR stages it. `make uninstall` undoes the last one
 #   make deb      Debian packages, in build-deb
@@ -19,6 +20,7 @@ VERBS ?= ON
 BUILD ?= build
 TEST_JOBS ?= 3
 ASAN = address,undefined
+FUZZ = $(ASAN),fuzzer-no-link
 
 # $(call configure_tests,TREE,SANITIZERS)
 configure_tests = cmake -S . -B $1 --log-level=WARNING -DDAPPLE_TESTS=ON -DDAPPLE_VERBS=ON -DDAPPLE_SANITIZE=$2
@@ -26,7 +28,7 @@ build_tests = $(call configure_tests,$1,$2) && cmake --build $1
 run_tests = env -u DAPPLE_IA -u DAT_OVERRIDE -u LD_LIBRARY_PATH \
 	ctest --test-dir $1 --output-on-failure --timeout 600 --parallel $(TEST_JOBS) $(CTEST_FLAGS)
 
-.PHONY: all demo test lint coverage bench install uninstall deb clean
+.PHONY: all demo test lint coverage fuzz bench install uninstall deb clean
 .NOTPARALLEL:
 
 all:
@@ -58,6 +60,12 @@ coverage:
 	cmake --build build-coverage
 	scripts/coverage build-coverage
 
+fuzz:
+	@scripts/install-packages build verbs fuzz
+	CC=clang CFLAGS=-Wno-unknown-warning-option $(call configure_tests,build-fuzz,$(FUZZ))
+	cmake --build build-fuzz --target fuzzer
+	tests/fuzz/run build-fuzz $(FUZZ_FLAGS)
+
 bench: all
 	@scripts/install-packages bench
 	bench/run
@@ -84,4 +92,4 @@ deb:
 	debian/rules clean
 
 clean:
-	rm -rf build build-asan build-tsan build-lint build-coverage build-deb
+	rm -rf build build-asan build-tsan build-lint build-coverage build-fuzz build-deb
