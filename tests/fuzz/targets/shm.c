@@ -19,6 +19,7 @@
 #include <unistd.h>
 
 enum { USED_CHANNELS = 4, HEADER_BYTES = offsetof(struct message, private_data), ZONE = 7 };
+enum { MESSAGE_TYPES = MESSAGE_NOT_HERE + 1 };
 
 static int listener = -1, connection = -1, offered_file = -1;
 
