@@ -1,5 +1,6 @@
 #include "base/loop.h"
 
+#include "base/dispose.h"
 #include "base/fd.h"
 #include "base/list.h"
 #include "base/thread.h"
@@ -103,6 +104,7 @@ static void *run(void *argument)
 		}
 		busy = run_timers(loop, alarm_fired);
 		fair_unlock(loop->lock);
+		dispose_flush();
 	}
 	fair_unlock(loop->lock);
 	return NULL;
@@ -148,7 +150,7 @@ void loop_destroy(struct loop *loop)
 {
 	fd_close(loop->timer_fd);
 	fd_close(loop->epoll_fd);
-	free(loop->watches);
+	dispose(loop->watches);
 	loop_init(loop, loop->lock);
 }
 
@@ -166,12 +168,14 @@ int watch_add(struct loop *loop, struct watch *watch, uint32_t events)
 	size_t slot = (size_t)watch->fd;
 	if (slot >= loop->watch_capacity) {
 		size_t capacity = 2 * slot + 64;
-		struct watch **watches = reallocarray(loop->watches, capacity, sizeof(struct watch *));
+		struct watch **watches = calloc(capacity, sizeof(struct watch *));
 		if (!watches)
 			return ENOMEM;
-		while (loop->watch_capacity < capacity)
-			watches[loop->watch_capacity++] = NULL;
+		for (size_t i = 0; i < loop->watch_capacity; i++)
+			watches[i] = loop->watches[i];
+		dispose(loop->watches);
 		loop->watches = watches;
+		loop->watch_capacity = capacity;
 	}
 	watch->generation = ++loop->generation;
 	int error = control(loop, EPOLL_CTL_ADD, watch, events);

@@ -2,7 +2,7 @@
 
 #include "base/process_lock.h"
 
-#include <malloc.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,15 +24,14 @@ static void append(struct pool *pool, void *item)
 static void add_slab(struct pool *pool)
 {
 	size_t stride = (pool->size + sizeof(void *) + LINE - 1) / LINE * LINE;
-	size_t size = LINE + SLAB_ITEMS * stride;
-	void **slab = memalign(LINE, size);
+	void **slab = calloc(1, LINE + SLAB_ITEMS * stride);
 	if (!slab)
 		return;
-	memset(slab, 0, size);
+	char *items = (char *)slab + LINE - (uintptr_t)slab % LINE;
 	*slab = pool->slabs; /* Only so that leak checkers can find them all. */
 	pool->slabs = slab;
 	for (size_t i = 0; i < SLAB_ITEMS; i++)
-		append(pool, (char *)slab + LINE + i * stride);
+		append(pool, items + i * stride);
 }
 
 void *pool_get(struct pool *pool)

@@ -1,5 +1,6 @@
 #include "core/cno.h"
 
+#include "base/dispose.h"
 #include "base/fd.h"
 #include "base/futex.h"
 #include "base/pool.h"
@@ -160,7 +161,7 @@ static DAT_RETURN set_agent(struct cno *cno, DAT_OS_WAIT_PROXY_AGENT agent)
 		*start = (struct agent_start){.cno = cno, .serial = cno->object.serial};
 		int error = thread_start(&cno->thread, "dapple-agent", run_agents, start);
 		if (error) {
-			free(start);
+			dispose(start);
 			return status_of_errno(error);
 		}
 		cno->has_thread = true;

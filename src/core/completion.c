@@ -2,6 +2,7 @@
 #include "core/completion.h"
 
 #include "base/copy.h"
+#include "base/dispose.h"
 #include "core/access.h"
 #include "core/rmr.h"
 #include "core/transfer.h"
@@ -79,7 +80,7 @@ static void finish_request(struct ep *ep, DAT_DTO_COMPLETION_STATUS status)
 	else if (likely(!ep_is_path(ep)))
 		report_request(ep, work, status);
 	else if (work->storage == STORED_IN_COPY)
-		free(work->copy);
+		dispose(work->copy);
 	ep->reads -= op_fills_local_memory(work->op);
 	queue_pop(&ep->requests);
 }

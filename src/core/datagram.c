@@ -1,5 +1,6 @@
 #include "core/datagram.h"
 
+#include "base/dispose.h"
 #include "base/futex.h"
 #include "core/access.h"
 #include "core/completion.h"
@@ -64,7 +65,7 @@ static void destroy_locked(struct ep *path)
 	connection_abandon(path);
 	flush_queues(path, DAT_DTO_ERR_FLUSHED, DAT_DTO_ERR_FLUSHED);
 	if (!path->owner) {
-		free(queue_at(&path->inbox.queue, 0)->copy);
+		dispose(queue_at(&path->inbox.queue, 0)->copy);
 		if (--path->ia->orphans == 0)
 			futex_wake(&path->ia->orphans);
 	}
@@ -235,13 +236,13 @@ static DAT_RETURN hand_to_path(struct ep *ep, struct ep *path, const struct work
 	struct work *queued = queue_vacancy(&path->requests);
 	if (!queued && path->requests.count < PATH_BACKLOG)
 		return OUT_OF(MEMORY);
-	uint8_t *copy = malloc(work->length + 1);
+	uint8_t *copy = malloc(work->length + sizeof(void *));
 	if (!copy)
 		return OUT_OF(MEMORY);
 	bool readable = ep_gather(ep, work, 0, copy, work->length);
 	report_request(ep, work, readable ? DAT_DTO_SUCCESS : DAT_DTO_ERR_LOCAL_PROTECTION);
 	if (!readable || !queued || path->state != DAT_EP_STATE_CONNECTED) {
-		free(copy);
+		dispose(copy);
 		return DAT_SUCCESS;
 	}
 	memcpy(queued, work, offsetof(struct work, segments));
@@ -305,6 +306,7 @@ DAT_RETURN datagram_send(DAT_EP_HANDLE handle, const struct post *post, const DA
 		return BAD_HANDLE(_EP);
 	DAT_RETURN status = send_datagram(ep, post, address);
 	object_unlock(ep);
+	dispose_flush(); /* The copies of earlier ones. */
 	return status;
 }
 

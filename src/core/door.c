@@ -1,5 +1,6 @@
 #include "core/door.h"
 
+#include "base/dispose.h"
 #include "base/fd.h"
 #include "base/share.h"
 #include "core/ia.h"
@@ -46,7 +47,7 @@ static void send_snapshot(const struct monitor *monitor, int caller)
 	if (memory >= 0 && write(memory, snapshot, size) == (ssize_t)size)
 		share_send(caller, &size, sizeof size, memory);
 	fd_close(memory);
-	free(snapshot);
+	dispose(snapshot);
 }
 
 static void answer(struct watch *door, uint32_t events)

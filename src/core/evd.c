@@ -1,5 +1,6 @@
 #include "core/evd.h"
 
+#include "base/dispose.h"
 #include "base/pool.h"
 #include "core/calls.h"
 #include "core/cno.h"
@@ -23,7 +24,7 @@ static bool reallocate(struct evd *evd, uint32_t at_least)
 		return false;
 	for (uint32_t i = 0; i < evd->count; i++)
 		events[i] = evd->events[(evd->head + i) & evd->mask];
-	free(evd->events);
+	dispose(evd->events);
 	evd->events = events;
 	evd->mask = capacity - 1;
 	evd->head = 0;
@@ -161,7 +162,7 @@ struct evd *evd_create(struct ia *ia, DAT_COUNT length, DAT_EVD_FLAGS flags)
 	if (!evd)
 		return NULL;
 	if (!reallocate(evd, (uint32_t)length) || !member_found_domain(&evd->object.member, ia)) {
-		free(evd->events);
+		dispose(evd->events);
 		pool_put(&evds, evd);
 		return NULL;
 	}
@@ -183,7 +184,7 @@ void evd_destroy(struct object *object)
 	domain_unlock(domain);
 	member_leave(&object->member);
 	ia_count(object->ia, DCNT_IA_EVD_FREE);
-	free(evd->events);
+	dispose(evd->events);
 	pool_put(&evds, evd);
 }
 

@@ -1,6 +1,7 @@
 /* Opening and closing an adapter. */
 #include "core/ia.h"
 
+#include "base/dispose.h"
 #include "base/pool.h"
 #include "base/settings.h"
 #include "core/calls.h"
@@ -90,7 +91,7 @@ static int open_transports(struct ia *ia)
 		};
 		int error = ops->open(transport, ia->registration->parameters, &ia->adapter);
 		if (error) {
-			free(transport);
+			dispose(transport);
 			return error;
 		}
 		ia->transports[ia->transport_count++] = transport;
@@ -124,14 +125,14 @@ static void dismantle(struct ia *ia)
 	destroy_all(ia, KIND_PZ, pz_destroy);
 	for (size_t i = 0; i < ia->transport_count; i++) {
 		ia->transports[i]->ops->close(ia->transports[i]);
-		free(ia->transports[i]);
+		dispose(ia->transports[i]);
 	}
 	if (member_domain(&ia->datagram_home))
 		member_leave(&ia->datagram_home);
 	monitor_stop(ia);
 	loop_destroy(&ia->loop);
 	keys_destroy(ia);
-	free(ia->registration);
+	dispose(ia->registration);
 	pool_put(&ias, ia);
 }
 

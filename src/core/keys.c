@@ -1,5 +1,7 @@
 #include "core/keys.h"
 
+#include "base/dispose.h"
+
 #include <stdlib.h>
 #include <sys/random.h>
 
@@ -30,7 +32,7 @@ void keys_destroy(struct ia *ia)
 {
 	for (struct key_table *table = ia->keys, *older; table; table = older) {
 		older = table->older;
-		free(table);
+		dispose(table);
 	}
 }
 

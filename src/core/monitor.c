@@ -1,5 +1,6 @@
 #include "core/monitor.h"
 
+#include "base/dispose.h"
 #include "core/ep.h"
 #include "core/ia.h"
 
@@ -43,7 +44,7 @@ void monitor_stop(struct ia *ia)
 	list_remove(&ia->monitor->node);
 	pthread_mutex_unlock(&mutex);
 	watch_close(&ia->loop, &ia->monitor->door);
-	free(ia->monitor);
+	dispose(ia->monitor);
 }
 
 void monitor_ending(const struct ep *ep, struct why why)

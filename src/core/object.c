@@ -1,5 +1,6 @@
 #include "core/object.h"
 
+#include "base/dispose.h"
 #include "core/calls.h"
 #include "core/ia.h"
 
@@ -80,6 +81,7 @@ void call_leave(struct call *call)
 		return;
 	fair_unlock(&call->ia->lock);
 	call->ia = NULL;
+	dispose_flush();
 	cancellation_restore(call->cancellation);
 }
 

@@ -1,5 +1,7 @@
 #include "core/queue.h"
 
+#include "base/dispose.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -11,7 +13,7 @@ static bool reallocate(struct queue *queue, uint32_t capacity, uint32_t stride)
 		return false;
 	for (uint32_t i = 0; i < queue->count; i++)
 		memcpy(slots + (size_t)i * stride, queue_at(queue, i), queue->stride);
-	free(queue->slots);
+	dispose(queue->slots);
 	queue->slots = slots;
 	queue->stride = stride;
 	queue->capacity = capacity;
@@ -36,7 +38,7 @@ bool queue_shape(struct queue *queue, uint32_t depth, uint32_t max_segments)
 
 void queue_destroy(struct queue *queue)
 {
-	free(queue->slots);
+	dispose(queue->slots);
 }
 
 OUT_OF_LINE bool queue_grow(struct queue *queue)

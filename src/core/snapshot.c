@@ -1,6 +1,7 @@
 /* Calls nothing else in the core, as the `dapple` command links it too. */
 #include "core/snapshot.h"
 
+#include "base/dispose.h"
 #include "core/ia.h"
 #include "core/monitor.h"
 #include "core/sp.h"
@@ -65,10 +66,11 @@ static bool add(struct walk *walk, const struct row *row)
 {
 	if (walk->snapshot->row_count == walk->capacity) {
 		uint32_t capacity = walk->capacity ? 2 * walk->capacity : 16;
-		struct snapshot *grown =
-			capacity > MOST_ROWS ? NULL : realloc(walk->snapshot, snapshot_size(capacity));
+		struct snapshot *grown = capacity > MOST_ROWS ? NULL : malloc(snapshot_size(capacity));
 		if (!grown)
 			return false;
+		memcpy(grown, walk->snapshot, snapshot_size(walk->capacity));
+		dispose(walk->snapshot);
 		walk->snapshot = grown;
 		walk->capacity = capacity;
 	}

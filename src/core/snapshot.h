@@ -81,5 +81,5 @@ struct view {
 
 struct monitor;
 
-/* For free(). NULL if memory is short or the adapter cannot be read. */
+/* For free(), and a dispose_flush(). NULL if memory is short or the adapter cannot be read. */
 struct snapshot *snapshot_take(const struct view *view, const struct monitor *at);

@@ -43,5 +43,6 @@ if(NOT DAPPLE_SANITIZE)
 		SETTINGS SUITE_SEED=6 SUITE_SCALE=5)
 endif()
 
+add_subdirectory(allocator)
 add_subdirectory(faults)
 add_subdirectory(unloading)

@@ -1,4 +1,5 @@
 /* Reading a process's adapters from outside, which needs no help from it. */
+#include "base/dispose.h"
 #include "cli/output.h"
 #include "cli/status/status.h"
 #include "core/monitor.h"
@@ -49,6 +50,7 @@ static bool read_monitors(const struct view *view, const struct list *head, json
 			return false;
 		_Static_assert(offsetof(struct monitor, node) == 0, "one address for both");
 		struct snapshot *snapshot = snapshot_take(view, (const void *)at);
+		dispose_flush();
 		if (!snapshot)
 			return false;
 		json_array_append_new(adapters, describe_snapshot(snapshot));

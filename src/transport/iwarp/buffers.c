@@ -1,5 +1,7 @@
 #include "transport/iwarp/buffers.h"
 
+#include "base/dispose.h"
+
 #include <stdlib.h>
 
 bool buffer_take(struct buffers *buffers, uint8_t **slot)
@@ -25,12 +27,12 @@ void buffer_give(struct buffers *buffers, uint8_t **slot)
 		buffers->spare[buffers->count++] = *slot;
 	pthread_mutex_unlock(&buffers->mutex);
 	if (!kept)
-		free(*slot);
+		dispose(*slot);
 	*slot = NULL;
 }
 
 void buffers_destroy(struct buffers *buffers)
 {
 	while (buffers->count)
-		free(buffers->spare[--buffers->count]);
+		dispose(buffers->spare[--buffers->count]);
 }

@@ -2,6 +2,7 @@
  * What a released connection still owes its peer. A socket that is closed answers further input with a
  * reset, and drops what it has not sent. So it stays open, and its input is drained, until the peer closes.
  */
+#include "base/dispose.h"
 #include "transport/iwarp/tcp.h"
 
 #include <poll.h>
@@ -95,6 +96,6 @@ void closing_finish_all(struct tcp_transport *transport)
 		struct timespec left = timespec_of(deadline_ns - now);
 		ppoll(sockets, count, &left, NULL);
 	}
-	free(sockets);
+	dispose(sockets);
 	step_all(transport, NULL);
 }

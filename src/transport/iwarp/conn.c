@@ -1,4 +1,5 @@
 /* A connection's lifetime, its watch and its timer. */
+#include "base/dispose.h"
 #include "base/log.h"
 #include "transport/iwarp/tcp.h"
 
@@ -62,10 +63,10 @@ void tcp_conn_free(struct tcp_conn *tcp)
 	timer_stop(loop, &tcp->check);
 	buffer_give(&tcp->transport->buffers, &tcp->inbox.bytes);
 	buffer_give(&tcp->transport->buffers, &tcp->stream.outbox.bytes);
-	stream_destroy(&tcp->stream);
+	dispose(stream_allocation(&tcp->stream));
 	list_remove(&tcp->node);
 	conn_destroy(&tcp->conn);
-	free(tcp);
+	dispose(tcp);
 }
 
 int tcp_attach(struct tcp_conn *tcp, int fd, uint32_t interest)

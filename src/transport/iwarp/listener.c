@@ -1,5 +1,6 @@
 /* Listening sockets, and their connections until the MPA Request is in. */
 #include "base/acceptor.h"
+#include "base/dispose.h"
 #include "base/fd.h"
 #include "transport/iwarp/tcp.h"
 
@@ -39,7 +40,7 @@ static void dismiss(struct applicant *applicant)
 	timer_stop(transport->transport.loop, &applicant->deadline);
 	list_remove(&applicant->node);
 	transport->applicant_count--;
-	free(applicant);
+	dispose(applicant);
 }
 
 static void promote(struct applicant *applicant, const struct startup *request)
@@ -154,7 +155,7 @@ int tcp_listen(struct transport *transport, uint64_t qualifier, struct listener 
 		acceptor_start(&made->acceptor,
 	                       socket_listen(own->interface, port_of_qualifier(qualifier), own->timeout_ms));
 	if (error) {
-		free(made);
+		dispose(made);
 		return error;
 	}
 	*listener = &made->listener;
@@ -170,5 +171,5 @@ void tcp_unlisten(struct listener *listener)
 		if (applicant->listener == own)
 			dismiss(applicant);
 	}
-	free(own);
+	dispose(own);
 }

@@ -20,9 +20,9 @@ void stream_init(struct stream *stream, struct conn *conn, struct terms terms, u
 	stream->ending.request_status = stream->ending.receive_status = DAT_DTO_ERR_FLUSHED;
 }
 
-void stream_destroy(struct stream *stream)
+void *stream_allocation(const struct stream *stream)
 {
-	free(stream->responses.ring);
+	return stream->responses.ring;
 }
 
 static void offer_extension(struct stream *stream)

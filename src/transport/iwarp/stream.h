@@ -103,7 +103,9 @@ void stream_init(struct stream *stream, struct conn *conn, struct terms terms, u
                  uint32_t timeout_ms);
 void stream_initiate(struct stream *stream, const struct startup *reply);
 void stream_respond(struct stream *stream);
-void stream_destroy(struct stream *stream);
+
+/* Or NULL. For its owner to free at the end. */
+void *stream_allocation(const struct stream *stream);
 
 /* Both return how many bytes they used. The rest must be offered again, with whatever follows it. */
 size_t stream_take_opening(struct stream *stream, const uint8_t *bytes, size_t length);

@@ -1,5 +1,6 @@
 #include "transport/shm/link.h"
 
+#include "base/dispose.h"
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/share.h"
@@ -289,8 +290,8 @@ void link_close(struct link *link)
 	if (link->shared)
 		munmap(link->shared, sizeof *link->shared);
 	list_remove(&link->node);
-	free(link->ports);
-	free(link);
+	dispose(link->ports);
+	dispose(link);
 }
 
 uint32_t link_prepare_channel(struct link *link)

@@ -1,11 +1,11 @@
 #include "transport/shm/mapped.h"
 
 #include "base/copy.h"
+#include "base/dispose.h"
 #include "base/fd.h"
 #include "transport/shm/direct.h"
 
 #include <fcntl.h>
-#include <malloc.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -54,10 +54,11 @@ static void announce(const struct offering *offering, uint32_t place)
 void offering_add(struct offering *offering, const struct shared_region *region)
 {
 	if (!offering->offers) {
-		offering->offers = memalign(alignof(struct offers), sizeof(struct offers));
-		if (!offering->offers)
+		offering->block = calloc(1, sizeof(struct offers) + alignof(struct offers));
+		if (!offering->block)
 			return;
-		memset(offering->offers, 0, sizeof(struct offers));
+		offering->offers =
+			(struct offers *)roundup((uintptr_t)offering->block, alignof(struct offers));
 	}
 	uint32_t place = find(offering->offers, region->key, 0);
 	if (place == OFFERS)
@@ -107,7 +108,7 @@ void mapped_unmap_all(struct channel *channel)
 	for (uint32_t place = 0; place < OFFERS && channel->mappings; place++)
 		if (channel->mappings[place].key)
 			unmap(&channel->mappings[place]);
-	free(channel->mappings);
+	dispose(channel->mappings);
 }
 
 /* Nothing tells of a withdrawal, so this is done whenever a mapping is about to be added. */

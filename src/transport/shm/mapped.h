@@ -11,6 +11,7 @@
 struct offering {
 	struct links *links;
 	struct offers *offers; /* NULL until there is one. */
+	void *block;           /* That it lies in. */
 };
 
 void offering_add(struct offering *offering, const struct shared_region *region);

@@ -1,12 +1,11 @@
 #include "transport/shm/rendezvous.h"
 
 #include "base/acceptor.h"
-#include "base/compare.h"
+#include "base/dispose.h"
 #include "base/fd.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -14,7 +13,8 @@
 #include <unistd.h>
 
 struct shm_listener {
-	uint64_t qualifier; /* First, to be the tree's key. */
+	uint64_t qualifier;
+	struct shm_listener *next; /* In its bucket. */
 	struct listener listener;
 	struct rendezvous *rendezvous;
 	struct acceptor acceptor;
@@ -57,6 +57,15 @@ static int open_listening_socket(uint64_t qualifier)
 	return -1;
 }
 
+/* What points at the qualifier's listener, or the end of its bucket. */
+static struct shm_listener **place_of(struct rendezvous *rendezvous, uint64_t qualifier)
+{
+	struct shm_listener **place = &rendezvous->listeners[qualifier % LISTENER_BUCKETS];
+	while (*place && (*place)->qualifier != qualifier)
+		place = &(*place)->next;
+	return place;
+}
+
 int rendezvous_listen(struct rendezvous *rendezvous, uint64_t qualifier, struct listener **made)
 {
 	struct shm_listener *listener = malloc(sizeof *listener);
@@ -70,15 +79,15 @@ int rendezvous_listen(struct rendezvous *rendezvous, uint64_t qualifier, struct 
 	                     .accepted = accept_link},
 	};
 	int error = acceptor_start(&listener->acceptor, open_listening_socket(qualifier));
-	if (!error && !tsearch(listener, &rendezvous->listeners, compare_64_bits)) {
-		acceptor_stop(&listener->acceptor);
-		error = ENOMEM;
+	if (error) {
+		dispose(listener);
+		return error;
 	}
-	if (error)
-		free(listener);
-	else
-		*made = &listener->listener;
-	return error;
+	struct shm_listener **place = place_of(rendezvous, qualifier);
+	listener->next = *place;
+	*place = listener;
+	*made = &listener->listener;
+	return 0;
 }
 
 void rendezvous_unlisten(struct rendezvous *rendezvous, struct listener *listener)
@@ -89,15 +98,18 @@ void rendezvous_unlisten(struct rendezvous *rendezvous, struct listener *listene
 		if (link->side == ACCEPTOR && link->shared && link->shared->listening == own->qualifier)
 			link->shared->listening = 0;
 	}
-	tdelete(own, &rendezvous->listeners, compare_64_bits);
+	struct shm_listener **place = place_of(rendezvous, own->qualifier);
+	while (*place != own) /* The kernel lets two share a qualifier if the process has changed its user. */
+		place = &(*place)->next;
+	*place = own->next;
 	acceptor_stop(&own->acceptor);
-	free(own);
+	dispose(own);
 }
 
 struct listener *rendezvous_find(struct rendezvous *rendezvous, uint64_t qualifier)
 {
-	struct shm_listener **found = tfind(&qualifier, &rendezvous->listeners, compare_64_bits);
-	return found ? &(*found)->listener : NULL;
+	struct shm_listener *found = *place_of(rendezvous, qualifier);
+	return found ? &found->listener : NULL;
 }
 
 static bool takes_channel(const struct link *link, uint64_t after)

@@ -6,9 +6,11 @@
 
 #include "transport/shm/link.h"
 
+enum { LISTENER_BUCKETS = 251 };
+
 struct rendezvous {
 	struct links links;
-	void *listeners; /* A tsearch() tree, by qualifier. */
+	struct shm_listener *listeners[LISTENER_BUCKETS]; /* By qualifier. */
 };
 
 int rendezvous_listen(struct rendezvous *rendezvous, uint64_t qualifier, struct listener **made);

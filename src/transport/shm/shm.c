@@ -1,6 +1,7 @@
 /* Opening and closing channels. */
 #include "transport/shm/shm.h"
 
+#include "base/dispose.h"
 #include "base/settings.h"
 #include "transport/shm/direct.h"
 #include "transport/shm/grant.h"
@@ -56,7 +57,7 @@ static void channel_free(struct channel *channel)
 		link_remove_port(&channel->port);
 	mapped_unmap_all(channel);
 	list_remove(&channel->node);
-	free(channel);
+	dispose(channel);
 }
 
 static void place(struct channel *channel, struct link *link, uint32_t number)
@@ -342,7 +343,7 @@ static void shm_close(struct transport *transport)
 		channel_free(container_of(node, struct channel, node));
 	list_for_each (node, &shm->rendezvous.links.all)
 		link_close(container_of(node, struct link, node));
-	free(shm->offering.offers);
+	dispose(shm->offering.block);
 }
 
 static void shm_share(struct transport *transport, const struct shared_region *region)

@@ -1,6 +1,7 @@
 /* A channel's life: the handshake between the two clients, polling, and the end. */
 #include "transport/mcm/client/channel.h"
 
+#include "base/dispose.h"
 #include "base/log.h"
 
 #include <stdlib.h>
@@ -57,7 +58,7 @@ void channel_free(struct channel *channel)
 	timer_stop(channel->mcm->transport.loop, &channel->silence);
 	requester_return_segments(channel);
 	channel->mcm->channels[channel->number] = NULL;
-	free(channel);
+	dispose(channel);
 }
 
 void channel_close(struct channel *channel, enum ending ending)

@@ -1,6 +1,7 @@
 /* The transport's entry points, and its ear for the relay. */
 #include "transport/mcm/client/mcm.h"
 
+#include "base/dispose.h"
 #include "base/log.h"
 #include "transport/mcm/client/channel.h"
 
@@ -188,7 +189,7 @@ static int mcm_open(struct transport *transport, const char *parameters, struct 
 		return error;
 	mcm->channels = calloc(mcm->attachment.area.geometry.channels, sizeof(struct channel *));
 	if (!mcm->channels || !segments_init(&mcm->segments, &mcm->attachment.area.geometry)) {
-		free(mcm->channels);
+		dispose(mcm->channels);
 		relay_detach(&mcm->attachment);
 		return ENOMEM;
 	}
@@ -204,7 +205,7 @@ static void mcm_close(struct transport *transport)
 	for (uint32_t number = 0; number < mcm->attachment.area.geometry.channels; number++)
 		if (mcm->channels[number])
 			channel_free(mcm->channels[number]);
-	free(mcm->channels);
+	dispose(mcm->channels);
 	segments_destroy(&mcm->segments);
 	timer_stop(transport->loop, &mcm->attention);
 	watch_remove(transport->loop, &mcm->socket);
