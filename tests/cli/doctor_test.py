@@ -83,6 +83,7 @@ class Host(Doctor):
         findings = self.findings(*BRIEFLY, **limit(resource.RLIMIT_NOFILE, 64))
         self.expect(findings, "descriptors", "warning", "only 64", "ulimit -n")
 
+    @unittest.skipIf("GCOV_ERROR_FILE" in os.environ, "gcov's counts would meet the limit too")
     def test_a_limit_that_only_the_transfer_meets(self):
         findings = self.findings("--ia", "dapple-shm", **limit(resource.RLIMIT_FSIZE, 4096))
         self.expect(findings, "transfer", "problem", "ulimit -f")
