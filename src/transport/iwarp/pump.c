@@ -1,4 +1,5 @@
 /* Drives an open connection: when to read and to write, how long to wait, and what to watch. */
+#include "base/dispose.h"
 #include "transport/iwarp/tcp.h"
 
 enum {
@@ -108,6 +109,7 @@ static void keep_watch(struct tcp_conn *tcp)
 		buffer_give(&tcp->transport->buffers, &tcp->inbox.bytes);
 	if (!outbox_size(&stream->outbox))
 		buffer_give(&tcp->transport->buffers, &stream->outbox.bytes);
+	dispose(stream_shed_allocation(stream));
 }
 
 /* Returns whether the connection has ended. */

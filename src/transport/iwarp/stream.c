@@ -25,6 +25,16 @@ void *stream_allocation(const struct stream *stream)
 	return stream->responses.ring;
 }
 
+void *stream_shed_allocation(struct stream *stream)
+{
+	struct responses *responses = &stream->responses;
+	if (responses->count)
+		return NULL;
+	void *ring = responses->ring;
+	responses->ring = NULL;
+	return ring;
+}
+
 static void offer_extension(struct stream *stream)
 {
 	struct query offer = {

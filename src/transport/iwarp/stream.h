@@ -71,7 +71,7 @@ struct responses {
 	struct response {
 		struct query query; /* An atomic is already done, and `operand` is its result. */
 		uint32_t number;    /* Of requests before it. */
-	} * ring;                   /* MAX_READS, made on first use. */
+	} * ring;                   /* MAX_READS, made when needed. */
 };
 
 struct ending {
@@ -106,6 +106,9 @@ void stream_respond(struct stream *stream);
 
 /* Or NULL. For its owner to free at the end. */
 void *stream_allocation(const struct stream *stream);
+
+/* Gives that up if nothing is in it, or else returns NULL. */
+void *stream_shed_allocation(struct stream *stream);
 
 /* Both return how many bytes they used. The rest must be offered again, with whatever follows it. */
 size_t stream_take_opening(struct stream *stream, const uint8_t *bytes, size_t length);

@@ -8,7 +8,7 @@
 
 #include <endian.h>
 
-enum { WIRE_VERSION = 1, BATCHES = 8, BATCH_BYTES = 2048 };
+enum { WIRE_VERSION = 1, BATCHES = 8, BATCH_BYTES = 1024 };
 
 #define WIRE_MAGIC "mcm"
 
