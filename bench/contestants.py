@@ -13,7 +13,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from plan import MIB, TESTS, TRANSPORTS
@@ -165,7 +165,8 @@ class Peer:
     def measure(self, row):
         least = 128 if row.size <= MIB else 128 * MIB // row.size + 8
         while True:
-            count = self.counts.get(row, least)
+            guess = self.counts.get(replace(row, size=row.size // 2), 0) * 2 // 3
+            count = self.counts.get(row, max(least, guess))
             speed = self.run(row, count)
             self.counts[row] = max(least, int(speed * self.conditions.seconds))
             if count * 3 >= self.counts[row]:  # Else it was too short to count.
@@ -231,9 +232,16 @@ class Libfabric(Peer):
         super().__init__(conditions)
         self.program = program
         self.name = "libfabric " + version_in(output_of([Path(program).with_name("fi_info"), "--version"]))
+        self.latest = None, None
 
     def enters(self, row):
         return TESTS[row.test].libfabric
+
+    def measure(self, row):
+        """It is slow to start, and has one test. So a size's latency also serves the bandwidth row after it."""
+        if row.test != "send-bandwidth" or self.latest[0] != replace(row, test="send-latency"):
+            self.latest = row, super().measure(row)
+        return self.latest[1]
 
     def run(self, row, count):
         size, port = row.size, free_port()

@@ -176,14 +176,19 @@ static double time_steps(void (*step)(void *), void *argument, double seconds)
 	return each;
 }
 
-static double resident_bytes(void)
+struct footprint {
+	double resident, shared; /* Bytes. The second is part of the first. */
+};
+
+static struct footprint footprint_since(struct footprint before)
 {
 	char line[128], *rest = line;
 	FILE *file = fopen("/proc/self/statm", "r");
 	if (!file || !fgets(line, sizeof line, file) || fclose(file) != 0)
 		err(EXIT_FAILURE, "/proc/self/statm");
 	(void)strtod(line, &rest);
-	return strtod(rest, NULL) * getpagesize();
+	double resident = strtod(rest, &rest) * getpagesize(), shared = strtod(rest, NULL) * getpagesize();
+	return (struct footprint){resident - before.resident, shared - before.shared};
 }
 
 /* Endpoints that send from the first and receive on the second, or both on one. */
@@ -215,7 +220,7 @@ static void lead_connections(const struct request *request, const struct partner
 		err(EXIT_FAILURE, "calloc");
 	struct place place;
 	partner_hear(partner, &place, sizeof place);
-	double before = resident_bytes(), followers;
+	struct footprint before = footprint_since((struct footprint){0}), followers;
 	times[0] = now_ns();
 	for (size_t asked = 0, made = 0; made < count; times[++made] = now_ns()) {
 		for (; asked < MIN(count, made + DEPTH); asked++)
@@ -229,15 +234,17 @@ static void lead_connections(const struct request *request, const struct partner
 		await_message(&talk->lane, false);
 	}
 	partner_hear(partner, &followers, sizeof followers);
-	double growth = MAX(resident_bytes() - before, followers);
+	struct footprint own = footprint_since(before),
+			 growth = own.resident > followers.resident ? own : followers;
 
 	talk->from = eps[0];
 	double round_trip = time_steps(exchange, talk, request->seconds);
-	printf("{\"first_us\": %g, \"last_us\": %g, \"each_us\": %g, \"bytes\": %g, \"latency_us\": %g}\n",
+	printf("{\"first_us\": %g, \"last_us\": %g, \"each_us\": %g, \"bytes\": %g, "
+	       "\"shared_bytes\": %g, \"latency_us\": %g}\n",
 	       (double)(times[part] - times[0]) / 1e3 / (double)part,
 	       (double)(times[count] - times[count - part]) / 1e3 / (double)part,
-	       (double)(times[count] - times[0]) / 1e3 / (double)count, growth / (double)count,
-	       round_trip / 2 * 1e6);
+	       (double)(times[count] - times[0]) / 1e3 / (double)count, growth.resident / (double)count,
+	       growth.shared / (double)count, round_trip / 2 * 1e6);
 	talk->lane.sent = 0;
 	post_send(eps[0], &talk->lane);
 	await_message(&talk->lane, false);
@@ -255,7 +262,7 @@ static void echo(struct lane *lane, bool polling)
 static void follow_connections(size_t count, const struct partner *partner, struct host *host,
                                struct lane *lane)
 {
-	double before = resident_bytes();
+	struct footprint before = footprint_since((struct footprint){0});
 	partner_tell(partner, &host->place, sizeof host->place);
 	for (size_t i = 0; i < count; i++) {
 		post_receive(answer(host, lane), lane);
@@ -264,7 +271,7 @@ static void follow_connections(size_t count, const struct partner *partner, stru
 	}
 	for (size_t i = 0; i < count; i++)
 		echo(lane, false);
-	double growth = resident_bytes() - before;
+	struct footprint growth = footprint_since(before);
 	partner_tell(partner, &growth, sizeof growth);
 	while (lane->sent)
 		echo(lane, true);

@@ -86,6 +86,6 @@ ROWS = [
 
 SWEEP = [
     Row("shm", test, 1 << power, 0.9, in_sweep=True)
-    for test in ("send-latency", "send-bandwidth")
     for power in range(3, 25)
+    for test in ("send-latency", "send-bandwidth")
 ]

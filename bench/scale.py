@@ -47,7 +47,7 @@ def connections(conditions, transport):
 
 
 def connections_through_daemons(conditions):
-    """A connection's memory is that of a process and of its daemon together."""
+    """A connection's memory is that of a process and of its daemon together. What they share counts once."""
     with contextlib.ExitStack() as stack:
         limit = f"max_connections {CONNECTIONS + 1}\n"
         first, second = (stack.enter_context(daemon(conditions, "dapple-tcp", limit)) for _ in range(2))
@@ -55,6 +55,7 @@ def connections_through_daemons(conditions):
         sockets = {"DAPPLE_MPXYD_SOCKET": first.socket, "SECOND_MPXYD_SOCKET": second.socket}
         result = growth(conditions, "connections", "dapple-mcm", CONNECTIONS, sockets)
         result["bytes"] += max(peak_bytes(first) - before[0], peak_bytes(second) - before[1]) / CONNECTIONS
+        result["bytes"] -= result["shared_bytes"]
     yield from connection_checks("mcm", result)
 
 
