@@ -71,7 +71,8 @@ struct responder {
 	uint32_t offset;          /* Into the present request. */
 	struct header previous;   /* If `offset` is not 0. */
 	struct pause stream_pause;
-	uint32_t own_tail;     /* When the last fragment came. */
+	uint32_t own_tail; /* When the last fragment came. */
+	uint8_t expected_slots;
 	bool skipping;         /* Until FRAGMENT_RESTART. */
 	struct direct *helped; /* Whose second half the peer is copying. */
 	int first_half_error;

@@ -214,6 +214,7 @@ FAST_PATH OUT_OF_LINE static bool serve(struct channel *channel, struct slot *sl
 			return responder->head != before || (responder->helped && !was_helped);
 		}
 		responder->head += fragment.slots;
+		responder->expected_slots = !i && !fragment.header.flags ? (uint8_t)fragment.slots : 0;
 		requests += !responder->offset;
 		if (fragment.header.op != OP_WRITE_IMMEDIATE)
 			requester_hear(channel, fragment.header.done);
@@ -272,13 +273,24 @@ static inline void fetch_for_reply(struct channel *channel)
 	channel->responder.own_tail = tail;
 }
 
+/* After a lone message of several slots, another is likely. Its later lines can travel beside its first. */
+static inline void fetch_expected(const struct channel *channel)
+{
+	const struct responder *responder = &channel->responder;
+	for (uint32_t i = 1; unlikely(i < responder->expected_slots); i++)
+		__builtin_prefetch(&channel->peer->ring[(responder->head + i) % RING_SLOTS]);
+}
+
 bool responder_serve(struct channel *channel, bool all)
 {
 	if (!all && pause_lasts(&channel->responder.stream_pause, STREAM_PAUSE_NS))
 		return false;
 	struct slot *slot = arrived(channel);
-	if (!slot)
+	if (!slot) {
+		fetch_expected(channel);
 		return false;
+	}
+	channel->responder.expected_slots = 0;
 	fetch_for_reply(channel);
 	return channel->responder.offset || channel->responder.skipping ? serve(channel, slot)
 	                                                                : serve_small(channel, slot);
