@@ -59,7 +59,9 @@ bool take_damage(void *bytes, size_t size)
 		how = take_below(256);
 		size_t at = take_below(256);
 		at = (size > 256 ? at + 256 * take_below(256) : at) % size;
-		size_t width = MIN((size_t)1 << how / KINDS % WIDTHS, size - at);
+		size_t width = (size_t)1 << how / KINDS % WIDTHS;
+		at -= at % width; /* Where a field of that width would lie. */
+		width = MIN(width, size - at);
 		uint8_t *place = (uint8_t *)bytes + at;
 		if (how % KINDS == ADD)
 			*place = (uint8_t)(*place + take_below(256));

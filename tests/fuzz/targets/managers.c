@@ -16,6 +16,7 @@ enum {
 	PORT_OFFSET = 1000,
 	PACKET_BYTES = 400,
 	AT_VERSION = 1,
+	AT_DATA_SIZE = 17, /* Its low byte. */
 	AT_EXTENSION = 92
 };
 
@@ -52,7 +53,10 @@ static size_t encode(struct cm_message *message, uint8_t bytes[PACKET_BYTES])
 		size += bytes[AT_VERSION] < 8 || (variant & SPARE) == SPARE ? CM_SPARE_BYTES : 0;
 	}
 	take_damage(bytes, CM_HEADER_BYTES);
-	return take_size(size, PACKET_BYTES);
+	size_t sent = take_size(size, PACKET_BYTES);
+	if (sent > size && take_one_in(2))
+		bytes[AT_DATA_SIZE] = (uint8_t)(sent - CM_HEADER_BYTES);
+	return sent;
 }
 
 static void act_as_device(void)

@@ -144,7 +144,9 @@ static void put_fragment(void)
 	} else if (way < 2) {
 		header.flags |= FRAGMENT_IN_LANE;
 		header.length = MIN(header.remaining, (uint32_t)MAX_IN_LANE);
-		slot->lane_offset = take_one_in(4) ? LANES * LANE_BYTES - header.length : 0;
+		uint32_t last = LANES * LANE_BYTES - header.length;
+		const uint32_t offsets[16] = {[12] = last, last, last + 1, -header.length};
+		slot->lane_offset = offsets[take_below(COUNT_OF(offsets))];
 	} else {
 		uint32_t room = (RING_SLOTS - index) * SLOT_BYTES - (uint32_t)offsetof(struct slot, data);
 		header.length = MIN(header.remaining, MIN(room, (uint32_t)MAX_IN_RING));
