@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MOST_DATA = 1 << 20, MOST_PROVIDERS = 64, MOST_ADAPTERS = 1 << 12, ATTEMPTS = 8 };
+enum { MOST_DATA = 1 << 23, MOST_PROVIDERS = 64, MOST_ADAPTERS = 1 << 12, ATTEMPTS = 8 };
 
 struct memory {
 	struct view view;
