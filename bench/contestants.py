@@ -47,6 +47,16 @@ def output_of(command, environment=None, timeout=PATIENCE_S):
     return done.stdout
 
 
+@contextlib.contextmanager
+def kept_awake(cpus):
+    """A host moves a virtual CPU whenever it halts, so each contestant would meet another machine."""
+    command = ["chrt", "--idle", "0", "setpriv", "--pdeathsig", "KILL", "sh", "-c", "while :; do :; done"]
+    with contextlib.ExitStack() as stack:
+        for cpu in cpus:
+            stack.callback(stack.enter_context(subprocess.Popen(["taskset", "-c", str(cpu), *command])).kill)
+        yield
+
+
 class Dapple:
     name = "Dapple"
     role = "dapple"
@@ -111,9 +121,11 @@ class DappleThroughDaemons(Dapple):
 
     def measure(self, row):
         adapter = TRANSPORTS[row.transport].adapter
-        with daemon(self.conditions, adapter) as first, daemon(self.conditions, adapter) as second:
+        # The first large transfers fault the pools in.
+        conditions = replace(self.conditions, seconds=max(self.conditions.seconds, row.size * 4e-7))
+        with daemon(conditions, adapter) as first, daemon(conditions, adapter) as second:
             flags = ["--ia", "dapple-mcm", "--second-env", f"DAPPLE_MPXYD_SOCKET={second.socket}"]
-            return self.run(row, flags, {"DAPPLE_MPXYD_SOCKET": first.socket})
+            return Dapple(conditions).run(row, flags, {"DAPPLE_MPXYD_SOCKET": first.socket})
 
 
 class Machine:
