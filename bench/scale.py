@@ -39,7 +39,8 @@ def connection_checks(name, result):
 
 
 def connections(conditions, transport):
-    result = growth(conditions, "connections", TRANSPORTS[transport].adapter, CONNECTIONS)
+    for _ in range(2 if transport == "shm" else 1):  # A virtual machine first has to get the pages from its host.
+        result = growth(conditions, "connections", TRANSPORTS[transport].adapter, CONNECTIONS)
     yield from connection_checks(transport, result)
     bare_us = 1e6 / Machine(conditions).run("socket-connect", 8, 0.03)
     most = 1 if transport == "shm" else None
