@@ -10,6 +10,7 @@
 
 enum {
 	LEASE_CHECK_NS = 600000, /* A lease lapses between one and two of these after the last poll. */
+	DEVICE_LEASE_CHECK_NS = 20000000,
 	WORTHWHILE_FINDS = 32,   /* A lease with fewer has not paid for the delay of its lapse. */
 	LONGEST_PROBATION = 512, /* As many wake-ups take a few times as long as one lapse. */
 	COOL_AFTER = 1 << 18,    /* Cost of empty polls, about a millisecond. */
@@ -91,12 +92,19 @@ void domain_end_lease(struct domain *domain)
 		end_lease(domain, false);
 }
 
+/* A device moves data unaided, so a lease that is no longer used holds up little. */
+static void schedule_check(struct domain *domain)
+{
+	uint64_t delay_ns = domain->ia->device ? DEVICE_LEASE_CHECK_NS : LEASE_CHECK_NS;
+	timer_start(&domain->ia->loop, &domain->lease_check, now_ns() + delay_ns);
+}
+
 static void check_lease(struct timer *timer)
 {
 	struct domain *domain = container_of(timer, struct domain, lease_check);
 	/* Without the lock, which would cost the polling thread its favour. */
 	if (atomic_exchange_explicit(&domain->renewed, false, memory_order_relaxed)) {
-		timer_start(&domain->ia->loop, timer, now_ns() + LEASE_CHECK_NS);
+		schedule_check(domain);
 		return;
 	}
 	biased_lock(&domain->lock);
@@ -114,7 +122,7 @@ OUT_OF_LINE static void begin_lease(struct domain *domain)
 		set_watch(container_of(node, struct source, hot), false);
 	if (!domain->lease_check.due)
 		domain->lease_check.due = check_lease;
-	timer_start(&domain->ia->loop, &domain->lease_check, now_ns() + LEASE_CHECK_NS);
+	schedule_check(domain);
 }
 
 /* Idle sources must not slow down the busy ones. The last has none to slow down. */
