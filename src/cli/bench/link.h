@@ -105,7 +105,8 @@ static inline DAT_DTO_COOKIE next_cookie(struct queue *queue)
 /* A note is an empty send. Notes start and end a batch. */
 static inline void expect_note(struct link *link)
 {
-	MUST(dat_ep_post_recv, link->ep, 0, NULL, next_cookie(&link->receives), DAT_COMPLETION_DEFAULT_FLAG);
+	DAT_LMR_TRIPLET room = local_segment(link, link->destination); /* siw takes no receive without. */
+	MUST(dat_ep_post_recv, link->ep, 1, &room, next_cookie(&link->receives), DAT_COMPLETION_DEFAULT_FLAG);
 }
 
 static inline void send_note(struct link *link)
