@@ -1,5 +1,6 @@
 /* Carries out the peer's fragments, in order. Each header is copied once and checked before it is used. */
 #include "base/copy.h"
+#include "base/lent.h"
 #include "transport/shm/direct.h"
 #include "transport/shm/grant.h"
 
@@ -156,8 +157,11 @@ static inline enum step carry_out(struct channel *channel, const struct fragment
 		if (unlikely(!receive))
 			return STEP_WAIT;
 	}
+	const struct link *lender = channel->port.link;
+	lent_memory_enter(lender);
 	enum step step = header->op == OP_SEND ? place_send(channel, fragment, receive)
 	                                       : access_memory(channel, fragment);
+	lent_memory_leave(lender);
 	if (unlikely(step != STEP_DONE))
 		return step;
 	if (unlikely(header->length < header->remaining)) {

@@ -1,5 +1,6 @@
 /* Carries out the peer's descriptors, in order. Keys, ranges and rights are checked here, not by relays. */
 #include "base/copy.h"
+#include "base/lent.h"
 #include "transport/mcm/client/channel.h"
 
 enum { PIECES_PER_POLL = 64, BYTES_PER_POLL = 1 << 20 };
@@ -106,8 +107,11 @@ static enum outcome carry_out(struct channel *channel, const struct piece *piece
 	const struct work *receive = needs_receive(operation->op) ? conn_receive(&channel->conn) : NULL;
 	if (needs_receive(operation->op) && !receive)
 		return WAITING;
+	const struct area *lender = area_of(channel);
+	lent_memory_enter(lender);
 	enum outcome outcome = operation->op == OP_SEND ? place_send(channel, piece, receive)
 	                                                : access_memory(channel, piece);
+	lent_memory_leave(lender);
 	if (outcome != DONE)
 		return outcome;
 	uint32_t placed = responder->offset + piece->length;
