@@ -2,10 +2,13 @@
 #include "base/dispose.h"
 #include "transport/iwarp/tcp.h"
 
+#include <sys/param.h>
+
 enum {
 	/* While the program polls, small things wait a little to share a system call. */
 	GATHER_BYTES = 2048,
 	GATHER_US = 20,
+	GATHER_STREAK = 16,
 	ACK_DELAY_POLLS = 3,
 	ACK_DELAY_REQUESTS = 8,
 
@@ -149,14 +152,25 @@ static void watch_source(struct source *source, bool on)
 
 const struct source_ops pump_ops = {.poll = poll_source, .watch = watch_source, .poll_cost = 128};
 
+/*
+ * Only a stream is gathered. After a few posts the program may stop polling and tell its peer by another
+ * way, trusting that they have left, as they would from a card.
+ */
+static bool is_streaming(struct tcp_conn *tcp)
+{
+	bool quiet = !conn_issued(&tcp->conn);
+	tcp->streak = quiet ? tcp->streak / 2 : MIN(tcp->streak + 1, 2 * GATHER_STREAK);
+	return !quiet && tcp->streak > GATHER_STREAK;
+}
+
 void pump_send(struct conn *conn)
 {
 	struct tcp_conn *tcp = tcp_conn_of(conn);
 	const struct outbox *outbox = &tcp->stream.outbox;
-	bool quiet = !conn_issued(conn), first = !outbox_size(outbox);
+	bool streaming = is_streaming(tcp), first = !outbox_size(outbox);
 	if (fill(tcp)) {
 		tcp->posted = true;
-		if (quiet || conn->source.watched || outbox->loan_count ||
+		if (!streaming || conn->source.watched || outbox->loan_count ||
 		    outbox_size(outbox) >= GATHER_BYTES)
 			flush(tcp);
 		else if (first)

@@ -58,6 +58,7 @@ struct tcp_conn {
 	bool reset;            /* The watch saw an error, which it will keep reporting. */
 	bool posted;           /* A request joined the outbox since the last poll. */
 	uint64_t gathering_ns; /* When the first such did. */
+	unsigned streak;       /* Grows with posts that find others under way. */
 	unsigned ack_delay;    /* Polls for which an acknowledgement has waited. */
 	unsigned nudges;       /* Left to send. */
 	uint64_t starved_ns;   /* When the stream began to wait for a receive. */

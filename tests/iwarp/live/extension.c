@@ -85,11 +85,11 @@ TEST(request_completes_when_acknowledged_and_not_before)
 	part();
 }
 
-/* Such a program looks as if it were always in the middle of a burst. */
-TEST(slow_posts_between_polls_are_not_gathered_for_long)
+/* Polls that find work take the connection from the service thread. */
+static void join_and_poll(void)
 {
 	join(1);
-	for (uint64_t i = 0; i < 100; i++) { /* Polls that find work take the connection from the thread. */
+	for (uint64_t i = 0; i < 100; i++) {
 		post_recv(&side, 0, 64, i);
 		put_text(WIRE_SEND, "poll");
 		DAT_EVENT event;
@@ -97,20 +97,49 @@ TEST(slow_posts_between_polls_are_not_gathered_for_long)
 		SPIN_UNTIL(dat_evd_dequeue(side.recv_evd, &event) != DAT_SUCCESS && mock_has_input(&mock, 0));
 		expect_notice(ACK, i + 2);
 	}
-	enum { POSTS = 8, REPLY_BYTES = 24, SEND_BYTES = 32 };
+}
+
+static void expect_sends_have_left(uint64_t count)
+{
+	enum { REPLY_BYTES = 24, SEND_BYTES = 32 };
+	CHECK(mock_bytes_sent_to(&mock) >= REPLY_BYTES + mock.position + count * SEND_BYTES);
+}
+
+static void take_sends_and_part(uint64_t count)
+{
+	for (uint64_t i = 0; i < count; i++)
+		mock_get(&mock, WIRE_SEND);
+	put_notice(ACK, count);
+	for (uint64_t i = 0; i < count; i++)
+		expect_done(&side, i, 8);
+	part();
+}
+
+/* MVAPICH2 posts its last messages, and then lets the peer free their buffers, with no poll between. */
+TEST(a_few_posts_leave_at_once)
+{
+	enum { POSTS = 16 };
+	join_and_poll();
+	for (uint64_t i = 0; i < POSTS; i++) {
+		post_send(&side, 0, 8, i);
+		expect_sends_have_left(i + 1);
+	}
+	take_sends_and_part(POSTS);
+}
+
+/* Such a program looks as if it were always in the middle of a burst. */
+TEST(slow_posts_between_polls_are_not_gathered_for_long)
+{
+	enum { POSTS = 32 };
+	join_and_poll();
 	for (uint64_t i = 0; i < POSTS; i++) {
 		post_send(&side, 0, 8, i);
 		for (uint64_t start = now_us(); now_us() - start < 50;)
 			;
 		expect_empty(side.request_evd);
-		CHECK(mock_bytes_sent_to(&mock) >= REPLY_BYTES + mock.position + (i + 1) * SEND_BYTES);
+		expect_sends_have_left(i + 1);
 	}
-	for (int i = 0; i < POSTS; i++)
-		mock_get(&mock, WIRE_SEND);
-	put_notice(ACK, POSTS);
-	for (uint64_t i = 0; i < POSTS; i++)
-		expect_done(&side, i, 8);
-	part();
+	take_sends_and_part(POSTS);
 }
 
 TEST(acknowledgement_of_too_much_is_a_breach)
