@@ -46,6 +46,15 @@ OUT_OF_LINE void timer_start(struct loop *loop, struct timer *timer, uint64_t de
 	pthread_mutex_unlock(&loop->timer_mutex);
 }
 
+void timer_postpone(struct loop *loop, struct timer *timer, uint64_t deadline_ns)
+{
+	timer_start(loop, timer, deadline_ns);
+	pthread_mutex_lock(&loop->timer_mutex);
+	if (!loop->awake && loop->timers && loop->alarm_ns < loop->timers->key)
+		set_alarm(loop, loop->timers->key);
+	pthread_mutex_unlock(&loop->timer_mutex);
+}
+
 void timer_stop(struct loop *loop, struct timer *timer)
 {
 	pthread_mutex_lock(&loop->timer_mutex);

@@ -56,7 +56,9 @@ void watch_remove(struct loop *loop, struct watch *watch);
 /* Removes the watch if it was added, closes its descriptor and sets that to -1. */
 void watch_close(struct loop *loop, struct watch *watch);
 
-/* These three work under any lock. A deadline of 0 hands a job to the thread. */
+/* These four work under any lock. A deadline of 0 hands a job to the thread. */
 void watch_change(struct loop *loop, const struct watch *watch, uint32_t events);
 void timer_start(struct loop *loop, struct timer *timer, uint64_t deadline_ns);
+/* timer_start(), and the thread is not woken for the old deadline. That may cost a system call. */
+void timer_postpone(struct loop *loop, struct timer *timer, uint64_t deadline_ns);
 void timer_stop(struct loop *loop, struct timer *timer);

@@ -28,6 +28,8 @@ struct domain {
 	_Atomic uint32_t *sleeper; /* To wake once the lock is free. */
 	struct list exposed;       /* Connections: see conn_expose(). */
 	struct timer lease_check;
+	uint32_t unclocked;    /* Cost of the polls since one looked at the clock. */
+	uint64_t postponed_ns; /* When one last put off that check. */
 
 	/* Guarded by the IA's lock. */
 	struct ia *ia;

@@ -5,8 +5,8 @@
 #include "core/calls.h"
 #include "core/cno.h"
 #include "core/ia.h"
+#include "core/wait.h"
 
-#include <sched.h>
 #include <stdlib.h>
 
 /* In units of a source's poll_cost, since a socket takes a hundred times as long to poll as a ring. */
@@ -383,7 +383,7 @@ DAT_RETURN evd_dequeue_nothing(struct evd *evd)
 		domain->idleness = 0;
 	domain_unlock(domain);
 	if (unlikely(long_idle))
-		sched_yield(); /* Whoever the program is waiting for may need this core. */
+		wait_offer_core();
 	return status;
 }
 

@@ -11,6 +11,7 @@
 enum {
 	LEASE_CHECK_NS = 600000, /* A lease lapses between one and two of these after the last poll. */
 	DEVICE_LEASE_CHECK_NS = 20000000,
+	CLOCK_AFTER = 64, /* Cost of polls. */
 	WORTHWHILE_FINDS = 32,   /* A lease with fewer has not paid for the delay of its lapse. */
 	LONGEST_PROBATION = 512, /* As many wake-ups take a few times as long as one lapse. */
 	COOL_AFTER = 1 << 18,    /* Cost of empty polls, about a millisecond. */
@@ -93,10 +94,27 @@ void domain_end_lease(struct domain *domain)
 }
 
 /* A device moves data unaided, so a lease that is no longer used holds up little. */
+static uint64_t check_delay_ns(const struct domain *domain)
+{
+	return domain->ia->device ? DEVICE_LEASE_CHECK_NS : LEASE_CHECK_NS;
+}
+
 static void schedule_check(struct domain *domain)
 {
-	uint64_t delay_ns = domain->ia->device ? DEVICE_LEASE_CHECK_NS : LEASE_CHECK_NS;
-	timer_start(&domain->ia->loop, &domain->lease_check, now_ns() + delay_ns);
+	timer_start(&domain->ia->loop, &domain->lease_check, now_ns() + check_delay_ns(domain));
+}
+
+/* Each check takes the core from the program for some 20 us in a virtual machine. This takes a tenth. */
+OUT_OF_LINE static void postpone_check(struct domain *domain)
+{
+	domain->unclocked = 0;
+	if (!domain->leased)
+		return;
+	uint64_t now = now_ns(), delay_ns = check_delay_ns(domain);
+	if (now - domain->postponed_ns < delay_ns / 3 * 2)
+		return;
+	domain->postponed_ns = now;
+	timer_postpone(&domain->ia->loop, &domain->lease_check, now + delay_ns);
 }
 
 static void check_lease(struct timer *timer)
@@ -118,6 +136,7 @@ OUT_OF_LINE static void begin_lease(struct domain *domain)
 	domain->leased = true;
 	find_sole(domain);
 	domain->finds = 0;
+	domain->postponed_ns = now_ns();
 	list_for_each (node, &domain->hot)
 		set_watch(container_of(node, struct source, hot), false);
 	if (!domain->lease_check.due)
@@ -151,6 +170,7 @@ bool domain_poll(struct domain *domain)
 	bool found = false;
 	list_for_each (node, &domain->hot) {
 		struct source *source = container_of(node, struct source, hot);
+		domain->unclocked += source->ops->poll_cost;
 		if (source->ops->poll(source)) {
 			source->idleness = 0;
 			found = true;
@@ -160,6 +180,8 @@ bool domain_poll(struct domain *domain)
 	}
 	if (found)
 		domain_count_find(domain);
+	if (unlikely(domain->unclocked >= CLOCK_AFTER))
+		postpone_check(domain);
 	atomic_store_explicit(&domain->renewed, true, memory_order_relaxed);
 	return found;
 }

@@ -3,11 +3,13 @@
 #include "base/futex.h"
 
 #include <sched.h>
+#include <sys/param.h>
 
 enum {
 	TURNS_PER_LOOK = 16,   /* At the clock, which costs as much as a few polls. */
 	YIELD_AFTER_NS = 4000, /* A peer on another core has answered by then. */
 	SWITCHED_NS = 1500,    /* A yield that took longer let another thread run. */
+	MOST_SKIPS = 15,
 };
 
 struct wait wait_begin(DAT_TIMEOUT timeout, uint64_t spin_ns, struct wait_habits habits)
@@ -39,6 +41,18 @@ bool wait_spin(struct wait *wait, bool progressed)
 		wait->habits.crowded = now_ns() - now > SWITCHED_NS;
 	}
 	return true;
+}
+
+/* While nobody takes it, ever more offers are skipped. */
+OUT_OF_LINE void wait_offer_core(void)
+{
+	static _Thread_local unsigned skips, skipped;
+	if (skipped++ < skips)
+		return;
+	skipped = 0;
+	uint64_t before = now_ns();
+	sched_yield();
+	skips = now_ns() - before > SWITCHED_NS ? 0 : MIN(2 * skips + 1, MOST_SKIPS);
 }
 
 int wait_sleep(struct wait *wait, _Atomic uint32_t *word, uint32_t expected)

@@ -15,5 +15,8 @@ struct wait wait_begin(DAT_TIMEOUT timeout, uint64_t spin_ns, struct wait_habits
 /* Between two polls, with no lock. Returns whether to poll again rather than sleep. */
 bool wait_spin(struct wait *wait, bool progressed);
 
+/* For a thread whose polls find nothing, with no lock. Whoever it is waiting for may need its core. */
+void wait_offer_core(void);
+
 /* Like futex_wait(), and a cancellation point. */
 int wait_sleep(struct wait *wait, _Atomic uint32_t *word, uint32_t expected);
