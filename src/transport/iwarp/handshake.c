@@ -163,7 +163,7 @@ void handshake_step(struct tcp_conn *tcp)
 	if (tcp->phase == PHASE_REQUESTED) {
 		conn_ended(&tcp->conn, CAUSE_BROKEN, NULL); /* Only its hanging up is watched. */
 	} else if (tcp->phase == PHASE_OPENING) {
-		wire_read(tcp);
+		wire_read(tcp, &(bool){false});
 		continue_opening(tcp);
 	} else {
 		int error = tcp->phase == PHASE_DIALING ? send_request(tcp) : receive_reply(tcp);

@@ -12,6 +12,8 @@ enum {
 	ACK_DELAY_POLLS = 3,
 	ACK_DELAY_REQUESTS = 8,
 
+	LONGEST_REST_US = 100,
+
 	/* How long a send that finds no receive holds up what is behind it. */
 	PATIENCE_US = 10000,
 	PATIENCE_WHILE_AWAITING_US = 200,
@@ -81,6 +83,26 @@ static uint64_t starvation_deadline(const struct tcp_conn *tcp)
 	return tcp->starved_ns + (awaiting ? PATIENCE_WHILE_AWAITING_US : PATIENCE_US) * NS_PER_US;
 }
 
+/*
+ * Right behind a long transfer, each read would take the socket's lock from whoever delivers to it, and have
+ * TCP acknowledge a trickle. So a program that polls lets some pile up: the more, the longer it has lasted.
+ */
+static bool read_unless_resting(struct tcp_conn *tcp)
+{
+	if (unlikely(tcp->long_since_ns) && !tcp->conn.source.watched && now_ns() < tcp->rest_until_ns)
+		return false;
+	bool drained, worked = wire_read(tcp, &drained);
+	if (likely(!stream_is_amid_message(&tcp->stream)) && drained) {
+		tcp->long_since_ns = 0;
+	} else if (drained) {
+		uint64_t now = now_ns();
+		if (!tcp->long_since_ns)
+			tcp->long_since_ns = now;
+		tcp->rest_until_ns = now + MIN((now - tcp->long_since_ns) / 8, LONGEST_REST_US * NS_PER_US);
+	}
+	return worked;
+}
+
 static bool receive(struct tcp_conn *tcp)
 {
 	struct stream *stream = &tcp->stream;
@@ -90,7 +112,7 @@ static bool receive(struct tcp_conn *tcp)
 		worked = stream->state != STREAM_OPEN || wire_take(tcp);
 	}
 	if (!stream->in.starved && stream->state == STREAM_OPEN)
-		worked |= wire_read(tcp);
+		worked |= read_unless_resting(tcp);
 	if (!stream->in.starved)
 		tcp->starved_ns = 0;
 	else if (worked || !tcp->starved_ns)

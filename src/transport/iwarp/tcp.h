@@ -54,15 +54,17 @@ struct tcp_conn {
 
 	struct inbox inbox;
 	int send_error;
-	bool blocked;          /* The socket did not take all of the outbox. */
-	bool reset;            /* The watch saw an error, which it will keep reporting. */
-	bool posted;           /* A request joined the outbox since the last poll. */
-	uint64_t gathering_ns; /* When the first such did. */
-	unsigned streak;       /* Grows with posts that find others under way. */
-	unsigned ack_delay;    /* Polls for which an acknowledgement has waited. */
-	unsigned nudges;       /* Left to send. */
-	uint64_t starved_ns;   /* When the stream began to wait for a receive. */
-	uint64_t deadline_ns;  /* Of that wait, as the timer has it; later, of closing. */
+	bool blocked;           /* The socket did not take all of the outbox. */
+	bool reset;             /* The watch saw an error, which it will keep reporting. */
+	bool posted;            /* A request joined the outbox since the last poll. */
+	uint64_t gathering_ns;  /* When the first such did. */
+	unsigned streak;        /* Grows with posts that find others under way. */
+	unsigned ack_delay;     /* Polls for which an acknowledgement has waited. */
+	uint64_t long_since_ns; /* When reading first ran dry within a message; 0 once it does between two. */
+	uint64_t rest_until_ns;
+	unsigned nudges;      /* Left to send. */
+	uint64_t starved_ns;  /* When the stream began to wait for a receive. */
+	uint64_t deadline_ns; /* Of that wait, as the timer has it; later, of closing. */
 
 	bool checking; /* The timer below is running. */
 	struct timer check;
@@ -113,7 +115,7 @@ void handshake_step(struct tcp_conn *tcp);
 void handshake_nudge(struct tcp_conn *tcp);
 
 /* wire.c. These two return whether bytes moved. */
-bool wire_read(struct tcp_conn *tcp);
+bool wire_read(struct tcp_conn *tcp, bool *drained);
 bool wire_write(struct tcp_conn *tcp);
 
 /* Offers the inbox to the stream again. Returns whether it took any. */

@@ -98,17 +98,18 @@ static ssize_t read_once(struct tcp_conn *tcp, bool *drained)
 	return received;
 }
 
-bool wire_read(struct tcp_conn *tcp)
+bool wire_read(struct tcp_conn *tcp, bool *drained)
 {
 	struct stream *stream = &tcp->stream;
+	*drained = false;
 	if (!tcp->inbox.bytes && !buffer_take(&tcp->transport->buffers, &tcp->inbox.bytes)) {
 		stream_fail(stream, FAULT_LOCAL, NULL);
 		return true;
 	}
 	enum stream_state state = stream->state;
-	bool drained = false;
-	for (int i = 0; i < READS_AT_ONCE && !drained && stream->state == state && !stream->in.starved; i++) {
-		ssize_t received = read_once(tcp, &drained);
+	for (int i = 0; i < READS_AT_ONCE && !*drained && stream->state == state && !stream->in.starved;
+	     i++) {
+		ssize_t received = read_once(tcp, drained);
 		if (received == -EAGAIN)
 			return i > 0;
 		if (received <= 0)
