@@ -39,14 +39,18 @@ static inline void copy_bytes(void *restrict to, const void *restrict from, size
 		memcpy(to, from, length);
 }
 
-/* Up to 32 bytes, with no call at all. */
+/* Up to 64 bytes, with no call at all. */
 static inline void copy_small(void *restrict to, const void *restrict from, size_t length)
 {
-	if (__builtin_expect(length < 8, 0))
+	if (__builtin_expect(length >= 8 && length <= 32, 1)) {
+		copy_words(to, from, length);
+	} else if (length > 32) {
+		memcpy(to, from, 32);
+		memcpy((char *)to + length - 32, (const char *)from + length - 32, 32);
+	} else {
 		for (size_t i = 0; i < length; i++)
 			((volatile char *)to)[i] = ((const char *)from)[i]; /* Or it becomes a call again. */
-	else
-		copy_words(to, from, length);
+	}
 }
 
 #define COPY_WITH_TAIL_OF(type)                                                                              \

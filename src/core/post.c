@@ -222,7 +222,7 @@ static inline bool has_short_way(const struct ep *ep, const DAT_LMR_TRIPLET *seg
                                  DAT_COMPLETION_FLAGS flags)
 {
 	const struct queue *queue = &ep->requests;
-	return segment->segment_length <= SMALL_BYTES && segment->virtual_address &&
+	return segment->segment_length <= INLINE_BYTES && segment->virtual_address &&
 	       !(flags & ~(unsigned)DAT_COMPLETION_SUPPRESS_FLAG) && ep->state == DAT_EP_STATE_CONNECTED &&
 	       !ep_is_datagram(ep) && ep->issued == queue->count && queue->count < queue->depth &&
 	       queue->count < queue->capacity && queue->max_segments && !ep->ia->device &&

@@ -11,7 +11,7 @@
 enum {
 	LEASE_CHECK_NS = 600000, /* A lease lapses between one and two of these after the last poll. */
 	DEVICE_LEASE_CHECK_NS = 20000000,
-	CLOCK_AFTER = 64, /* Cost of polls. */
+	CLOCK_AFTER = 64,        /* Cost of polls. */
 	WORTHWHILE_FINDS = 32,   /* A lease with fewer has not paid for the delay of its lapse. */
 	LONGEST_PROBATION = 512, /* As many wake-ups take a few times as long as one lapse. */
 	COOL_AFTER = 1 << 18,    /* Cost of empty polls, about a millisecond. */

@@ -146,7 +146,7 @@ struct transport_ops {
 
 	/*
 	 * Optional, ahead of send(): issues the next request, which is a send or write of at most
-	 * SMALL_BYTES, stored inline and with no flag that concerns a transport. If false, it has done
+	 * INLINE_BYTES, stored inline and with no flag that concerns a transport. If false, it has done
 	 * nothing. [domain]
 	 */
 	bool (*send_small)(struct conn *conn, const struct work *work);

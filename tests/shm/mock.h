@@ -35,7 +35,7 @@ struct slot {
 struct direct {
 	_Atomic uint32_t help;
 	uint32_t verdict;
-	struct iovec halves[2], offer;
+	struct iovec whole, part, offer;
 };
 
 struct grant {

@@ -4,20 +4,47 @@
 #include <stdatomic.h>
 #include <sys/syscall.h>
 
-TEST(old_data_is_not_taken_for_a_fragment)
+static void leave_marks_as_data(uint32_t sends_before, size_t size)
 {
 	struct side a, b;
 	pair_connect(&a, &b);
+	for (uint32_t i = 0; i < sends_before; i++)
+		transfer(&a, &b, SEND, 4096, 8);
 	/* Fills slots 1 to 3, each with the mark that it will next be looked at for, and a bad operation. */
 	uint32_t words[56];
 	memset(words, 0xFF, sizeof words);
 	for (uint32_t slot = 1; slot < 4; slot++)
-		words[slot * 16 - 8] = FIRST_POSITION + 128 + slot + 1;
+		words[slot * 16 - 8] = FIRST_POSITION + sends_before + 128 + slot + 1;
 	memcpy(a.memory.bytes, words, sizeof words);
-	post(&a, &b, WRITE, 0, sizeof words, 0, 0);
-	expect_done(&a, 0, sizeof words);
+	post(&a, &b, WRITE, 0, size, 0, 0);
+	expect_done(&a, 0, size);
 	for (int i = 0; i < 128; i++)
 		transfer(&a, &b, SEND, 4096, 8);
+	pair_close(&a, &b);
+}
+
+TEST(old_data_is_not_taken_for_a_fragment)
+{
+	leave_marks_as_data(0, 224);
+	leave_marks_as_data(16 * 128, 64); /* A thread that has been so busy takes the short way. */
+}
+
+/* The sender writes ahead in the lane while each of these waits for its receive. */
+TEST(lone_sends_in_a_lane_stay_intact)
+{
+	static const size_t lengths[] = {300, 32768, 5000, 32768, 32768, 40000, 31000, 70000, 20000, 510000};
+	setenv("DAPPLE_SHM_DIRECT", "0", true);
+	struct side a, b;
+	pair_connect(&a, &b);
+	for (uint64_t i = 0; i < 100; i++) {
+		size_t length = lengths[(i + i / 10 * i) % 10];
+		fill(a.memory.bytes, length, i);
+		post_send(&a, 0, length, i);
+		post_recv(&b, 0, length, i);
+		expect_received(&b, i, length);
+		expect_done(&a, i, length);
+		check_filled(b.memory.bytes, length, i);
+	}
 	pair_close(&a, &b);
 }
 
@@ -90,17 +117,16 @@ TEST(memory_shown_for_a_read_is_taken_back)
 		mock_connect(&mock, &side);
 		post(&side, &side, READ, 0, MIB, 0, 0);
 		CHECK_EQ(mock.library->ring[0].flags, DIRECT);
-		expect_taken_back(&side, &mock, &direct_in(mock.library)->halves[1], by_free);
+		struct direct *direct = direct_in(mock.library);
+		direct->part = (struct iovec){(char *)direct->whole.iov_base + MIB / 2, 4096};
+		expect_taken_back(&side, &mock, &direct->part, by_free);
 	}
 }
 
-/* Returns whether it got the offer before the library had copied the first half and withdrawn it. */
-static bool take_offer(struct side *side, struct mock *mock, void *source)
+static struct direct *write_directly(struct side *side, struct mock *mock, void *source, size_t whole_length)
 {
 	struct direct *direct = direct_in(mock->own);
-	const size_t first = MIB / 32 * 17;
-	direct->halves[0] = (struct iovec){source, first};
-	direct->halves[1] = (struct iovec){(char *)source + first, MIB - first};
+	direct->whole = (struct iovec){source, whole_length};
 	struct slot fragment = mock->own->ring[0];
 	fragment.op = WRITE;
 	fragment.flags = DIRECT;
@@ -109,6 +135,30 @@ static bool take_offer(struct side *side, struct mock *mock, void *source)
 	fragment.key = side->memory.remote_key;
 	fragment.address = (uintptr_t)side->memory.bytes;
 	mock_post(mock, 0, &fragment);
+	return direct;
+}
+
+TEST(memory_that_was_taken_back_is_not_copied)
+{
+	struct side side;
+	struct mock mock;
+	side_open(&side, false);
+	mock_connect(&mock, &side);
+	fill(side.memory.bytes, MIB, 1);
+	fill(side.memory.bytes + MIB, MIB, 2);
+	struct direct *direct = write_directly(&side, &mock, side.memory.bytes + MIB, 0);
+	EVENTUALLY(mock.library->done != FIRST_POSITION);
+	CHECK_EQ(direct->verdict, 1);
+	check_filled(side.memory.bytes, MIB, 1);
+	mock_close(&mock);
+	expect_broken(&side);
+	side_close(&side);
+}
+
+/* Returns whether it got the offer before the library had copied the first half and withdrawn it. */
+static bool take_offer(struct side *side, struct mock *mock, void *source)
+{
+	struct direct *direct = write_directly(side, mock, source, MIB);
 	while (mock->library->done == FIRST_POSITION)
 		if (atomic_compare_exchange_strong(&direct->help, &(uint32_t){HELP_OFFERED}, HELP_TAKEN))
 			return true;

@@ -45,7 +45,7 @@ struct sent {
 	uint8_t slots;
 	uint8_t flags; /* enum fragment_flag */
 	bool last, brings_data;
-	bool small; /* It is a whole request, from requester_post_small(). */
+	bool small; /* It is a whole request in one slot, from requester_post_small(). */
 };
 
 struct requester {
@@ -76,6 +76,7 @@ struct responder {
 	bool skipping;         /* Until FRAGMENT_RESTART. */
 	struct direct *helped; /* Whose second half the peer is copying. */
 	int first_half_error;
+	int8_t lean; /* See direct_first_half(). */
 };
 
 struct grants {

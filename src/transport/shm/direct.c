@@ -12,8 +12,10 @@
 #include <unistd.h>
 
 enum {
-	COPY_NS = 1000000,           /* A running peer has finished its half long before. */
-	LONGEST_COPY_NS = 2000000000 /* For one that can be neither waited out nor seen to be stopped. */
+	COPY_NS = 1000000,            /* A running peer has finished its half long before. */
+	LONGEST_COPY_NS = 2000000000, /* For one that can be neither waited out nor seen to be stopped. */
+	SHARES = 128,                 /* Of a fragment. The split moves by one at a time. */
+	MOST_LEAN = SHARES / 4,
 };
 
 OUT_OF_LINE void direct_wake_revoker(struct channel *channel)
@@ -62,11 +64,35 @@ static void set_helped(struct channel *channel, struct direct *direct)
 	direct_update_exposure(channel);
 }
 
-enum direct_step direct_respond(struct channel *channel, struct direct *direct, bool is_read,
+uint32_t direct_first_half(const struct channel *channel, uint32_t length)
+{
+	return length / SHARES * (uint32_t)(SHARES / 2 + channel->responder.lean) / SLOT_BYTES * SLOT_BYTES;
+}
+
+/* Gives more to the side that finished first. */
+static void move_split(struct responder *responder, bool helper_was_first)
+{
+	int lean = responder->lean + (helper_was_first ? -1 : 1);
+	responder->lean = (int8_t)MAX(-MOST_LEAN, MIN(lean, MOST_LEAN));
+}
+
+static int copy_part(struct channel *channel, struct direct *direct, bool is_read, const struct iovec *local,
+                     int count, uint32_t offset, uint32_t length)
+{
+	direct->part = (struct iovec){(void *)((uintptr_t)direct->whole.iov_base + offset), length};
+	atomic_thread_fence(memory_order_seq_cst);
+	if (atomic_load((_Atomic size_t *)&direct->whole.iov_len) < offset + length)
+		return EFAULT;
+	return direct_copy(channel, is_read, local, count, &direct->part, 1);
+}
+
+enum direct_step direct_respond(struct channel *channel, struct direct *direct, uint32_t length, bool is_read,
                                 struct iovec halves[2][MAX_SEGMENTS], const int counts[2])
 {
 	struct responder *responder = &channel->responder;
-	if (!responder->helped) {
+	uint32_t first = direct_first_half(channel, length);
+	bool waited = responder->helped;
+	if (!waited) {
 		bool offering = counts[1] == 1 && channel->port.link->may_copy;
 		if (offering) {
 			direct->offer = halves[1][0];
@@ -74,7 +100,7 @@ enum direct_step direct_respond(struct channel *channel, struct direct *direct, 
 			channel_ring(channel);
 		}
 		responder->first_half_error =
-			direct_copy(channel, is_read, halves[0], counts[0], &direct->halves[0], 1);
+			copy_part(channel, direct, is_read, halves[0], counts[0], 0, first);
 		uint32_t offered = HELP_OFFERED;
 		if (offering && !atomic_compare_exchange_strong(&direct->help, &offered, HELP_UNASKED))
 			set_helped(channel, direct);
@@ -83,10 +109,11 @@ enum direct_step direct_respond(struct channel *channel, struct direct *direct, 
 	if (help == HELP_TAKEN)
 		return DIRECT_PENDING;
 	set_helped(channel, NULL);
+	move_split(responder, help == HELP_DONE && !waited);
 
 	int error = responder->first_half_error;
 	if (!error && help != HELP_DONE)
-		error = direct_copy(channel, is_read, halves[1], counts[1], &direct->halves[1], 1);
+		error = copy_part(channel, direct, is_read, halves[1], counts[1], first, length - first);
 	if (!error)
 		return DIRECT_COPIED;
 	direct->verdict = channel->port.link->may_copy ? VERDICT_RESEND : VERDICT_RESEND_ALWAYS;
@@ -101,11 +128,12 @@ OUT_OF_LINE bool direct_help(struct channel *channel, struct direct *direct, con
 	    !atomic_compare_exchange_strong(&direct->help, &offered, HELP_TAKEN))
 		return false;
 	const struct work *work = conn_request(&channel->conn, 0);
-	uint32_t first = first_half(sent->length, sent->brings_data);
+	size_t offered_length = atomic_load((_Atomic size_t *)&direct->offer.iov_len);
+	uint32_t second = (uint32_t)MIN(offered_length, sent->length);
 	struct iovec local[MAX_SEGMENTS];
-	int count = conn_map(&channel->conn, work, sent->offset + first, sent->length - first, local);
-	bool copied =
-		count > 0 && direct_copy(channel, work->op != OP_READ, local, count, &direct->offer, 1) == 0;
+	int count = conn_map(&channel->conn, work, sent->offset + sent->length - second, second, local);
+	bool copied = second && count > 0 &&
+	              direct_copy(channel, work->op != OP_READ, local, count, &direct->offer, 1) == 0;
 	direct->help = copied ? HELP_DONE : HELP_FAILED;
 	channel_ring(channel);
 	return true;
@@ -157,10 +185,11 @@ bool direct_take_back(struct channel *channel, uintptr_t start, size_t length)
 		channel->responder.helped && direct_cancel(&channel->responder.helped->offer, start, length);
 	for (uint32_t position = requester->reaped; requester->directs && position != requester->tail;) {
 		const struct sent *sent = &requester->log[position % RING_SLOTS];
-		for (int half = 0; half < 2 && sent->flags & FRAGMENT_DIRECT; half++)
-			any |= direct_cancel(
-				&direct_of(&channel->own->ring[position % RING_SLOTS])->halves[half], start,
-				length);
+		struct direct *direct = direct_of(&channel->own->ring[position % RING_SLOTS]);
+		if (sent->flags & FRAGMENT_DIRECT && direct_cancel(&direct->whole, start, length)) {
+			atomic_store((_Atomic size_t *)&direct->part.iov_len, 0);
+			any = true;
+		}
 		position += sent->slots;
 	}
 	return any;

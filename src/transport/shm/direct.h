@@ -22,8 +22,11 @@ int direct_copy(struct channel *channel, bool to_peer, const struct iovec *local
 
 enum direct_step { DIRECT_COPIED, DIRECT_PENDING, DIRECT_REFUSED };
 
+/* The responder's share. It follows the speed of the two cores, so that neither waits long for the other. */
+uint32_t direct_first_half(const struct channel *channel, uint32_t length);
+
 /* The responder's part. `halves` is its memory for each half, in so many pieces. */
-enum direct_step direct_respond(struct channel *channel, struct direct *direct, bool is_read,
+enum direct_step direct_respond(struct channel *channel, struct direct *direct, uint32_t length, bool is_read,
                                 struct iovec halves[2][MAX_SEGMENTS], const int counts[2]);
 
 /* The requester's, for its oldest fragment. Returns whether there was anything to help with. */

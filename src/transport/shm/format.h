@@ -74,12 +74,16 @@ struct header {
 enum help { HELP_UNASKED, HELP_OFFERED, HELP_TAKEN, HELP_DONE, HELP_FAILED };
 enum verdict { VERDICT_COPIED, VERDICT_RESEND, VERDICT_RESEND_ALWAYS };
 
-/* The kernel reads these iovecs from here, so their owner can take one back by zeroing its length. */
+/*
+ * The kernel reads `part` and `offer` from here, so the memory's owner can take it back by zeroing a length.
+ * The requester zeroes `whole` and then `part`; the responder sets `part` and then checks `whole`.
+ */
 struct direct {
 	_Atomic uint32_t help;
 	uint32_t verdict; /* As far as here, a 32-bit process agrees on the layout. It refuses every copy. */
-	struct iovec halves[2]; /* The requester's memory. */
-	struct iovec offer;     /* The responder's memory for the second half. */
+	struct iovec whole; /* The requester's memory. */
+	struct iovec part;  /* Of that, what the responder is copying. */
+	struct iovec offer; /* The responder's memory for the second half. */
 };
 
 struct slot {
@@ -167,10 +171,4 @@ static inline uint32_t slots_for(uint32_t data_bytes)
 static inline void *slot_data(struct slot *slot)
 {
 	return (char *)slot + offsetof(struct slot, data);
-}
-
-/* The responder's share. The kernel writes to another process more slowly than it reads from one. */
-static inline uint32_t first_half(uint32_t direct_length, bool is_read)
-{
-	return direct_length / 32 * (is_read ? 15 : 17) / SLOT_BYTES * SLOT_BYTES;
 }

@@ -7,8 +7,9 @@ enum {
 	LEAST_DIRECT = 32 * 1024, /* Below this, two system calls cost more than a second copy. */
 	LEAST_IN_LANE = 225,      /* The ring holds a stream of smaller ones, but only a few of these. */
 	LANE_AHEAD = 4096,
-	AHEAD = 8,       /* Slots: taking a line back from the peer's cache lasts several messages. */
-	REPLY_NS = 1500, /* A round trip between distant cores, with time to spare. */
+	WARM_BYTES = 64 * 1024, /* Lone messages take turns in so much of a lane. */
+	AHEAD = 8,              /* Slots: taking a line back from the peer's cache lasts several messages. */
+	REPLY_NS = 1500,        /* A round trip between distant cores, with time to spare. */
 	DATA_OFFSET = offsetof(struct slot, data),
 };
 
@@ -30,7 +31,7 @@ static uint32_t lane_offset_of(const struct sent *sent)
 	return (sent->lane_end - lane_space_for(sent->length)) % LANE_BYTES;
 }
 
-/* One always stays free, for publish() to clear. */
+/* One always stays free, for clear_stale_mark(). */
 static uint32_t free_slots(const struct requester *requester)
 {
 	return RING_SLOTS - 1 - (requester->tail - requester->reaped);
@@ -48,6 +49,12 @@ static inline enum progress plan_in_ring(const struct requester *requester, uint
 	sent->length = cut(remaining, room);
 	sent->slots = (uint8_t)slots_for(sent->length);
 	return sent->slots <= free_slots(requester) ? READY : BLOCKED;
+}
+
+/* Where the next message begins, if the lane has run empty by then. */
+static uint32_t fresh_start(const struct requester *requester)
+{
+	return requester->lane_tail < WARM_BYTES ? requester->lane_tail : 0;
 }
 
 static enum progress plan_in_lane(struct channel *channel, uint32_t remaining, struct sent *sent)
@@ -91,12 +98,7 @@ OUT_OF_LINE static enum progress plan_large(struct channel *channel, const struc
 	sent->length = (uint32_t)pieces[0].iov_len;
 	sent->flags = FRAGMENT_DIRECT;
 	sent->slots = DIRECT_SLOTS;
-	uint32_t first = first_half(sent->length, sent->brings_data);
-	struct direct direct = {
-		.halves = {{pieces[0].iov_base, first},
-	                   {(char *)pieces[0].iov_base + first, sent->length - first}},
-	};
-	memcpy(slot_data(slot), &direct, sizeof direct);
+	memcpy(slot_data(slot), &(struct direct){.whole = pieces[0]}, sizeof(struct direct));
 	return READY;
 }
 
@@ -135,20 +137,42 @@ static inline void fetch_ahead(const struct channel *channel, uint32_t slots, ui
 		__builtin_prefetch(lane_of(channel) + (requester->lane_tail + i) % LANE_BYTES, 1);
 }
 
+/*
+ * While a lone message travels, takes the lines for the next back from the peer's cache. With stores, as so
+ * many prefetches do next to nothing.
+ */
+OUT_OF_LINE static void warm_lane(const struct channel *channel)
+{
+	const struct requester *requester = &channel->requester;
+	uint32_t length = requester->lane_tail - requester->lane_head;
+	if (length > WARM_BYTES / 2 || requester->lane_tail >= 2 * WARM_BYTES)
+		return; /* They could be in use. */
+	volatile uint8_t *next = lane_of(channel) + fresh_start(requester);
+	for (uint32_t i = 0; i < length; i += SLOT_BYTES)
+		next[i] = 0;
+}
+
+/* Ahead of a fragment of so many slots: old data in the slot after it must not pass for the next mark. */
+static inline void clear_stale_mark(struct channel *channel, uint32_t slots)
+{
+	struct requester *requester = &channel->requester;
+	if (unlikely(requester->overrun)) {
+		uint32_t next = requester->tail + slots;
+		_Atomic uint32_t *mark = &channel->own->ring[next % RING_SLOTS].mark;
+		if (atomic_load_explicit(mark, memory_order_relaxed) == next + 1)
+			atomic_store_explicit(mark, next, memory_order_relaxed);
+		requester->overrun -= MIN(requester->overrun, slots);
+	}
+	if (unlikely(slots > 1))
+		requester->overrun = RING_SLOTS;
+}
+
 static inline void publish(struct channel *channel, const struct work *work, struct slot *slot,
                            const struct sent *sent)
 {
 	struct requester *requester = &channel->requester;
 	uint32_t position = requester->tail, next = position + sent->slots;
-	/* Old data in the next slot must not pass for its mark. */
-	if (unlikely(requester->overrun)) {
-		_Atomic uint32_t *mark = &channel->own->ring[next % RING_SLOTS].mark;
-		if (atomic_load_explicit(mark, memory_order_relaxed) == next + 1)
-			atomic_store_explicit(mark, next, memory_order_relaxed);
-		requester->overrun -= MIN(requester->overrun, sent->slots);
-	}
-	if (unlikely(sent->slots > 1))
-		requester->overrun = RING_SLOTS;
+	clear_stale_mark(channel, sent->slots);
 	if (sent->flags & FRAGMENT_IN_LANE)
 		requester->lane_tail = sent->lane_end;
 
@@ -190,6 +214,9 @@ static inline enum progress issue_fragment(struct channel *channel, const struct
 	publish(channel, work, slot, sent);
 	sent->last = sent->length == remaining;
 	requester->offset = sent->last ? 0 : requester->offset + sent->length;
+	if (unlikely(sent->flags & FRAGMENT_IN_LANE) && sent->last && !sent->brings_data &&
+	    !conn_issued(&channel->conn))
+		warm_lane(channel);
 	if (likely(sent->last)) {
 		requester->avoid_direct = false;
 		conn_mark_issued(&channel->conn);
@@ -245,22 +272,23 @@ OUT_OF_LINE static bool ring_after_post(struct channel *channel)
 	return true;
 }
 
-/* What issue_fragment() comes to for a request that fits one slot. */
-FAST_PATH bool requester_post_small(struct conn *conn, const struct work *work)
+/* What issue_fragment() comes to for a request that is stored inline. */
+static inline bool post_in_slots(struct channel *channel, const struct work *work, uint32_t length,
+                                 uint8_t slots)
 {
-	_Static_assert(sizeof(((struct slot *)NULL)->data) == SMALL_BYTES, "one slot holds it");
-	struct channel *channel = channel_of(conn);
 	struct requester *requester = &channel->requester;
 	uint32_t position = requester->tail;
-	if (unlikely(requester->overrun || requester->restarting || !free_slots(requester) ||
-	             (work->op != OP_SEND && may_bypass_ring(channel))))
+	if (unlikely(requester->restarting || free_slots(requester) < slots ||
+	             slots_to_wrap(requester) < slots || (work->op != OP_SEND && may_bypass_ring(channel))))
 		return false;
+	clear_stale_mark(channel, slots);
 	struct slot *slot = &channel->own->ring[position % RING_SLOTS];
-	requester->log[position % RING_SLOTS] = (struct sent){.slots = 1, .last = true, .small = true};
+	requester->log[position % RING_SLOTS] =
+		(struct sent){.slots = slots, .last = true, .small = slots == 1};
+	requester->unusual += slots == 1 ? 0 : slots;
 	channel->responder.stream_pause.on = false; /* This may be what the peer waits for. */
-	requester->tail = position + 1;
-	uint32_t length = work->length;
-	copy_small(slot->data, work->bytes, length);
+	requester->tail = position + slots;
+	copy_small(slot_data(slot), work->bytes, length);
 	slot->header.op = work->op;
 	slot->header.flags = 0;
 	slot->header.length = slot->header.remaining = length;
@@ -268,8 +296,16 @@ FAST_PATH bool requester_post_small(struct conn *conn, const struct work *work)
 	slot->header.done = channel->responder.published;
 	slot->address = work->remote_address;
 	atomic_store_explicit(&slot->mark, position + 1, memory_order_release);
-	fetch_ahead(channel, 1, 0);
+	fetch_ahead(channel, slots, 0);
 	return likely(peer_is_polling(channel)) ? true : ring_after_post(channel);
+}
+
+FAST_PATH bool requester_post_small(struct conn *conn, const struct work *work)
+{
+	_Static_assert(DATA_OFFSET + INLINE_BYTES <= 2 * SLOT_BYTES, "two slots hold it");
+	uint32_t length = work->length;
+	return likely(length <= SLOT_BYTES - DATA_OFFSET) ? post_in_slots(channel_of(conn), work, length, 1)
+	                                                  : post_in_slots(channel_of(conn), work, length, 2);
 }
 
 static void reap_direct(struct channel *channel, struct direct *direct, const struct sent *sent)
@@ -309,7 +345,7 @@ OUT_OF_LINE static bool reap_special(struct channel *channel, const struct sent 
 	if (in_lane && requester->lane_head == requester->lane_tail) {
 		link_return_lane(channel->port.link, requester->lane);
 		requester->lane = -1;
-		requester->lane_head = requester->lane_tail = 0;
+		requester->lane_head = requester->lane_tail = fresh_start(requester);
 	}
 	return placed;
 }

@@ -84,8 +84,9 @@ OUT_OF_LINE static enum step copy_directly(struct channel *channel, struct direc
 {
 	struct iovec halves[2][MAX_SEGMENTS];
 	int counts[2] = {1, 1};
-	for (uint32_t half = 0, offset = 0; half < 2; half++, offset = first_half(length, is_read)) {
-		uint32_t size = half ? length - offset : first_half(length, is_read);
+	uint32_t first = direct_first_half(channel, length);
+	for (uint32_t half = 0, offset = 0; half < 2; half++, offset = first) {
+		uint32_t size = half ? length - first : first;
 		if (receive)
 			counts[half] = conn_map(&channel->conn, receive, channel->responder.offset + offset,
 			                        size, halves[half]);
@@ -97,7 +98,7 @@ OUT_OF_LINE static enum step copy_directly(struct channel *channel, struct direc
 	publish(channel); /* The peer helps only with its oldest fragment. */
 	for (uint32_t i = DIRECT_SLOTS; i < DIRECT_SLOTS + BEHIND_DIRECT; i++)
 		__builtin_prefetch(&channel->peer->ring[(channel->responder.head + i) % RING_SLOTS]);
-	enum direct_step step = direct_respond(channel, direct, is_read, halves, counts);
+	enum direct_step step = direct_respond(channel, direct, length, is_read, halves, counts);
 	channel->responder.skipping = step == DIRECT_REFUSED;
 	return step == DIRECT_COPIED ? STEP_DONE : step == DIRECT_PENDING ? STEP_WAIT : STEP_SKIPPED;
 }
@@ -231,17 +232,19 @@ FAST_PATH OUT_OF_LINE static bool serve(struct channel *channel, struct slot *sl
 	return end_turn(channel, !slot && requests > 1 && !responder->offset);
 }
 
-/* Plain sends and writes that fit one slot are the commonest fragments by far, and need few of the checks. */
+/* Plain sends and writes of a few bytes are the commonest fragments by far, and need few of the checks. */
 static inline bool deliver_small(struct channel *channel, struct slot *slot, uint32_t *done)
 {
 	uint32_t length = slot->header.length, key = slot->header.key, heard = slot->header.done;
 	uint8_t op = slot->header.op;
 	bool plain = !slot->header.flags && slot->header.remaining == length;
 	atomic_signal_fence(memory_order_seq_cst);
-	if (!plain || length > sizeof slot->data)
+	bool two_slots = length > sizeof slot->data;
+	if (!plain ||
+	    (unlikely(two_slots) && (length > INLINE_BYTES || slot == &channel->peer->ring[RING_SLOTS - 1])))
 		return false;
 	if (likely(op == OP_SEND)) {
-		if (key || !conn_deliver(&channel->conn, slot->data, length))
+		if (key || !conn_deliver(&channel->conn, slot_data(slot), length))
 			return false;
 	} else {
 		void *memory;
@@ -249,9 +252,14 @@ static inline bool deliver_small(struct channel *channel, struct slot *slot, uin
 		    conn_access(&channel->conn, OP_WRITE, key, slot->address, length, &memory) !=
 		            ACCESS_GRANTED)
 			return false;
-		copy_tail_last(memory, slot->data, length);
+		copy_tail_last(memory, slot_data(slot), length);
 	}
 	channel->responder.head++;
+	if (unlikely(two_slots)) { /* A branch, so that the look at the next slot need not wait for `length`.
+		                    */
+		channel->responder.head++;
+		channel->responder.expected_slots = 2;
+	}
 	*done = heard;
 	return true;
 }
@@ -264,6 +272,8 @@ FAST_PATH OUT_OF_LINE static bool serve_small(struct channel *channel, struct sl
 		slot = arrived(channel);
 	if (!served)
 		return serve(channel, slot);
+	if (served > 1)
+		channel->responder.expected_slots = 0;
 	requester_hear(channel, done);
 	return end_turn(channel, !slot && served > 1);
 }

@@ -137,10 +137,8 @@ static void put_fragment(void)
 		header.flags |= FRAGMENT_DIRECT;
 		header.length = header.remaining - 8;
 		slots = DIRECT_SLOTS;
-		uint32_t first = first_half(header.length, header.op == OP_READ);
 		mock.direct = slot_data(slot);
-		*mock.direct = (struct direct){.halves = {{(void *)PEER_ADDRESS, first},
-		                                          {(void *)PEER_ADDRESS, header.length - first}}};
+		*mock.direct = (struct direct){.whole = {(void *)PEER_ADDRESS, header.length}};
 	} else if (way < 2) {
 		header.flags |= FRAGMENT_IN_LANE;
 		header.length = MIN(header.remaining, (uint32_t)MAX_IN_LANE);
