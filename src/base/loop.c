@@ -50,7 +50,8 @@ void timer_postpone(struct loop *loop, struct timer *timer, uint64_t deadline_ns
 {
 	timer_start(loop, timer, deadline_ns);
 	pthread_mutex_lock(&loop->timer_mutex);
-	if (!loop->awake && loop->timers && loop->alarm_ns < loop->timers->key)
+	bool is_call = loop->alarm_ns == 0; /* To run a job, or to stop. */
+	if (!loop->awake && !is_call && loop->timers && loop->alarm_ns < loop->timers->key)
 		set_alarm(loop, loop->timers->key);
 	pthread_mutex_unlock(&loop->timer_mutex);
 }

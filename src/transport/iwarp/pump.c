@@ -9,6 +9,7 @@ enum {
 	GATHER_BYTES = 2048,
 	GATHER_US = 20,
 	GATHER_STREAK = 16,
+	STREAM_GAP_US = 200,
 	ACK_DELAY_POLLS = 3,
 	ACK_DELAY_REQUESTS = 8,
 
@@ -180,9 +181,15 @@ const struct source_ops pump_ops = {.poll = poll_source, .watch = watch_source, 
  */
 static bool is_streaming(struct tcp_conn *tcp)
 {
-	bool quiet = !conn_issued(&tcp->conn);
-	tcp->streak = quiet ? tcp->streak / 2 : MIN(tcp->streak + 1, 2 * GATHER_STREAK);
-	return !quiet && tcp->streak > GATHER_STREAK;
+	if (conn_issued(&tcp->conn)) {
+		tcp->streak = MIN(tcp->streak + 1, 2 * GATHER_STREAK);
+		return tcp->streak > GATHER_STREAK;
+	}
+	/* One acknowledgement may complete all of a stream's requests, without ending it. */
+	bool goes_on =
+		tcp->streak > GATHER_STREAK && now_ns() - tcp->gathering_ns < STREAM_GAP_US * NS_PER_US;
+	tcp->streak = goes_on ? GATHER_STREAK : 0;
+	return false;
 }
 
 void pump_send(struct conn *conn)

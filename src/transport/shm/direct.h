@@ -1,5 +1,5 @@
 /*
- * Large transfers go straight from one process's memory to the other's, each side's core copying one half.
+ * Large transfers go straight from one process's memory to the other's, each side's core copying about half.
  * Whatever goes wrong with that, a refusal by the kernel included, only sends them through a lane instead.
  */
 #pragma once

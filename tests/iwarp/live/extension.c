@@ -105,26 +105,33 @@ static void expect_sends_have_left(uint64_t count)
 	CHECK(mock_bytes_sent_to(&mock) >= REPLY_BYTES + mock.position + count * SEND_BYTES);
 }
 
-static void take_sends_and_part(uint64_t count)
+static void take_sends(uint64_t first, uint64_t count)
 {
 	for (uint64_t i = 0; i < count; i++)
 		mock_get(&mock, WIRE_SEND);
-	put_notice(ACK, count);
+	put_notice(ACK, first + count);
 	for (uint64_t i = 0; i < count; i++)
 		expect_done(&side, i, 8);
-	part();
 }
 
 /* MVAPICH2 posts its last messages, and then lets the peer free their buffers, with no poll between. */
-TEST(a_few_posts_leave_at_once)
+TEST(a_few_posts_leave_at_once_also_after_a_stream)
 {
-	enum { POSTS = 16 };
+	enum { STREAM = 40, FEW = 16 };
 	join_and_poll();
-	for (uint64_t i = 0; i < POSTS; i++) {
+	for (uint64_t i = 0; i < STREAM; i++)
 		post_send(&side, 0, 8, i);
-		expect_sends_have_left(i + 1);
+	take_sends(0, STREAM);
+	for (uint64_t round = 0; round < 8; round++) {
+		for (uint64_t start = now_us(); now_us() - start < 250;)
+			expect_empty(side.request_evd);
+		for (uint64_t i = 0; i < FEW; i++) {
+			post_send(&side, 0, 8, i);
+			expect_sends_have_left(i + 1);
+		}
+		take_sends(STREAM + round * FEW, FEW);
 	}
-	take_sends_and_part(POSTS);
+	part();
 }
 
 /* Such a program looks as if it were always in the middle of a burst. */
@@ -139,7 +146,8 @@ TEST(slow_posts_between_polls_are_not_gathered_for_long)
 		expect_empty(side.request_evd);
 		expect_sends_have_left(i + 1);
 	}
-	take_sends_and_part(POSTS);
+	take_sends(0, POSTS);
+	part();
 }
 
 TEST(acknowledgement_of_too_much_is_a_breach)
