@@ -52,6 +52,10 @@ FAST_PATH static bool poll(struct source *source)
 	bool served = responder_serve(channel, source->watched);
 	if (unlikely(source->watched))
 		served |= grant_was_used(channel);
+	/* The program gets to answer first. Its own requests complete a poll later, at the latest. */
+	channel->reap_is_due = served && !channel->reap_is_due && !source->watched;
+	if (channel->reap_is_due)
+		return true;
 	if (unlikely(!source->started) || !requester_reap(channel, source->watched))
 		return served;
 	if (likely(source->started) && conn_next_request(&channel->conn))

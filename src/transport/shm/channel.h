@@ -103,6 +103,7 @@ struct channel {
 	const struct offers *offers; /* The peer's. */
 	struct mapping *mappings;    /* OFFERS of them, once one is needed. */
 	bool bell_on;
+	bool reap_is_due; /* The last poll left it out. */
 	struct timer second_look;
 
 	enum stage stage;
