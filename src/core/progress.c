@@ -104,7 +104,7 @@ static void schedule_check(struct domain *domain)
 	timer_start(&domain->ia->loop, &domain->lease_check, now_ns() + check_delay_ns(domain));
 }
 
-/* Each check takes the core from the program for some 20 us in a virtual machine. This takes a tenth. */
+/* The checks would keep interrupting a program that polls, and cost it a twentieth of its speed. */
 OUT_OF_LINE static void postpone_check(struct domain *domain)
 {
 	domain->unclocked = 0;

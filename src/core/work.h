@@ -8,8 +8,7 @@
 
 enum {
 	MAX_SEGMENTS = 32,
-	INLINE_BYTES =
-		64, /* Sends and writes up to this size are copied when posted, and have a short way. */
+	INLINE_BYTES = 64, /* Sends and writes up to this size are copied when posted, by a short way. */
 	ATOMIC_BYTES = 8,
 	ALL_RIGHTS = DAT_MEM_PRIV_ALL_FLAG | DAT_MEM_PRIV_EXTENSION_BASE, /* Which is for atomics. */
 	WORK_INTO_WINDOW = 0x80, /* Beside the completion flags: the one segment has an RMR's key. */
