@@ -46,7 +46,8 @@ bool wait_spin(struct wait *wait, bool progressed)
 /* While nobody takes it, ever more offers are skipped. */
 OUT_OF_LINE void wait_offer_core(void)
 {
-	static _Thread_local unsigned skips, skipped;
+	/* In this model, the first use cannot allocate. */
+	static _Thread_local __attribute__((tls_model("initial-exec"))) unsigned skips, skipped;
 	if (skipped++ < skips)
 		return;
 	skipped = 0;
