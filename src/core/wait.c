@@ -23,6 +23,13 @@ struct wait wait_begin(DAT_TIMEOUT timeout, uint64_t spin_ns, struct wait_habits
 	};
 }
 
+/* Returns whether another thread took the core. */
+static bool yield_core(uint64_t now)
+{
+	sched_yield();
+	return now_ns() - now > SWITCHED_NS;
+}
+
 bool wait_spin(struct wait *wait, bool progressed)
 {
 	if (progressed)
@@ -36,10 +43,8 @@ bool wait_spin(struct wait *wait, bool progressed)
 		wait->active_ns = now;
 	if (now >= wait->deadline_ns || now - wait->active_ns >= wait->spin_ns)
 		return false;
-	if (!progressed && (wait->habits.crowded || now - wait->active_ns > YIELD_AFTER_NS)) {
-		sched_yield();
-		wait->habits.crowded = now_ns() - now > SWITCHED_NS;
-	}
+	if (!progressed && (wait->habits.crowded || now - wait->active_ns > YIELD_AFTER_NS))
+		wait->habits.crowded = yield_core(now);
 	return true;
 }
 
@@ -51,9 +56,7 @@ OUT_OF_LINE void wait_offer_core(void)
 	if (skipped++ < skips)
 		return;
 	skipped = 0;
-	uint64_t before = now_ns();
-	sched_yield();
-	skips = now_ns() - before > SWITCHED_NS ? 0 : MIN(2 * skips + 1, MOST_SKIPS);
+	skips = yield_core(now_ns()) ? 0 : MIN(2 * skips + 1, MOST_SKIPS);
 }
 
 int wait_sleep(struct wait *wait, _Atomic uint32_t *word, uint32_t expected)

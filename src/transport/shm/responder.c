@@ -255,8 +255,8 @@ static inline bool deliver_small(struct channel *channel, struct slot *slot, uin
 		copy_tail_last(memory, slot_data(slot), length);
 	}
 	channel->responder.head++;
-	if (unlikely(two_slots)) { /* A branch, so that the look at the next slot need not wait for `length`.
-		                    */
+	/* A branch, so that the look at the next slot need not wait for `length`. */
+	if (unlikely(two_slots)) {
 		channel->responder.head++;
 		channel->responder.expected_slots = 2;
 	}

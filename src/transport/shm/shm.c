@@ -68,8 +68,7 @@ static void place(struct channel *channel, struct link *link, uint32_t number)
 	channel->peer = &link->shared->halves[number][!link->side];
 	channel->offers = &link->shared->offers[!link->side];
 	offering_show(&shm_of(channel->conn.transport)->offering, link);
-	/* A read first: unlike a store's, its page fault also maps the next channels that the dialer has
-	 * made. */
+	/* A read first: unlike a store's, its page fault also maps the dialer's next channels. */
 	(void)atomic_load(&channel->peer->ending);
 	channel->own->ending = ENDING_OPEN;
 	/* Before the peer can send anything, so that this first arming needs no second look. */
