@@ -207,10 +207,10 @@ DAT_IA_HANDLE open_adapter(const char *ia_name)
 
 /* The leader connects, as a client does, and sends a first note: iWARP may not let the passive side begin. */
 void link_open(struct link *link, const struct partner *partner, const char *ia_name, uint32_t size,
-               bool blocking, bool mem_alloc)
+               bool stream, bool blocking, bool mem_alloc)
 {
 	*link = (struct link){.size = size,
-	                      .slots = size <= CACHE_LINE ? WINDOW : 1,
+	                      .slots = stream && size <= CACHE_LINE ? WINDOW : 1,
 	                      .blocking = blocking,
 	                      .mem_alloc = mem_alloc,
 	                      .partner = partner};

@@ -4,7 +4,7 @@
  *
  * The source is a fixed pattern. Message n is the view of it that starts n % VIEWS cache lines in, so a
  * message differs from its neighbours in every byte, yet nobody writes to a buffer that is in flight.
- * Messages of up to a cache line land in WINDOW slots in turn, and larger ones all in the same place.
+ * A stream of messages of up to a cache line lands in WINDOW slots in turn; all else in the same place.
  */
 #pragma once
 
@@ -54,7 +54,7 @@ DAT_IA_HANDLE open_adapter(const char *ia_name);
 
 /* Both processes call these at the same point of their run. */
 void link_open(struct link *link, const struct partner *partner, const char *ia_name, uint32_t size,
-               bool blocking, bool mem_alloc);
+               bool stream, bool blocking, bool mem_alloc);
 void link_close(struct link *link);
 
 /* Compares every byte of what the last of `count` messages left in the destination, then wipes it. */

@@ -69,7 +69,8 @@ void measure(struct measurement *measurement, const struct conditions *condition
 	                      conditions->mem_alloc};
 	partner_tell(partner, &order, sizeof order);
 	struct link link;
-	link_open(&link, partner, conditions->ia_name, order.size, order.blocking, order.mem_alloc);
+	link_open(&link, partner, conditions->ia_name, order.size, measurement->test->stream, order.blocking,
+	          order.mem_alloc);
 	lead(measurement, &link, conditions->duration_ns);
 	link_close(&link);
 }
@@ -94,7 +95,8 @@ void follow_orders(const char *ia_name, const struct partner *partner,
 		if (progress)
 			progress(&(struct measurement){&tests[order.test], .size = order.size});
 		struct link link;
-		link_open(&link, partner, ia_name, order.size, order.blocking, order.mem_alloc);
+		link_open(&link, partner, ia_name, order.size, tests[order.test].stream, order.blocking,
+		          order.mem_alloc);
 		follow(&tests[order.test], &link);
 		link_close(&link);
 	}
