@@ -295,14 +295,44 @@ FAST_PATH OUT_OF_LINE static DAT_RETURN post_write(DAT_EP_HANDLE handle, DAT_COU
 	return request(handle, &(struct post){OP_WRITE, 1, segments, cookie, remote, .flags = flags});
 }
 
+/* A write that is over before its post returns needs no place in the queue. */
+FAST_PATH OUT_OF_LINE static DAT_RETURN write_now(struct ep *ep, struct seat *seat,
+                                                  const DAT_LMR_TRIPLET *segment, DAT_DTO_COOKIE cookie,
+                                                  const DAT_RMR_TRIPLET *remote, DAT_COMPLETION_FLAGS flags)
+{
+	struct conn *conn = ep->conn;
+	uint32_t length = segment->segment_length;
+	if (unlikely(!length || !conn->transport->ops->write_now(
+					conn, remote->virtual_address,
+					(const void *)(uintptr_t)segment->virtual_address, length)))
+		return post_small(ep, seat, OP_WRITE, segment, cookie, remote, flags);
+	seat->lock->holder = seat;
+	count_post(ep, OP_WRITE, length);
+	const struct work work = {
+		.cookie = cookie.as_64, .length = length, .op = OP_WRITE, .flags = (uint8_t)flags};
+	report_request(ep, &work, DAT_DTO_SUCCESS);
+	object_unlock(ep);
+	return DAT_SUCCESS;
+}
+
 FAST_PATH DAT_RETURN dp_ep_post_rdma_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
                                            DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
                                            DAT_COMPLETION_FLAGS flags)
 {
+	struct ep *ep = handle;
 	struct seat *seat = NULL;
-	if (likely(count == 1 && segments && remote && object_take_seat(handle, KIND_EP, &seat) &&
-	           has_short_way(handle, segments, flags)))
-		return post_small(handle, seat, OP_WRITE, segments, cookie, remote, flags);
+	if (likely(count == 1 && segments && remote && object_take_seat(handle, KIND_EP, &seat))) {
+		const struct conn *conn = ep->conn;
+		bool mapped = conn && conn->mapped_key == remote->rmr_context && conn->mapped_key;
+		/* Taking the line from a peer that watches it lasts longer than all the checks. */
+		if (mapped)
+			__builtin_prefetch((void *)((uintptr_t)remote->virtual_address + conn->mapped_shift),
+			                   1);
+		if (likely(has_short_way(ep, segments, flags)))
+			return mapped && !ep->requests.count
+			               ? write_now(ep, seat, segments, cookie, remote, flags)
+			               : post_small(ep, seat, OP_WRITE, segments, cookie, remote, flags);
+	}
 	if (seat)
 		biased_leave_seat(seat->lock, seat);
 	return post_write(handle, count, segments, cookie, remote, flags);

@@ -94,6 +94,10 @@ struct conn {
 	struct cr *cr;
 	struct list exposed;
 	int32_t peer_process; /* For `dapple status`, if the transport knows it. */
+
+	/* The peer's region that the transport last reached through a mapping. Only hints. */
+	uint32_t mapped_key;    /* 0 if none. */
+	uintptr_t mapped_shift; /* From the peer's addresses to this process's. */
 };
 
 /* A region that a process of the same user can map, and then reach with no help from this one. */
@@ -150,6 +154,12 @@ struct transport_ops {
 	 * nothing. [domain]
 	 */
 	bool (*send_small)(struct conn *conn, const struct work *work);
+
+	/*
+	 * Only with a `mapped_key`, and no request under way: writes 1 to INLINE_BYTES to that region on the
+	 * spot. If false, it has done nothing. [domain]
+	 */
+	bool (*write_now)(struct conn *conn, uint64_t address, const void *bytes, uint32_t length);
 
 	/* Only after conn_expose(): end all access to this memory before returning. [both] */
 	void (*revoke)(struct conn *conn, uintptr_t start, size_t length);

@@ -450,6 +450,61 @@ TEST(write_keeps_its_place_among_sends)
 	tear_down_pair();
 }
 
+/* Small writes take a shorter way once a thread has made many to one region. */
+static void write_many(DAT_RMR_TRIPLET remote)
+{
+	for (int i = 0; i < 1000; i++)
+		access_remote(&a, WRITE, remote);
+}
+
+TEST(write_after_many_is_still_checked)
+{
+	REQUIRE_MAPPING();
+	set_up_pair();
+	struct region region = new_region(&b, b.memory.bytes + 64, 16, ALL_RIGHTS);
+	DAT_RMR_TRIPLET word = remote_span(&region, 0, 8);
+	write_many(word);
+	expect_refusal(&a, &b, WRITE, remote_span(&region, 9, 8));
+	write_many(word);
+	expect_refusal(&a, &b, WRITE, remote_span(&region, (size_t)-1, 8));
+	write_many(word);
+	CHECK_OK(dat_lmr_free(region.lmr));
+	expect_refusal(&a, &b, WRITE, word);
+
+	region = new_region(&b, b.memory.bytes + 64, 16, DAT_MEM_PRIV_REMOTE_READ_FLAG);
+	for (int i = 0; i < 1000; i++)
+		access_remote(&a, READ, remote_span(&region, 0, 8));
+	expect_refusal(&a, &b, WRITE, remote_span(&region, 0, 8));
+	CHECK_OK(dat_lmr_free(region.lmr));
+	tear_down_pair();
+}
+
+TEST(write_after_many_is_still_counted_silenced_and_kept_in_order)
+{
+	REQUIRE_MAPPING();
+	set_up_pair();
+	write_many(remote_span(&b.memory, 0, 8));
+	fill(a.memory.bytes, 8, 1);
+	post(&a, &b, WRITE, 0, 8, 1, DAT_COMPLETION_SUPPRESS_FLAG);
+	check_filled(b.memory.bytes, 8, 1);
+
+	fill(a.memory.bytes, 8, 2);
+	post_send(&a, MIB, 8, 2);
+	post(&a, &b, WRITE, 0, 8, 3, 0);
+	check_filled(b.memory.bytes, 8, 1);
+	post_recv(&b, MIB, 8, 2);
+	expect_received(&b, 2, 8);
+	expect_done(&a, 2, 8);
+	expect_done(&a, 3, 8);
+	check_filled(b.memory.bytes, 8, 2);
+
+	DAT_UINT64 counters[DCNT_EP_ALL_COUNTERS];
+	CHECK_OK(dat_ib_query_counters(a.ep, DCNT_EP_ALL_COUNTERS, counters, false));
+	CHECK_EQ(counters[DCNT_EP_POST_WRITE], 1002);
+	CHECK_EQ(counters[DCNT_EP_POST_WRITE_DATA], 8016);
+	tear_down_pair();
+}
+
 static STEP(writes_until_refused)
 {
 	write_until_failure(self, remote_span(&other->memory, 0, argument));

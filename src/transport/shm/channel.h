@@ -102,6 +102,7 @@ struct channel {
 	struct grants grants;
 	const struct offers *offers; /* The peer's. */
 	struct mapping *mappings;    /* OFFERS of them, once one is needed. */
+	uint32_t latest_mapping;     /* The place of the conn's `mapped_key`. */
 	bool bell_on;
 	bool reap_is_due; /* The last poll left it out. */
 	struct timer second_look;

@@ -153,6 +153,12 @@ static void map(pid_t owner, struct mapping *mapping)
 	mapping->memory = (char *)pages + before;
 }
 
+/* The key alone would not do: it comes round again in the end, maybe for other pages. */
+static bool is_of(const struct mapping *mapping, const struct offer *offer, uint32_t key)
+{
+	return mapping->key == key && mapping->terms.offset == offer->terms.offset;
+}
+
 /* NULL if the offer cannot be used. */
 static const struct mapping *mapping_of(struct channel *channel, uint32_t place, uint32_t key)
 {
@@ -162,7 +168,7 @@ static const struct mapping *mapping_of(struct channel *channel, uint32_t place,
 		return NULL;
 	struct mapping *mapping = &channel->mappings[place];
 	const struct offer *offer = &channel->offers->table[place];
-	if (unlikely(mapping->key != key || mapping->terms.offset != offer->terms.offset)) {
+	if (unlikely(!is_of(mapping, offer, key))) {
 		unmap(mapping);
 		unmap_withdrawn(channel);
 		mapping->terms = offer->terms;
@@ -176,14 +182,34 @@ static const struct mapping *mapping_of(struct channel *channel, uint32_t place,
 }
 
 /* NULL if the request is not allowed. */
-static char *target_of(const struct channel *channel, const struct mapping *mapping, const struct work *work)
+static char *target_of(const struct channel *channel, const struct mapping *mapping, enum op op,
+                       uint64_t address, uint32_t length)
 {
 	const struct terms *terms = &mapping->terms;
-	uint64_t offset = work->remote_address - terms->base;
-	bool allowed = terms->zone == channel->peer->zone && terms->rights & right_for(work->op) &&
-	               offset <= terms->length && work->length <= terms->length - offset &&
-	               (work->op <= OP_READ || (uintptr_t)(mapping->memory + offset) % ATOMIC_BYTES == 0);
+	uint64_t offset = address - terms->base;
+	bool allowed = terms->zone == channel->peer->zone && terms->rights & right_for(op) &&
+	               offset <= terms->length && length <= terms->length - offset &&
+	               (op <= OP_READ || (uintptr_t)(mapping->memory + offset) % ATOMIC_BYTES == 0);
 	return allowed ? mapping->memory + offset : NULL;
+}
+
+/* Returns whether the offer still stands. leave_peer() follows either way. */
+static bool enter_peer(struct channel *channel, uint32_t place, uint32_t key)
+{
+	struct half *own = channel->own;
+	atomic_store_explicit(&own->copier, 0, memory_order_relaxed);
+	own->copies++; /* The owner withdraws, and then looks at this count; so one of us sees the other. */
+	return likely(channel->offers->table[place].key == key) &&
+	       likely(channel->peer->ending == ENDING_OPEN);
+}
+
+static void leave_peer(struct channel *channel)
+{
+	_Atomic uint32_t *copies = &channel->own->copies;
+	atomic_store_explicit(copies, atomic_load_explicit(copies, memory_order_relaxed) + 1,
+	                      memory_order_release);
+	if (unlikely(atomic_load_explicit(&channel->peer->revoking, memory_order_relaxed)))
+		direct_wake_revoker(channel);
 }
 
 /* Returns false, having changed nothing, if a local key is bad. */
@@ -221,28 +247,42 @@ FAST_PATH OUT_OF_LINE enum mapped mapped_access(struct channel *channel, const s
 	                         ? find(channel->offers, key, key)
 	                         : OFFERS;
 	const struct mapping *mapping = place < OFFERS ? mapping_of(channel, place, key) : NULL;
-	char *target = mapping ? target_of(channel, mapping, work) : NULL;
+	char *target =
+		mapping ? target_of(channel, mapping, work->op, work->remote_address, work->length) : NULL;
 	if (!target)
 		return NOT_MAPPED;
 	if (requester->reaped != requester->tail)
 		return MAPPED_LATER;
 
-	struct half *own = channel->own;
-	atomic_store_explicit(&own->copier, 0, memory_order_relaxed);
+	channel->latest_mapping = place;
+	channel->conn.mapped_key = key;
+	channel->conn.mapped_shift = (uintptr_t)target - (uintptr_t)work->remote_address;
 	for (uint32_t offset = 0, length; offset < work->length; offset += length) {
 		length = cut(work->length - offset, PIECE_BYTES);
-		/* The owner withdraws, and then looks at this count; so one of us sees the other. */
-		uint32_t copies = ++own->copies;
-		bool moved = channel->offers->table[place].key == key &&
-		             channel->peer->ending == ENDING_OPEN &&
+		bool moved = enter_peer(channel, place, key) &&
 		             move_piece(&channel->conn, work, target, offset, length);
-		atomic_store_explicit(&own->copies, copies + 1, memory_order_release);
-		if (unlikely(atomic_load_explicit(&channel->peer->revoking, memory_order_relaxed)))
-			direct_wake_revoker(channel);
+		leave_peer(channel);
 		if (!moved)
 			return NOT_MAPPED;
 	}
 	conn_mark_issued(&channel->conn);
 	conn_complete_request(&channel->conn);
 	return MAPPED_DONE;
+}
+
+FAST_PATH bool mapped_write_now(struct conn *conn, uint64_t address, const void *bytes, uint32_t length)
+{
+	struct channel *channel = channel_of(conn);
+	uint32_t place = channel->latest_mapping, key = conn->mapped_key;
+	const struct mapping *mapping = &channel->mappings[place];
+	if (unlikely(!is_of(mapping, &channel->offers->table[place], key) || !mapping->pages))
+		return false;
+	char *target = target_of(channel, mapping, OP_WRITE, address, length);
+	if (unlikely(!target))
+		return false;
+	bool offered = enter_peer(channel, place, key);
+	if (likely(offered))
+		copy_tail_last(target, bytes, length);
+	leave_peer(channel);
+	return offered;
 }

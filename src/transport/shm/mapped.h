@@ -23,6 +23,9 @@ enum mapped { NOT_MAPPED, MAPPED_LATER, MAPPED_DONE };
 /* Carries out and completes the next request, if it can and all before it are complete. */
 enum mapped mapped_access(struct channel *channel, const struct work *work);
 
+/* The transport's write_now(). */
+bool mapped_write_now(struct conn *conn, uint64_t address, const void *bytes, uint32_t length);
+
 static inline bool may_be_mapped(const struct channel *channel)
 {
 	return atomic_load_explicit(&channel->offers->count, memory_order_relaxed);

@@ -387,6 +387,7 @@ const struct transport_ops shm_transport = {
 	.release = shm_release,
 	.send = requester_post,
 	.send_small = requester_post_small,
+	.write_now = mapped_write_now,
 	.revoke = revoke_memory,
 	.share = shm_share,
 	.unshare = shm_unshare,
