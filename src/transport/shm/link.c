@@ -305,7 +305,6 @@ uint32_t link_prepare_channel(struct link *link)
 	else
 		link->ever_used = number + 1;
 	atomic_init(&halves[DIALER].done, FIRST_POSITION);
-	atomic_init(&halves[ACCEPTOR].done, FIRST_POSITION);
 	return number;
 }
 

@@ -68,8 +68,6 @@ static void place(struct channel *channel, struct link *link, uint32_t number)
 	channel->peer = &link->shared->halves[number][!link->side];
 	channel->offers = &link->shared->offers[!link->side];
 	offering_show(&shm_of(channel->conn.transport)->offering, link);
-	/* A read first: unlike a store's, its page fault also maps the dialer's next channels. */
-	(void)atomic_load(&channel->peer->ending);
 	channel->own->ending = ENDING_OPEN;
 	/* Before the peer can send anything, so that this first arming needs no second look. */
 	channel->own->bell = BELL_ARMED;
@@ -275,6 +273,14 @@ static bool take_request(struct link *link, const struct message *message, size_
 	return true;
 }
 
+/* The dialer's job, but left until the ACCEPT, so that each side takes the fault for its own page. */
+static void start_peers_count(struct channel *channel)
+{
+	/* A read first: unlike a store's, its page fault also maps the acceptor's next channels. */
+	(void)atomic_load(&channel->peer->done);
+	channel->peer->done = FIRST_POSITION;
+}
+
 /* ACCEPT, READY and BELL. A message may have crossed this side's CLOSE. */
 static bool take_step(struct channel *channel, const struct message *message, size_t size)
 {
@@ -286,6 +292,7 @@ static bool take_step(struct channel *channel, const struct message *message, si
 	} else if (message->type == MESSAGE_ACCEPT && dialer && channel->stage == STAGE_REQUESTED) {
 		struct private_data reply = content_of(message, size);
 		channel->stage = STAGE_OPEN;
+		start_peers_count(channel);
 		channel->own->zone = conn_zone(&channel->conn);
 		channel->own->ready = true;
 		link_send(&channel->port, MESSAGE_READY);
