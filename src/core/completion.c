@@ -180,6 +180,11 @@ const struct work *conn_next_request(struct conn *conn)
 	return unlikely(work->op == OP_BIND) ? NULL : work;
 }
 
+const struct work *conn_newest_request(const struct conn *conn)
+{
+	return queue_at(&conn->ep->requests, conn->ep->requests.count - 1);
+}
+
 void conn_mark_issued(struct conn *conn)
 {
 	conn->ep->issued++;

@@ -104,17 +104,22 @@ static void schedule_check(struct domain *domain)
 	timer_start(&domain->ia->loop, &domain->lease_check, now_ns() + check_delay_ns(domain));
 }
 
+static bool check_is_near(const struct domain *domain, uint64_t now)
+{
+	return now - domain->postponed_ns >= check_delay_ns(domain) / 3 * 2;
+}
+
 /* The checks would keep interrupting a program that polls, and cost it a twentieth of its speed. */
 OUT_OF_LINE static void postpone_check(struct domain *domain)
 {
 	domain->unclocked = 0;
 	if (!domain->leased)
 		return;
-	uint64_t now = now_ns(), delay_ns = check_delay_ns(domain);
-	if (now - domain->postponed_ns < delay_ns / 3 * 2)
+	uint64_t now = now_ns();
+	if (!check_is_near(domain, now))
 		return;
 	domain->postponed_ns = now;
-	timer_postpone(&domain->ia->loop, &domain->lease_check, now + delay_ns);
+	timer_postpone(&domain->ia->loop, &domain->lease_check, now + check_delay_ns(domain));
 }
 
 static void check_lease(struct timer *timer)
@@ -241,6 +246,13 @@ void source_resume(struct source *source)
 		return;
 	if (source->started && source->ops->poll(source))
 		source_schedule(source);
+}
+
+void source_keep_lease(struct source *source)
+{
+	struct domain *domain = member_domain(&source->member);
+	if (domain->leased && check_is_near(domain, now_ns()))
+		domain_poll(domain);
 }
 
 void source_start(struct source *source)

@@ -50,3 +50,9 @@ void source_serve(struct source *source);
 
 /* Has the source polled soon, though its watch will see nothing. */
 void source_schedule(struct source *source);
+
+/*
+ * The last step of a post that took long. A run of them would outlast the program's lease, and it would
+ * never win another, as the service thread is then first to every completion. So this may poll. [domain]
+ */
+void source_keep_lease(struct source *source);

@@ -4,6 +4,27 @@
 
 #include <stdlib.h>
 
+enum { LINE = 64 };
+
+/*
+ * From a cache line on: AMD's CPUs copy out of the kernel four times slower to malloc()'s 16 bytes into a
+ * page. By hand, as memalign() may not be called under a lock. The byte before says where the block begins.
+ */
+static uint8_t *allocate(void)
+{
+	uint8_t *block = malloc(LINE + BUFFER_BYTES);
+	if (!block)
+		return NULL;
+	uint8_t skipped = LINE - (uintptr_t)block % LINE;
+	block[skipped - 1] = skipped;
+	return block + skipped;
+}
+
+static void release(uint8_t *buffer)
+{
+	dispose(buffer - buffer[-1]);
+}
+
 bool buffer_take(struct buffers *buffers, uint8_t **slot)
 {
 	if (*slot)
@@ -13,7 +34,7 @@ bool buffer_take(struct buffers *buffers, uint8_t **slot)
 		*slot = buffers->spare[--buffers->count];
 	pthread_mutex_unlock(&buffers->mutex);
 	if (!*slot)
-		*slot = malloc(BUFFER_BYTES);
+		*slot = allocate();
 	return *slot;
 }
 
@@ -27,12 +48,12 @@ void buffer_give(struct buffers *buffers, uint8_t **slot)
 		buffers->spare[buffers->count++] = *slot;
 	pthread_mutex_unlock(&buffers->mutex);
 	if (!kept)
-		dispose(*slot);
+		release(*slot);
 	*slot = NULL;
 }
 
 void buffers_destroy(struct buffers *buffers)
 {
 	while (buffers->count)
-		dispose(buffers->spare[--buffers->count]);
+		release(buffers->spare[--buffers->count]);
 }

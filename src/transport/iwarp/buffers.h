@@ -5,7 +5,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { BUFFER_BYTES = 336 * 1024 };
+enum {
+	BUFFER_BYTES = 1152 * 1024,
+	COPY_BYTES = 336 * 1024, /* As much of one as stays in a core's own cache. */
+};
 
 /* Ready for use when zeroed, and under any lock. */
 struct buffers {

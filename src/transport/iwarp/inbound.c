@@ -367,31 +367,6 @@ static uint32_t body_length(const struct segment *segment)
 	return segment->length > TAIL_BYTES ? segment->length - TAIL_BYTES : 0;
 }
 
-void stream_sunk(struct stream *stream, size_t length)
-{
-	stream->in.segment.offset += length;
-	stream->in.segment.length -= (uint32_t)length;
-}
-
-int stream_sink(struct stream *stream, struct iovec pieces[MAX_SEGMENTS])
-{
-	const struct inbound *in = &stream->in;
-	const struct segment *segment = &in->segment;
-	uint32_t length = body_length(segment);
-	if (!in->trailer_bytes || !length || in->sink == SINK_NOWHERE)
-		return 0;
-	/* If the memory is gone, place() will find that out too. */
-	if (in->sink != SINK_MEMORY) {
-		const struct work *work = sink_work(stream);
-		int count =
-			work ? conn_map(stream->conn, work, (uint32_t)segment->offset, length, pieces) : 0;
-		return MAX(count, 0);
-	}
-	pieces[0].iov_len = length;
-	return conn_access(stream->conn, OP_WRITE, segment->key, segment->offset, length,
-	                   &pieces[0].iov_base) == ACCESS_GRANTED;
-}
-
 static size_t take_header(struct stream *stream, const uint8_t *bytes, size_t length)
 {
 	struct inbound *in = &stream->in;
@@ -402,8 +377,6 @@ static size_t take_header(struct stream *stream, const uint8_t *bytes, size_t le
 		stream_fail(stream, fault, bytes);
 	if (in->starved)
 		return 0;
-	if (in->sink != SINK_NOWHERE)
-		in->last_length = MAX(in->segment.length, in->last_length / 4 * 3);
 	in->trailer_bytes = (uint8_t)(-in->segment.length % 4 + CRC_BYTES);
 	return fpdu_header_size(bytes);
 }
@@ -416,7 +389,8 @@ static size_t take_payload(struct stream *stream, const uint8_t *bytes, size_t l
 	uint32_t part = whole ? in->segment.length : (uint32_t)MIN(length, body_length(&in->segment));
 	if (part && in->sink != SINK_NOWHERE)
 		place(stream, bytes, part, whole && in->segment.last);
-	stream_sunk(stream, part);
+	in->segment.offset += part;
+	in->segment.length -= part;
 	if (!whole)
 		return part;
 	in->trailer_bytes = 0;

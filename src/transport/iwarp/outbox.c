@@ -55,11 +55,9 @@ static inline void append(struct outbox *outbox, size_t fpdu, const void *from, 
 	}
 }
 
-/* A CRC is taken of a copy: memory that is being read remotely may change at any time. */
 static bool can_borrow(const struct outbox *outbox, size_t length)
 {
-	return length >= MIN_LOAN_BYTES && !outbox->crc && !outbox->markers &&
-	       outbox->loan_count < OUTBOX_LOANS;
+	return length >= MIN_LOAN_BYTES && outbox_borrows(outbox) && outbox->loan_count < OUTBOX_LOANS;
 }
 
 void outbox_lend(struct outbox *outbox, const struct segment *segment, const struct iovec *pieces, int count)

@@ -13,7 +13,6 @@
 #include <sys/uio.h>
 
 enum {
-
 	OUTBOX_LOANS = 32,
 	OUTBOX_PIECES = 2 * OUTBOX_LOANS + 1,
 };
@@ -35,10 +34,16 @@ static inline size_t outbox_size(const struct outbox *outbox)
 	return outbox->end - outbox->start;
 }
 
+/* A CRC is taken of a copy: memory that is being read remotely may change at any time. */
+static inline bool outbox_borrows(const struct outbox *outbox)
+{
+	return !outbox->crc && !outbox->markers;
+}
+
 /* Whether the largest segment fits, with its markers, its notices, and the last words of the stream. */
 static inline bool outbox_has_room(const struct outbox *outbox)
 {
-	return outbox->end + MAX_PAYLOAD + 2048 <= BUFFER_BYTES;
+	return outbox->end + MAX_PAYLOAD + 2048 <= (outbox_borrows(outbox) ? BUFFER_BYTES : COPY_BYTES);
 }
 
 /* The largest payload whose FPDU fits a TCP segment of this size (RFC 5044 section 4.5). */

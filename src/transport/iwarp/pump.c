@@ -9,10 +9,13 @@ enum {
 	GATHER_BYTES = 2048,
 	GATHER_US = 20,
 	GATHER_STREAK = 16,
+	BATCH_BYTES = 512 * 1024,
+	BATCH_REQUESTS = 24,
 	STREAM_GAP_US = 200,
 	ACK_DELAY_POLLS = 3,
 	ACK_DELAY_REQUESTS = 8,
 
+	LONG_WRITE_BYTES = 16 * 1024,
 	LONGEST_REST_US = 100,
 
 	/* How long a send that finds no receive holds up what is behind it. */
@@ -48,6 +51,7 @@ static bool fill(struct tcp_conn *tcp)
 	if (tcp->blocked || tcp->send_error || !wire_prepare(tcp))
 		return false;
 	stream_fill(&tcp->stream);
+	tcp->batched_bytes = 0;
 	return true;
 }
 
@@ -87,6 +91,7 @@ static uint64_t starvation_deadline(const struct tcp_conn *tcp)
 /*
  * Right behind a long transfer, each read would take the socket's lock from whoever delivers to it, and have
  * TCP acknowledge a trickle. So a program that polls lets some pile up: the more, the longer it has lasted.
+ * Not without CRC: then the sender is the slower end, and whatever meets that lock is work taken off it.
  */
 static bool read_unless_resting(struct tcp_conn *tcp)
 {
@@ -95,7 +100,7 @@ static bool read_unless_resting(struct tcp_conn *tcp)
 	bool drained, worked = wire_read(tcp, &drained);
 	if (likely(!stream_is_amid_message(&tcp->stream)) && drained) {
 		tcp->long_since_ns = 0;
-	} else if (drained) {
+	} else if (drained && tcp->stream.outbox.crc) {
 		uint64_t now = now_ns();
 		if (!tcp->long_since_ns)
 			tcp->long_since_ns = now;
@@ -192,20 +197,37 @@ static bool is_streaming(struct tcp_conn *tcp)
 	return false;
 }
 
+/* Longer requests are gathered before they are framed, since the outbox can borrow for one call only. */
+static bool joins_batch(struct tcp_conn *tcp)
+{
+	uint32_t length = conn_newest_request(&tcp->conn)->length;
+	if (!tcp->batched_bytes && length < GATHER_BYTES / GATHER_STREAK)
+		return false;
+	if (!tcp->batched_bytes)
+		tcp->gathering_ns = now_ns();
+	tcp->batched_bytes += MAX(length, BATCH_BYTES / BATCH_REQUESTS);
+	return tcp->batched_bytes < BATCH_BYTES;
+}
+
 void pump_send(struct conn *conn)
 {
 	struct tcp_conn *tcp = tcp_conn_of(conn);
 	const struct outbox *outbox = &tcp->stream.outbox;
 	bool streaming = is_streaming(tcp), first = !outbox_size(outbox);
+	if (streaming && !conn->source.watched && joins_batch(tcp))
+		return;
+	bool took_long = false;
 	if (fill(tcp)) {
 		tcp->posted = true;
+		took_long = outbox_size(outbox) >= LONG_WRITE_BYTES;
 		if (!streaming || conn->source.watched || outbox->loan_count ||
 		    outbox_size(outbox) >= GATHER_BYTES)
 			flush(tcp);
 		else if (first)
 			tcp->gathering_ns = now_ns();
 	}
-	settle(tcp);
+	if (!settle(tcp) && took_long)
+		source_keep_lease(&conn->source);
 }
 
 void pump_start(struct tcp_conn *tcp, const struct private_data *reply)

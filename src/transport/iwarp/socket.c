@@ -88,12 +88,9 @@ ssize_t socket_send(int fd, struct iovec *pieces, size_t count)
 	return sent < 0 ? -errno : sent;
 }
 
-ssize_t socket_receive(int fd, struct iovec *pieces, size_t count)
+ssize_t socket_receive(int fd, void *bytes, size_t length)
 {
-	struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
-	long received = count == 1
-	                        ? syscall(SYS_recvfrom, fd, pieces->iov_base, pieces->iov_len, 0, NULL, NULL)
-	                        : syscall(SYS_recvmsg, fd, &message, 0);
+	long received = syscall(SYS_recvfrom, fd, bytes, length, 0, NULL, NULL);
 	return received < 0 ? -errno : received;
 }
 
@@ -116,8 +113,7 @@ int socket_receive_startup(int fd, struct startup_reader *reader, struct startup
 	for (size_t size; (size = startup_size(reader->frame, reader->length)) != reader->length || !size;) {
 		if (!size)
 			return EPROTO;
-		struct iovec rest = {reader->frame + reader->length, size - reader->length};
-		ssize_t received = socket_receive(fd, &rest, 1);
+		ssize_t received = socket_receive(fd, reader->frame + reader->length, size - reader->length);
 		if (received <= 0)
 			return received ? (int)-received : EPIPE;
 		reader->length += (size_t)received;

@@ -23,7 +23,7 @@ uint32_t socket_segment_size(int fd);
 
 /* These two give a count, or a negated errno. */
 ssize_t socket_send(int fd, struct iovec *pieces, size_t count);
-ssize_t socket_receive(int fd, struct iovec *pieces, size_t count);
+ssize_t socket_receive(int fd, void *bytes, size_t length);
 
 /* Drops the input that is there. Returns whether more can come. */
 bool socket_discard(int fd);

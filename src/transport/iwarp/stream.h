@@ -34,7 +34,6 @@ struct inbound {
 	/* The segment whose payload is arriving. Its offset and length describe what is still to come. */
 	struct segment segment;
 	enum sink sink;
-	uint32_t last_length;  /* Of the longest recent segment that had a sink, as a guess at the next. */
 	uint8_t trailer_bytes; /* 0 between segments. */
 
 	bool in_send, in_write;
@@ -113,10 +112,6 @@ void *stream_shed_allocation(struct stream *stream);
 /* Both return how many bytes they used. The rest must be offered again, with whatever follows it. */
 size_t stream_take_opening(struct stream *stream, const uint8_t *bytes, size_t length);
 size_t stream_take(struct stream *stream, const uint8_t *bytes, size_t length);
-
-/* Where the next bytes belong, if they can be put there directly. Returns the number of pieces. */
-int stream_sink(struct stream *stream, struct iovec pieces[MAX_SEGMENTS]);
-void stream_sunk(struct stream *stream, size_t length);
 
 /* Whether part of a message has arrived, and the rest has not. */
 static inline bool stream_is_amid_message(const struct stream *stream)

@@ -58,6 +58,7 @@ struct tcp_conn {
 	bool reset;             /* The watch saw an error, which it will keep reporting. */
 	bool posted;            /* A request joined the outbox since the last poll. */
 	uint64_t gathering_ns;  /* When the first such did. */
+	uint64_t batched_bytes; /* Of requests that wait unframed for the next poll. */
 	unsigned streak;        /* Grows with posts that find others under way. */
 	unsigned ack_delay;     /* Polls for which an acknowledgement has waited. */
 	uint64_t long_since_ns; /* When reading first ran dry within a message; 0 once it does between two. */

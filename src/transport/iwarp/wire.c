@@ -4,11 +4,7 @@
 #include <errno.h>
 #include <sys/param.h>
 
-enum {
-	DIRECT_BYTES = 8192, /* From here on, a copy costs more than a system call of its own. */
-	HEADER_READ_BYTES = 256,
-	READS_AT_ONCE = 8,
-};
+enum { READS_AT_ONCE = 8 };
 
 bool wire_prepare(struct tcp_conn *tcp)
 {
@@ -55,12 +51,12 @@ bool wire_take(struct tcp_conn *tcp)
 /* The inbox's free space, which always has room for the rest of an FPDU. */
 static struct iovec inbox_room(struct inbox *inbox)
 {
-	if (inbox->start > BUFFER_BYTES - FPDU_MAX_BYTES) {
+	if (inbox->start > COPY_BYTES - FPDU_MAX_BYTES) {
 		memmove(inbox->bytes, inbox->bytes + inbox->start, inbox->end - inbox->start);
 		inbox->end -= inbox->start;
 		inbox->start = 0;
 	}
-	return (struct iovec){inbox->bytes + inbox->end, BUFFER_BYTES - inbox->end};
+	return (struct iovec){inbox->bytes + inbox->end, COPY_BYTES - inbox->end};
 }
 
 /* EPIPE means that the reset came after the peer's FIN. */
@@ -73,28 +69,16 @@ static void take_end(struct tcp_conn *tcp, int error)
 	stream_take_end(&tcp->stream, !error && !tcp->inbox.end);
 }
 
-/* Large payloads go straight to their place, and the inbox gets little more than the next header. */
+/* Reading each payload into its place would spare a copy, but the many more calls cost as much or more. */
 static ssize_t read_once(struct tcp_conn *tcp, bool *drained)
 {
-	struct iovec pieces[MAX_SEGMENTS + 1];
-	bool large = !tcp->stream.outbox.crc && tcp->stream.in.last_length >= DIRECT_BYTES;
-	int count = large && !tcp->inbox.end ? stream_sink(&tcp->stream, pieces) : 0;
-	size_t direct = 0;
-	for (int i = 0; i < count; i++)
-		direct += pieces[i].iov_len;
-	struct iovec *room = &pieces[count];
-	*room = inbox_room(&tcp->inbox);
-	if (large && (count || !tcp->stream.in.discarding))
-		room->iov_len = MIN(room->iov_len, HEADER_READ_BYTES);
-
-	ssize_t received = socket_receive(tcp->watch.fd, pieces, (size_t)count + 1);
-	*drained = received < (ssize_t)(direct + room->iov_len);
-	if (received <= 0)
-		return received;
-	direct = MIN(direct, (size_t)received);
-	stream_sunk(&tcp->stream, direct);
-	tcp->inbox.end += (size_t)received - direct;
-	wire_take(tcp);
+	struct iovec room = inbox_room(&tcp->inbox);
+	ssize_t received = socket_receive(tcp->watch.fd, room.iov_base, room.iov_len);
+	*drained = received < (ssize_t)room.iov_len;
+	if (received > 0) {
+		tcp->inbox.end += (size_t)received;
+		wire_take(tcp);
+	}
 	return received;
 }
 

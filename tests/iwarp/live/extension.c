@@ -150,6 +150,24 @@ TEST(slow_posts_between_polls_are_not_gathered_for_long)
 	part();
 }
 
+TEST(stream_of_longer_posts_leaves_in_order_with_no_poll)
+{
+	enum { POSTS = 60, SIZE = 256, FRAME = SIZE + 24, MOST_WAITING = 24 };
+	join_and_poll();
+	for (uint64_t i = 0; i < POSTS; i++) {
+		fill(side.memory.bytes + i * SIZE, SIZE, i);
+		post_send(&side, i * SIZE, SIZE, i);
+		CHECK(mock_bytes_sent_to(&mock) + (size_t)MOST_WAITING * FRAME >=
+		      mock.position + (i + 1) * FRAME);
+	}
+	for (uint64_t i = 0; i < POSTS; i++)
+		check_filled(mock_get(&mock, WIRE_SEND).payload, SIZE, i);
+	put_notice(ACK, POSTS);
+	for (uint64_t i = 0; i < POSTS; i++)
+		expect_done(&side, i, SIZE);
+	part();
+}
+
 TEST(acknowledgement_of_too_much_is_a_breach)
 {
 	join(1);

@@ -21,7 +21,7 @@ struct end *end_new(bool initiator, enum rtr rtr, bool crc)
 	struct end *end = calloc(1, sizeof *end);
 	insist(end && (end->memory = calloc(1, END_MEMORY)) &&
 	       (end->stream.outbox.bytes = malloc(BUFFER_BYTES)));
-	stream_init(&end->stream, &end->conn, (struct terms){.crc = crc, .rtr = rtr, .reads_out = 16}, 1460,
+	stream_init(&end->stream, &end->conn, (struct terms){.crc = crc, .rtr = rtr, .reads_out = 20}, 1460,
 	            30000);
 	if (initiator)
 		stream_initiate(&end->stream, &(struct startup){.peer_to_peer = true});
@@ -62,26 +62,14 @@ void end_post_receive(struct end *end, uint32_t local, uint32_t length)
 	describe(&end->receives[end->receives_posted++], OP_RECEIVE, local, length);
 }
 
-static size_t sink_directly(struct end *end, const uint8_t *bytes, size_t length)
-{
-	struct iovec pieces[MAX_SEGMENTS];
-	if (end->unused || end->stream.state != STREAM_OPEN || !stream_sink(&end->stream, pieces))
-		return 0;
-	size_t part = MIN(length, pieces[0].iov_len);
-	memcpy(pieces[0].iov_base, bytes, part);
-	stream_sunk(&end->stream, part);
-	return part;
-}
-
 /* The inbox is never larger than its contents, so that a sanitizer sees any read past them. */
-void end_feed(struct end *end, const uint8_t *bytes, size_t length, bool direct)
+void end_feed(struct end *end, const uint8_t *bytes, size_t length)
 {
-	size_t sunk = direct ? sink_directly(end, bytes, length) : 0;
-	size_t size = end->unused + length - sunk, used = 0;
+	size_t size = end->unused + length, used = 0;
 	if (!size || end->stream.state == STREAM_ENDED)
 		return;
 	insist((end->inbox = realloc(end->inbox, size)));
-	memcpy(end->inbox + end->unused, bytes + sunk, length - sunk);
+	memcpy(end->inbox + end->unused, bytes, length);
 	if (end->stream.state != STREAM_OPEN)
 		used = stream_take_opening(&end->stream, end->inbox, size);
 	if (end->stream.state == STREAM_OPEN)

@@ -27,8 +27,8 @@ void end_free(struct end *end);
 struct work *end_post(struct end *end, enum op op, uint32_t local, uint32_t remote, uint32_t length);
 void end_post_receive(struct end *end, uint32_t local, uint32_t length);
 
-/* Takes any bytes, as one read of a socket would. `direct` lets payloads bypass the inbox. */
-void end_feed(struct end *end, const uint8_t *bytes, size_t length, bool direct);
+/* Takes any bytes, as one read of a socket would. */
+void end_feed(struct end *end, const uint8_t *bytes, size_t length);
 
 /* Gives up to `most` bytes, as one write to a socket would. */
 size_t end_drain(struct end *end, uint8_t *bytes, size_t most);

@@ -54,7 +54,7 @@ static void post_any(struct end *end, enum op last_op, uint32_t most)
 static void carry(struct end *from, struct end *to, size_t most)
 {
 	static uint8_t bytes[BUFFER_BYTES];
-	end_feed(to, bytes, end_drain(from, bytes, most), below(2));
+	end_feed(to, bytes, end_drain(from, bytes, most));
 }
 
 /* Each request must have had its effect exactly once, and in order. */
@@ -113,7 +113,7 @@ static unsigned simulate(bool extended, bool crc)
 			stream_refuse(&end->stream, end->inbox);
 			refusals++;
 		} else {
-			carry(end, ends[!side], any_length(BUFFER_BYTES));
+			carry(end, ends[!side], any_length(COPY_BYTES));
 		}
 	}
 	assert_true(ends[0]->stream.extended == extended && ends[1]->stream.extended == extended);
@@ -231,7 +231,7 @@ static void record(struct session *session, bool crc)
 	for (int round = 0; round < 2; round++) {
 		uint8_t *next = session->bytes + session->size;
 		size_t length = end_drain(caller, next, sizeof session->bytes - session->size);
-		end_feed(listener, next, length, false);
+		end_feed(listener, next, length);
 		carry(listener, caller, BUFFER_BYTES); /* Its hello goes alone. */
 		carry(listener, caller, BUFFER_BYTES);
 		session->opening = session->size;
@@ -250,7 +250,7 @@ static struct end *replay(const struct session *session, bool crc, size_t cut)
 	size_t cuts[] = {0, cut < session->opening ? cut : 0, session->opening,
 	                 cut < session->opening ? session->opening : cut, session->size};
 	for (size_t i = 0; i < 4; i++) {
-		end_feed(end, session->bytes + cuts[i], cuts[i + 1] - cuts[i], cut % 2);
+		end_feed(end, session->bytes + cuts[i], cuts[i + 1] - cuts[i]);
 		while (i % 2 && end_drain(end, ignored, sizeof ignored))
 			;
 	}

@@ -66,7 +66,7 @@ struct usage usage_at_start(void)
 /* TCP keeps a few spare buffers for each of the two sides, as many as were ever in use at once. */
 static size_t without_spare_buffers(size_t heap_bytes, size_t limit)
 {
-	const size_t buffer_bytes = 336 * KIB, most = 20;
+	const size_t buffer_bytes = 1152 * KIB, most = 20;
 	if (heap_bytes <= limit || traits.shared_memory)
 		return heap_bytes;
 	size_t buffers = (heap_bytes - limit + 2 * (size_t)HEAP_ALLOWANCE) / buffer_bytes;
