@@ -14,26 +14,31 @@
 /* Some polls that leave one of the peer's cache lines alone. Only a program that is polling has them. */
 struct pause {
 	bool on;
-	uint32_t polls;
-	uint64_t until_ns;
+	uint8_t stride, blind_polls; /* Between two looks at the clock, and left until the next. */
+	uint64_t looked_ns, until_ns;
 };
 
 static inline void pause_set(struct pause *pause, bool on)
 {
 	pause->on = on;
-	pause->polls = 0;
+	pause->until_ns = 0;
 }
 
-/* The time counts from the first poll. The clock costs more than a poll, so most do not read it. */
+/* The time counts from the first look. That costs several polls, so it is rare while they come quickly. */
 static inline bool pause_lasts(struct pause *pause, uint64_t duration_ns)
 {
+	enum { QUICK_NS = 4000, LONGEST_STRIDE = 31 };
 	if (!pause->on)
 		return false;
-	uint32_t polls = ++pause->polls;
-	if (polls > 2 && polls % 16)
+	if (pause->blind_polls) {
+		pause->blind_polls--;
 		return true;
+	}
 	uint64_t now = now_ns();
-	if (polls == 1)
+	bool quick = now - pause->looked_ns < QUICK_NS;
+	pause->blind_polls = pause->stride = quick ? (uint8_t)MIN(2 * pause->stride + 1, LONGEST_STRIDE) : 0;
+	pause->looked_ns = now;
+	if (!pause->until_ns)
 		pause->until_ns = now + duration_ns;
 	return pause->on = now < pause->until_ns;
 }
