@@ -260,6 +260,8 @@ void connection_abandon(struct ep *ep)
 {
 	if (ep->conn && !ep_is_datagram(ep))
 		monitor_ending(ep, (struct why){.own_call = OWN_FREE});
+	if (ep->conn && ep->conn->source.started && ep->conn->transport->ops->send_batch)
+		ep->conn->transport->ops->send_batch(ep->conn);
 	detach(ep, CAUSE_DISCONNECTED);
 	leave_supply(ep);
 }

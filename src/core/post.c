@@ -302,11 +302,13 @@ FAST_PATH OUT_OF_LINE static DAT_RETURN write_now(struct ep *ep, struct seat *se
 {
 	struct conn *conn = ep->conn;
 	uint32_t length = segment->segment_length;
-	if (unlikely(!length || !conn->transport->ops->write_now(
-					conn, remote->virtual_address,
-					(const void *)(uintptr_t)segment->virtual_address, length)))
+	uint8_t bytes[INLINE_BYTES]; /* Within one process, the source may overlap the target. */
+	copy_small(bytes, (const void *)(uintptr_t)segment->virtual_address, length);
+	if (unlikely(!length ||
+	             !conn->transport->ops->write_now(conn, remote->virtual_address, bytes, length)))
 		return post_small(ep, seat, OP_WRITE, segment, cookie, remote, flags);
 	seat->lock->holder = seat;
+	source_heat(&conn->source);
 	count_post(ep, OP_WRITE, length);
 	const struct work work = {
 		.cookie = cookie.as_64, .length = length, .op = OP_WRITE, .flags = (uint8_t)flags};

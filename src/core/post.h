@@ -26,5 +26,5 @@ DAT_RETURN post_bind(struct ep *ep, struct rmr *rmr, const struct binding *bindi
 /* Checks a post against the endpoint's limits and writes it down, leaving its data where it is. */
 DAT_RETURN post_describe(const struct ep *ep, const struct post *post, struct work *work);
 
-/* Has the transport look at the endpoint's new request. */
+/* Has the transport look at the endpoint's new request. Any connection of the domain may end in it. */
 void post_send_off(struct ep *ep);

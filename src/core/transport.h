@@ -145,8 +145,12 @@ struct transport_ops {
 	 */
 	void (*release)(struct conn *conn, enum cause cause);
 
-	/* A request was posted. [domain] */
+	/* A request was posted. May poll the domain, and so end any of its connections. [domain] */
 	void (*send)(struct conn *conn);
+
+	/* Optional, before a free drops the queue: sends what waits only for company. Ends nothing. [domain]
+	 */
+	void (*send_batch)(struct conn *conn);
 
 	/*
 	 * Optional, ahead of send(): issues the next request, which is a send or write of at most

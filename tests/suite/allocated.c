@@ -479,6 +479,19 @@ TEST(write_after_many_is_still_checked)
 	tear_down_pair();
 }
 
+TEST(write_after_many_may_still_overlap_its_source)
+{
+	REQUIRE_MAPPING();
+	set_up_pair();
+	write_many(remote_span(&b.memory, 0, 8));
+	fill(b.memory.bytes, 16, 1);
+	DAT_LMR_TRIPLET source = local_span(&b.memory, 0, 16);
+	CHECK_OK(try_post(&a, WRITE, 1, &source, remote_span(&b.memory, 8, 16), 1, 0));
+	expect_done(&a, 1, 16);
+	check_filled(b.memory.bytes + 8, 16, 1);
+	tear_down_pair();
+}
+
 TEST(write_after_many_is_still_counted_silenced_and_kept_in_order)
 {
 	REQUIRE_MAPPING();

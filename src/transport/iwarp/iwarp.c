@@ -64,4 +64,5 @@ const struct transport_ops iwarp_transport = {
 	.reject = tcp_reject,
 	.release = tcp_release,
 	.send = pump_send,
+	.send_batch = pump_send_batch,
 };

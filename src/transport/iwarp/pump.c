@@ -9,7 +9,7 @@ enum {
 	GATHER_BYTES = 2048,
 	GATHER_US = 20,
 	GATHER_STREAK = 16,
-	BATCH_BYTES = 512 * 1024,
+	BATCH_BYTES = 256 * 1024, /* One filling of the outbox holds it, with CRC too. */
 	BATCH_REQUESTS = 24,
 	STREAM_GAP_US = 200,
 	ACK_DELAY_POLLS = 3,
@@ -228,6 +228,13 @@ void pump_send(struct conn *conn)
 	}
 	if (!settle(tcp) && took_long)
 		source_keep_lease(&conn->source);
+}
+
+void pump_send_batch(struct conn *conn)
+{
+	struct tcp_conn *tcp = tcp_conn_of(conn);
+	if (tcp->batched_bytes)
+		transmit(tcp);
 }
 
 void pump_start(struct tcp_conn *tcp, const struct private_data *reply)

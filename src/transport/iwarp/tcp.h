@@ -57,8 +57,8 @@ struct tcp_conn {
 	bool blocked;           /* The socket did not take all of the outbox. */
 	bool reset;             /* The watch saw an error, which it will keep reporting. */
 	bool posted;            /* A request joined the outbox since the last poll. */
-	uint64_t gathering_ns;  /* When the first such did. */
-	uint64_t batched_bytes; /* Of requests that wait unframed for the next poll. */
+	uint64_t gathering_ns;  /* When the first such did, or a batch began. */
+	uint64_t batched_bytes; /* Of requests that wait unframed. A short one counts as more than it has. */
 	unsigned streak;        /* Grows with posts that find others under way. */
 	unsigned ack_delay;     /* Polls for which an acknowledgement has waited. */
 	uint64_t long_since_ns; /* When reading first ran dry within a message; 0 once it does between two. */
@@ -132,6 +132,7 @@ void wire_explain(const struct tcp_conn *tcp);
 extern const struct source_ops pump_ops;
 void pump_start(struct tcp_conn *tcp, const struct private_data *reply);
 void pump_send(struct conn *conn);
+void pump_send_batch(struct conn *conn);
 void pump_timer(struct tcp_conn *tcp);
 void pump_check_peer(struct timer *timer);
 

@@ -21,13 +21,14 @@ struct pause {
 static inline void pause_set(struct pause *pause, bool on)
 {
 	pause->on = on;
+	pause->blind_polls = 0; /* The program may have slowed down since the last. */
 	pause->until_ns = 0;
 }
 
 /* The time counts from the first look. That costs several polls, so it is rare while they come quickly. */
 static inline bool pause_lasts(struct pause *pause, uint64_t duration_ns)
 {
-	enum { QUICK_NS = 4000, LONGEST_STRIDE = 31 };
+	enum { QUICK_NS = 4000, LONGEST_STRIDE = 15 };
 	if (!pause->on)
 		return false;
 	if (pause->blind_polls) {

@@ -168,6 +168,20 @@ TEST(stream_of_longer_posts_leaves_in_order_with_no_poll)
 	part();
 }
 
+TEST(stream_of_longer_posts_leaves_before_its_endpoint_is_freed)
+{
+	enum { POSTS = 30, SIZE = 256 };
+	join_and_poll();
+	for (uint64_t i = 0; i < POSTS; i++)
+		post_send(&side, 0, SIZE, i);
+	free_ep(&side);
+	for (uint64_t i = 0; i < POSTS; i++)
+		CHECK_EQ(mock_get(&mock, WIRE_SEND).length, SIZE);
+	expect_notice(GOODBYE, 0);
+	mock_expect_end(&mock);
+	side_close(&side);
+}
+
 TEST(acknowledgement_of_too_much_is_a_breach)
 {
 	join(1);
