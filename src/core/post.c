@@ -295,6 +295,16 @@ FAST_PATH OUT_OF_LINE static DAT_RETURN post_write(DAT_EP_HANDLE handle, DAT_COU
 	return request(handle, &(struct post){OP_WRITE, 1, segments, cookie, remote, .flags = flags});
 }
 
+/* First of all: taking the line from a peer that watches it lasts longer than all the checks. */
+static inline bool fetch_if_mapped(const struct ep *ep, const DAT_RMR_TRIPLET *remote)
+{
+	const struct conn *conn = ep->conn;
+	if (!conn || conn->mapped_key != remote->rmr_context || !conn->mapped_key)
+		return false;
+	__builtin_prefetch((void *)((uintptr_t)remote->virtual_address + conn->mapped_shift), 1);
+	return true;
+}
+
 /* A write that is over before its post returns needs no place in the queue. */
 FAST_PATH OUT_OF_LINE static DAT_RETURN write_now(struct ep *ep, struct seat *seat,
                                                   const DAT_LMR_TRIPLET *segment, DAT_DTO_COOKIE cookie,
@@ -324,12 +334,7 @@ FAST_PATH DAT_RETURN dp_ep_post_rdma_write(DAT_EP_HANDLE handle, DAT_COUNT count
 	struct ep *ep = handle;
 	struct seat *seat = NULL;
 	if (likely(count == 1 && segments && remote && object_take_seat(handle, KIND_EP, &seat))) {
-		const struct conn *conn = ep->conn;
-		bool mapped = conn && conn->mapped_key == remote->rmr_context && conn->mapped_key;
-		/* Taking the line from a peer that watches it lasts longer than all the checks. */
-		if (mapped)
-			__builtin_prefetch((void *)((uintptr_t)remote->virtual_address + conn->mapped_shift),
-			                   1);
+		bool mapped = fetch_if_mapped(ep, remote);
 		if (likely(has_short_way(ep, segments, flags)))
 			return mapped && !ep->requests.count
 			               ? write_now(ep, seat, segments, cookie, remote, flags)

@@ -248,6 +248,12 @@ void source_resume(struct source *source)
 		source_schedule(source);
 }
 
+/* Quick polls keep putting off the check that clears this. */
+bool source_is_polled_slowly(const struct source *source)
+{
+	return !atomic_load_explicit(&member_domain(&source->member)->renewed, memory_order_relaxed);
+}
+
 void source_keep_lease(struct source *source)
 {
 	struct domain *domain = member_domain(&source->member);

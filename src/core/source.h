@@ -51,6 +51,9 @@ void source_serve(struct source *source);
 /* Has the source polled soon, though its watch will see nothing. */
 void source_schedule(struct source *source);
 
+/* In a poll: true at least once a millisecond if polls are far apart. It costs no look at the clock. */
+bool source_is_polled_slowly(const struct source *source);
+
 /*
  * The last step of a post that took long. A run of them would outlast the program's lease, and it would
  * never win another, as the service thread is then first to every completion. So this may poll. [domain]

@@ -21,17 +21,16 @@ struct pause {
 static inline void pause_set(struct pause *pause, bool on)
 {
 	pause->on = on;
-	pause->blind_polls = 0; /* The program may have slowed down since the last. */
 	pause->until_ns = 0;
 }
 
 /* The time counts from the first look. That costs several polls, so it is rare while they come quickly. */
-static inline bool pause_lasts(struct pause *pause, uint64_t duration_ns)
+static inline bool pause_lasts(struct pause *pause, const struct source *source, uint64_t duration_ns)
 {
-	enum { QUICK_NS = 4000, LONGEST_STRIDE = 15 };
+	enum { QUICK_NS = 4000, LONGEST_STRIDE = 31 };
 	if (!pause->on)
 		return false;
-	if (pause->blind_polls) {
+	if (pause->blind_polls && likely(!source_is_polled_slowly(source))) {
 		pause->blind_polls--;
 		return true;
 	}

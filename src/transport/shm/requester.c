@@ -418,7 +418,8 @@ bool requester_reap(struct channel *channel, bool all)
 		 * store that fetches it back. So while the peer keeps replying, its reply gets a moment to
 		 * bring the news.
 		 */
-		if (lone_message && !all && pause_lasts(&requester->reply_pause, REPLY_NS))
+		if (lone_message && !all &&
+		    pause_lasts(&requester->reply_pause, &channel->conn.source, REPLY_NS))
 			return false;
 		requester->heard = atomic_load_explicit(&channel->peer->done, memory_order_acquire);
 		ready = requester->heard - requester->reaped;

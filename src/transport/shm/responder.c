@@ -297,7 +297,7 @@ static inline void fetch_expected(const struct channel *channel)
 
 bool responder_serve(struct channel *channel, bool all)
 {
-	if (!all && pause_lasts(&channel->responder.stream_pause, STREAM_PAUSE_NS))
+	if (!all && pause_lasts(&channel->responder.stream_pause, &channel->conn.source, STREAM_PAUSE_NS))
 		return false;
 	struct slot *slot = arrived(channel);
 	if (!slot) {
