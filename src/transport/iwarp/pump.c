@@ -17,6 +17,8 @@ enum {
 
 	LONG_WRITE_BYTES = 16 * 1024,
 	LONGEST_REST_US = 100,
+	PROMPT_US = 20,
+	REPLY_US = 2,
 
 	/* How long a send that finds no receive holds up what is behind it. */
 	PATIENCE_US = 10000,
@@ -95,9 +97,12 @@ static uint64_t starvation_deadline(const struct tcp_conn *tcp)
  */
 static bool read_unless_resting(struct tcp_conn *tcp)
 {
-	if (unlikely(tcp->long_since_ns) && !tcp->conn.source.watched && now_ns() < tcp->rest_until_ns)
+	if (tcp->rest_until_ns && !tcp->conn.source.watched && now_ns() < tcp->rest_until_ns)
 		return false;
+	tcp->rest_until_ns = 0;
 	bool drained, worked = wire_read(tcp, &drained);
+	if (worked && drained)
+		tcp->heard_ns = now_ns();
 	if (likely(!stream_is_amid_message(&tcp->stream)) && drained) {
 		tcp->long_since_ns = 0;
 	} else if (drained && tcp->stream.outbox.crc) {
@@ -209,6 +214,14 @@ static bool joins_batch(struct tcp_conn *tcp)
 	return tcp->batched_bytes < BATCH_BYTES;
 }
 
+/* No reply can follow a prompt answer at once, and on a shared core a look for one holds up the peer. */
+static void rest_after_answer(struct tcp_conn *tcp)
+{
+	uint64_t now = now_ns();
+	if (now - tcp->heard_ns < PROMPT_US * NS_PER_US)
+		tcp->rest_until_ns = now + REPLY_US * NS_PER_US;
+}
+
 void pump_send(struct conn *conn)
 {
 	struct tcp_conn *tcp = tcp_conn_of(conn);
@@ -226,6 +239,8 @@ void pump_send(struct conn *conn)
 		else if (first)
 			tcp->gathering_ns = now_ns();
 	}
+	if (!streaming)
+		rest_after_answer(tcp);
 	if (!settle(tcp) && took_long)
 		source_keep_lease(&conn->source);
 }

@@ -62,10 +62,11 @@ struct tcp_conn {
 	unsigned streak;        /* Grows with posts that find others under way. */
 	unsigned ack_delay;     /* Polls for which an acknowledgement has waited. */
 	uint64_t long_since_ns; /* When reading first ran dry within a message; 0 once it does between two. */
-	uint64_t rest_until_ns;
-	unsigned nudges;      /* Left to send. */
-	uint64_t starved_ns;  /* When the stream began to wait for a receive. */
-	uint64_t deadline_ns; /* Of that wait, as the timer has it; later, of closing. */
+	uint64_t heard_ns;      /* When reading last emptied the socket. */
+	uint64_t rest_until_ns; /* Polls do not read before then. 0 if they may. */
+	unsigned nudges;        /* Left to send. */
+	uint64_t starved_ns;    /* When the stream began to wait for a receive. */
+	uint64_t deadline_ns;   /* Of that wait, as the timer has it; later, of closing. */
 
 	bool checking; /* The timer below is running. */
 	struct timer check;
