@@ -13,7 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { PIECE_BYTES = 512 * 1024 }; /* The most that the owner has to wait for. */
+enum { PIECE_BYTES = 1024 * 1024 }; /* The most that the owner has to wait for. */
 
 struct mapping {
 	uint32_t key;
