@@ -148,8 +148,7 @@ struct transport_ops {
 	/* A request was posted. May poll the domain, and so end any of its connections. [domain] */
 	void (*send)(struct conn *conn);
 
-	/* Optional, before a free drops the queue: sends what waits only for company. Ends nothing. [domain]
-	 */
+	/* Optional, before a free drops the queue: sends posts it held back. Ends nothing. [domain] */
 	void (*send_batch)(struct conn *conn);
 
 	/*
