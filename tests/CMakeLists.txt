@@ -1,3 +1,5 @@
+add_subdirectory(harness)
+
 # One folder for each kind of test.
 add_subdirectory(abi)
 add_subdirectory(registry)

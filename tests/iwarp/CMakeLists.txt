@@ -13,7 +13,7 @@ unset(CMAKE_INTERPROCEDURAL_OPTIMIZATION)
 # Through the DAT API, against a mock peer and on networks that fail. They use the suite's harness.
 file(GLOB live_sources CONFIGURE_DEPENDS live/*.c)
 add_executable(iwarp_live ${live_sources})
-target_include_directories(iwarp_live PRIVATE ../suite/harness)
+target_include_directories(iwarp_live PRIVATE ../harness)
 target_compile_definitions(iwarp_live PRIVATE PROVIDER="$<TARGET_FILE:dapple_provider>")
 target_link_libraries(iwarp_live suite_harness)
 set_target_properties(iwarp_live PROPERTIES ENABLE_EXPORTS ON) # For the sanitizers' settings.

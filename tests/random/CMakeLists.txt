@@ -1,5 +1,4 @@
 add_executable(random_tester board.c link.c mailbox.c player.c random.c traffic.c worker.c)
-target_include_directories(random_tester PRIVATE ../suite)
 target_link_libraries(random_tester suite_harness)
 set_target_properties(random_tester PROPERTIES ENABLE_EXPORTS ON) # For the sanitizers' settings.
 add_dependencies(random_tester dapple_provider mcm_provider mpxyd)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "../suite/harness/suite.h"
+#include "harness/suite.h"
 
 #include <sys/uio.h>
 

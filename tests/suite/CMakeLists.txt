@@ -1,11 +1,3 @@
-# libbacktrace comes with gcc, and its header lies among gcc's own.
-execute_process(COMMAND gcc -print-file-name=include OUTPUT_VARIABLE gcc_headers OUTPUT_STRIP_TRAILING_WHITESPACE)
-
-file(GLOB harness_sources CONFIGURE_DEPENDS harness/*.c)
-add_library(suite_harness OBJECT ${harness_sources})
-set_source_files_properties(harness/check.c PROPERTIES COMPILE_OPTIONS -idirafter${gcc_headers})
-target_link_libraries(suite_harness PUBLIC dat2 cmocka backtrace)
-
 file(GLOB topics CONFIGURE_DEPENDS *.c)
 add_executable(suite ${topics})
 target_link_libraries(suite suite_harness)

@@ -6,7 +6,6 @@ add_executable(verbs_ucm_test ucm_test.c simulator.c)
 target_link_libraries(verbs_ucm_test PRIVATE verbs_protocol cmocka)
 add_test(NAME verbs-ucm-simulator COMMAND verbs_ucm_test)
 
-include_directories(../suite)
 file(GLOB live_topics CONFIGURE_DEPENDS live/*.c)
 add_executable(verbs_suite ${live_topics})
 target_link_libraries(verbs_suite PRIVATE suite_harness verbs_protocol ibverbs)

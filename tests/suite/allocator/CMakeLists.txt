@@ -1,6 +1,5 @@
 if(NOT DAPPLE_SANITIZE) # The sanitizers replace the allocator themselves.
 	add_executable(suite-allocator allocator.c)
-	target_include_directories(suite-allocator PRIVATE ..)
 	target_link_libraries(suite-allocator suite_harness)
 	set(allocator $<TARGET_FILE:suite-allocator>)
 	add_suite_test(allocator-shm ${isolate} ${allocator} dapple-shm)

@@ -27,7 +27,6 @@ add_executable(faulty_mpxyd $<TARGET_OBJECTS:mpxyd>)
 wrap(faulty_mpxyd mpxyd relay)
 
 add_executable(suite-faults faults.c proxy.c scenarios.c ../../mcm/daemon.c)
-target_include_directories(suite-faults PRIVATE ..)
 target_compile_definitions(suite-faults PRIVATE
 	MPXYD="$<TARGET_FILE:faulty_mpxyd>" DAT_CONF="${CMAKE_CURRENT_SOURCE_DIR}/dat.conf")
 target_link_libraries(suite-faults suite_harness fault_wrappers)

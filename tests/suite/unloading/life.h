@@ -1,7 +1,7 @@
 /* What the host, which knows nothing of DAT, shares with its plug-in. */
 #pragma once
 
-#include "../harness/usage.h"
+#include "../../harness/usage.h"
 
 #include <stdbool.h>
 

@@ -1,5 +1,5 @@
 /* The plug-in. Its own variables start afresh with each life. */
-#include "../harness/suite.h"
+#include "harness/suite.h"
 #include "life.h"
 
 /* Returns the partner's side, once both have got this far. */
