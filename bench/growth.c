@@ -1,5 +1,5 @@
 /* What grows with a job: connections, threads and registered memory. Runs one test, and prints JSON. */
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "cli/bench/partner.h"
 
 #include <dat2/udat.h>

@@ -2,7 +2,7 @@
  * What this machine allows between two processes, with no library in the way. Measures one limit and prints
  * its operations per second. In a ping-pong, each direction is one operation.
  */
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "cli/bench/partner.h"
 
 #include <err.h>

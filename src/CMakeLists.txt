@@ -14,6 +14,7 @@ endif()
 # From the bottom layer up: each depends only on those before it.
 add_subdirectory(base)
 add_subdirectory(registry)
+add_subdirectory(relay)
 add_subdirectory(core)
 add_subdirectory(transport/shm)
 add_subdirectory(transport/iwarp)

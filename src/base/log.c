@@ -1,6 +1,6 @@
 #include "base/log.h"
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "base/settings.h"
 
 #include <errno.h>

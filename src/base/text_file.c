@@ -1,6 +1,6 @@
 #include "base/text_file.h"
 
-#include "base/cancel.h"
+#include "base/sync/cancel.h"
 
 #include <errno.h>
 #include <fcntl.h>

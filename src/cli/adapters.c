@@ -1,6 +1,6 @@
 #include "cli/adapters.h"
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "base/settings.h"
 #include "cli/isolate.h"
 #include "cli/output.h"

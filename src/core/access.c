@@ -1,7 +1,7 @@
 /* The memory half of transfer.h. */
 #include "core/access.h"
 
-#include "base/copy.h"
+#include "base/mem/copy.h"
 #include "core/datagram.h"
 #include "core/rmr.h"
 #include "core/transfer.h"

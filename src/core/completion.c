@@ -1,8 +1,8 @@
 /* The queue half of transfer.h, and the events that it makes. */
 #include "core/completion.h"
 
-#include "base/copy.h"
-#include "base/dispose.h"
+#include "base/mem/copy.h"
+#include "base/mem/dispose.h"
 #include "core/access.h"
 #include "core/rmr.h"
 #include "core/transfer.h"

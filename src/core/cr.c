@@ -1,5 +1,5 @@
 /* Connection requests, from their arrival to the program's answer. */
-#include "base/pool.h"
+#include "base/mem/pool.h"
 #include "core/calls.h"
 #include "core/connection.h"
 #include "core/datagram.h"

@@ -1,7 +1,7 @@
 #include "core/datagram.h"
 
-#include "base/dispose.h"
-#include "base/futex.h"
+#include "base/mem/dispose.h"
+#include "base/os/futex.h"
 #include "core/access.h"
 #include "core/completion.h"
 #include "core/connection.h"

@@ -1,8 +1,8 @@
 /* Who shares a domain. Its progress is in progress.c. */
 #include "core/domain.h"
 
-#include "base/futex.h"
-#include "base/pool.h"
+#include "base/mem/pool.h"
+#include "base/os/futex.h"
 #include "core/ia.h"
 
 static struct pool domains = {.size = sizeof(struct domain), .kept = sizeof(struct biased_lock)};

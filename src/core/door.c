@@ -1,8 +1,8 @@
 #include "core/door.h"
 
-#include "base/dispose.h"
-#include "base/fd.h"
-#include "base/share.h"
+#include "base/mem/dispose.h"
+#include "base/mem/share.h"
+#include "base/os/fd.h"
 #include "core/ia.h"
 #include "core/monitor.h"
 

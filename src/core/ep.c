@@ -1,7 +1,7 @@
 /* Making, changing and freeing endpoints. Their connections are in connection.c. */
 #include "core/ep.h"
 
-#include "base/pool.h"
+#include "base/mem/pool.h"
 #include "core/calls.h"
 #include "core/connection.h"
 #include "core/datagram.h"

@@ -1,7 +1,7 @@
 #include "core/evd.h"
 
-#include "base/dispose.h"
-#include "base/pool.h"
+#include "base/mem/dispose.h"
+#include "base/mem/pool.h"
 #include "core/calls.h"
 #include "core/cno.h"
 #include "core/ia.h"

@@ -1,8 +1,8 @@
 /* Opening and closing an adapter. */
 #include "core/ia.h"
 
-#include "base/dispose.h"
-#include "base/pool.h"
+#include "base/mem/dispose.h"
+#include "base/mem/pool.h"
 #include "base/settings.h"
 #include "core/calls.h"
 #include "core/cno.h"

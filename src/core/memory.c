@@ -1,6 +1,6 @@
 #include "core/memory.h"
 
-#include "base/pool.h"
+#include "base/mem/pool.h"
 #include "core/calls.h"
 #include "core/connection.h"
 #include "core/rmr.h"

@@ -1,6 +1,6 @@
 #include "core/monitor.h"
 
-#include "base/dispose.h"
+#include "base/mem/dispose.h"
 #include "core/ep.h"
 #include "core/ia.h"
 

@@ -1,6 +1,6 @@
 #include "core/object.h"
 
-#include "base/dispose.h"
+#include "base/mem/dispose.h"
 #include "core/calls.h"
 #include "core/ia.h"
 

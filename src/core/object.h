@@ -1,8 +1,8 @@
 /* What every handle points at, and how a call gets from a handle to a locked object. */
 #pragma once
 
-#include "base/cancel.h"
 #include "base/status.h"
+#include "base/sync/cancel.h"
 #include "core/domain.h"
 #include "registry/handles.h"
 

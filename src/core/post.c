@@ -1,7 +1,7 @@
 /* From a call to a queued operation. */
 #include "core/post.h"
 
-#include "base/copy.h"
+#include "base/mem/copy.h"
 #include "core/calls.h"
 #include "core/completion.h"
 #include "core/connection.h"

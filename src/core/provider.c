@@ -2,7 +2,7 @@
 #include "core/provider.h"
 
 #include "base/log.h"
-#include "base/process_lock.h"
+#include "base/sync/process_lock.h"
 #include "core/calls.h"
 #include "core/ia.h"
 

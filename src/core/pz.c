@@ -1,6 +1,6 @@
 #include "core/pz.h"
 
-#include "base/pool.h"
+#include "base/mem/pool.h"
 #include "core/calls.h"
 #include "core/ia.h"
 

@@ -1,6 +1,6 @@
 #include "core/queue.h"
 
-#include "base/dispose.h"
+#include "base/mem/dispose.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* A ring of posted operations. It grows as it is used, so a deep queue costs nothing until it is filled. */
 #pragma once
 
-#include "base/lock.h"
+#include "base/sync/lock.h"
 #include "core/work.h"
 
 #include <stddef.h>

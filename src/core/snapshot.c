@@ -1,7 +1,7 @@
 /* Calls nothing else in the core, as the `dapple` command links it too. */
 #include "core/snapshot.h"
 
-#include "base/dispose.h"
+#include "base/mem/dispose.h"
 #include "core/ia.h"
 #include "core/monitor.h"
 #include "core/sp.h"

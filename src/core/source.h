@@ -9,7 +9,7 @@
 #pragma once
 
 #include "base/list.h"
-#include "base/loop.h"
+#include "base/loop/loop.h"
 
 /* Whatever shares a domain's lock. See domain.h. */
 struct member {

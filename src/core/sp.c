@@ -1,6 +1,6 @@
 #include "core/sp.h"
 
-#include "base/pool.h"
+#include "base/mem/pool.h"
 #include "core/calls.h"
 #include "core/door.h"
 

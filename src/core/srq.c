@@ -1,6 +1,6 @@
 #include "core/srq.h"
 
-#include "base/pool.h"
+#include "base/mem/pool.h"
 #include "core/calls.h"
 
 #include <sys/param.h>

@@ -12,7 +12,7 @@
 #pragma once
 
 #include "base/address.h"
-#include "base/file_place.h"
+#include "base/mem/file_place.h"
 #include "core/source.h"
 #include "core/work.h"
 

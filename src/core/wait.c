@@ -1,6 +1,6 @@
 #include "core/wait.h"
 
-#include "base/futex.h"
+#include "base/os/futex.h"
 
 #include <sched.h>
 #include <sys/param.h>

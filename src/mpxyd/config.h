@@ -1,7 +1,7 @@
 /* mpxyd.conf. docs/mpxyd.md describes every key. */
 #pragma once
 
-#include "transport/mcm/relay/relay.h"
+#include "relay/relay.h"
 
 #include <limits.h>
 #include <sys/types.h>

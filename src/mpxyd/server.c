@@ -1,7 +1,7 @@
 #include "mpxyd/server.h"
 
-#include "base/fd.h"
 #include "base/log.h"
+#include "base/os/fd.h"
 #include "mpxyd/process.h"
 
 #include <errno.h>

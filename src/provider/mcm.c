@@ -1,5 +1,5 @@
 /* libdaplomcm.so.2: RDMA through mpxyd, or in its protocol on a device of one's own. */
-#include "transport/mcm/client/mcm.h"
+#include "transport/mcm/mcm.h"
 #include "core/provider.h"
 
 void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *parameters)

@@ -1,8 +1,8 @@
 #include "registry/adapter.h"
 
 #include "base/log.h"
-#include "base/process_lock.h"
 #include "base/status.h"
+#include "base/sync/process_lock.h"
 #include "registry/catalog.h"
 
 #include <dlfcn.h>

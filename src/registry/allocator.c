@@ -4,9 +4,9 @@
  */
 #include "registry/allocator.h"
 
-#include "base/fd.h"
 #include "base/log.h"
-#include "base/process_lock.h"
+#include "base/os/fd.h"
+#include "base/sync/process_lock.h"
 
 #include <dapple.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* Behind dapple_mem_alloc(). */
 #pragma once
 
-#include "base/file_place.h"
+#include "base/mem/file_place.h"
 
 #include <stdbool.h>
 

@@ -1,7 +1,7 @@
 #include "registry/handles.h"
 
-#include "base/process_lock.h"
 #include "base/status.h"
+#include "base/sync/process_lock.h"
 
 #include <stdlib.h>
 #include <string.h>

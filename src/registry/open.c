@@ -1,8 +1,8 @@
 /* The calls that load and unload providers: open and close, and their counterparts among the extensions. */
-#include "base/cancel.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/status.h"
+#include "base/sync/cancel.h"
 #include "registry/adapter.h"
 #include "registry/handles.h"
 

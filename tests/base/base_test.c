@@ -1,6 +1,6 @@
 /* The two parts of the base layer whose faults would show only rarely elsewhere. */
-#include "base/heap.h"
-#include "base/lock.h"
+#include "base/loop/heap.h"
+#include "base/sync/lock.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

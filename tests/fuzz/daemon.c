@@ -1,10 +1,10 @@
 #include "daemon.h"
 
-#include "base/clock.h"
-#include "base/fd.h"
+#include "base/os/clock.h"
+#include "base/os/fd.h"
 #include "fuzz.h"
 #include "program.h"
-#include "transport/mcm/relay/relay.h"
+#include "relay/relay.h"
 #include "world.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* mpxyd's relay in this process, with shared memory as its fabric. */
 #pragma once
 
-#include "transport/mcm/format.h"
+#include "relay/area/format.h"
 
 #define FABRIC "fabric"
 

@@ -1,7 +1,7 @@
 #include "fiber.h"
 
 #include "asan.h"
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "fuzz.h"
 
 #include <pthread.h>

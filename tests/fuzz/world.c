@@ -1,7 +1,7 @@
 /* The program exports these functions of libc's, so the providers' own calls come here. */
 #include "world.h"
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "base/settings.h"
 #include "fiber.h"
 #include "fuzz.h"

@@ -39,7 +39,7 @@ class ManPages(unittest.TestCase):
 
     def test_mpxyd_defaults(self):
         code = read("src/mpxyd/config.c")
-        headers = read("src/mpxyd/*.h") + read("src/transport/mcm/**/*.h")
+        headers = read("src/mpxyd/*.h") + read("src/relay/**/*.h")
         for key, default in found(r'\.BR (\w+) " \((.*)\)"', section("mpxyd.conf.5", "KEYS")):
             field = re.search(rf'(?s)"{key}",.*?FIELD\((?:\w+\.)*(\w+)\)', code)[1]
             value = (re.findall(rf"[\s{{]\.{field} = ([^,}}]+)", code) or ["0"])[0]

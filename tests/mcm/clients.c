@@ -1,8 +1,8 @@
 /* Clients that are too many, ask for too much, or get the protocol wrong. */
 #include "daemon.h"
 
-#include "base/share.h"
-#include "transport/mcm/area.h"
+#include "base/mem/share.h"
+#include "relay/area/area.h"
 
 #include <sys/mman.h>
 #include <sys/un.h>

@@ -3,7 +3,7 @@
 
 #include "daemon.h"
 
-#include "transport/mcm/relay/records.h"
+#include "relay/records.h"
 
 enum { RAW_INBOX = MIB }; /* Where in its memory the batches arrive, one after the other. */
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "transport/verbs/ucm_machine.h"
 
 enum { EVERY = 1000000 }; /* Of messages to drop. */

@@ -1,5 +1,5 @@
 /* `dapple bench`: its command line, and the run that this asks for. */
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "cli/adapters.h"
 #include "cli/bench/link.h"
 #include "cli/bench/remote.h"

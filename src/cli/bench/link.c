@@ -1,6 +1,6 @@
 #include "cli/bench/link.h"
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "cli/output.h"
 
 #include <dapple.h>

@@ -1,6 +1,6 @@
 #include "cli/bench/measure.h"
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "cli/bench/link.h"
 
 #include <err.h>

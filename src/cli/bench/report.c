@@ -1,6 +1,6 @@
 #include "cli/bench/report.h"
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "cli/output.h"
 
 #include <inttypes.h>

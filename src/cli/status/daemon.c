@@ -1,5 +1,5 @@
 /* mpxyd's counters, from its status socket. */
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "base/settings.h"
 #include "cli/output.h"
 #include "cli/status/status.h"

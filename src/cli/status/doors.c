@@ -1,5 +1,5 @@
 /* Asking a process's service threads for their snapshots. */
-#include "base/share.h"
+#include "base/mem/share.h"
 #include "cli/output.h"
 #include "cli/status/status.h"
 #include "core/door.h"

@@ -1,5 +1,5 @@
 /* Reading a process's adapters from outside, which needs no help from it. */
-#include "base/dispose.h"
+#include "base/mem/dispose.h"
 #include "cli/output.h"
 #include "cli/status/status.h"
 #include "core/monitor.h"

@@ -1,6 +1,6 @@
 #include "transport/iwarp/buffers.h"
 
-#include "base/dispose.h"
+#include "base/mem/dispose.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
  * What a released connection still owes its peer. A socket that is closed answers further input with a
  * reset, and drops what it has not sent. So it stays open, and its input is drained, until the peer closes.
  */
-#include "base/dispose.h"
+#include "base/mem/dispose.h"
 #include "transport/iwarp/tcp.h"
 
 #include <poll.h>

@@ -1,6 +1,6 @@
 /* A connection's lifetime, its watch and its timer. */
-#include "base/dispose.h"
 #include "base/log.h"
+#include "base/mem/dispose.h"
 #include "transport/iwarp/tcp.h"
 
 #include <stdarg.h>

@@ -1,5 +1,5 @@
 /* What arrives on an open stream. Each segment is checked whole, placed as its bytes come, then ended. */
-#include "base/copy.h"
+#include "base/mem/copy.h"
 #include "transport/iwarp/stream.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Listening sockets, and their connections until the MPA Request is in. */
-#include "base/acceptor.h"
-#include "base/dispose.h"
-#include "base/fd.h"
+#include "base/loop/acceptor.h"
+#include "base/mem/dispose.h"
+#include "base/os/fd.h"
 #include "transport/iwarp/tcp.h"
 
 #include <errno.h>

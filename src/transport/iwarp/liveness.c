@@ -1,6 +1,6 @@
 #include "transport/iwarp/liveness.h"
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 
 #include <linux/sockios.h>
 #include <linux/tcp.h>

@@ -1,5 +1,5 @@
 /* What leaves on an open stream: our requests and responses, a message at a time, and notices between. */
-#include "base/copy.h"
+#include "base/mem/copy.h"
 #include "transport/iwarp/stream.h"
 
 #include <sys/param.h>

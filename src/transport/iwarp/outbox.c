@@ -1,6 +1,6 @@
 #include "transport/iwarp/outbox.h"
 
-#include "base/copy.h"
+#include "base/mem/copy.h"
 
 #include <sys/param.h>
 

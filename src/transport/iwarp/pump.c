@@ -1,5 +1,5 @@
 /* Drives an open connection: when to read and to write, how long to wait, and what to watch. */
-#include "base/dispose.h"
+#include "base/mem/dispose.h"
 #include "transport/iwarp/tcp.h"
 
 #include <sys/param.h>

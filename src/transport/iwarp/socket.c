@@ -1,6 +1,6 @@
 #include "transport/iwarp/socket.h"
 
-#include "base/fd.h"
+#include "base/os/fd.h"
 #include "transport/iwarp/liveness.h"
 
 #include <errno.h>

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/copy.h"
+#include "base/mem/copy.h"
 #include "core/transfer.h"
 #include "transport/shm/link.h"
 

@@ -1,8 +1,8 @@
 #include "transport/shm/direct.h"
 
-#include "base/fd.h"
 #include "base/log.h"
-#include "base/thread.h"
+#include "base/os/fd.h"
+#include "base/os/thread.h"
 
 #include <errno.h>
 #include <fcntl.h>

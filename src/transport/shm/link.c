@@ -1,9 +1,9 @@
 #include "transport/shm/link.h"
 
-#include "base/dispose.h"
-#include "base/fd.h"
 #include "base/log.h"
-#include "base/share.h"
+#include "base/mem/dispose.h"
+#include "base/mem/share.h"
+#include "base/os/fd.h"
 
 #include <errno.h>
 #include <stdlib.h>

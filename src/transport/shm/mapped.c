@@ -1,8 +1,8 @@
 #include "transport/shm/mapped.h"
 
-#include "base/copy.h"
-#include "base/dispose.h"
-#include "base/fd.h"
+#include "base/mem/copy.h"
+#include "base/mem/dispose.h"
+#include "base/os/fd.h"
 #include "transport/shm/direct.h"
 
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 #include "transport/shm/rendezvous.h"
 
-#include "base/acceptor.h"
-#include "base/dispose.h"
-#include "base/fd.h"
+#include "base/loop/acceptor.h"
+#include "base/mem/dispose.h"
+#include "base/os/fd.h"
 
 #include <errno.h>
 #include <inttypes.h>

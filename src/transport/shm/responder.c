@@ -1,6 +1,6 @@
 /* Carries out the peer's fragments, in order. Each header is copied once and checked before it is used. */
-#include "base/copy.h"
-#include "base/lent.h"
+#include "base/mem/copy.h"
+#include "base/sync/lent.h"
 #include "transport/shm/direct.h"
 #include "transport/shm/grant.h"
 

@@ -1,7 +1,7 @@
 /* Opening and closing channels. */
 #include "transport/shm/shm.h"
 
-#include "base/dispose.h"
+#include "base/mem/dispose.h"
 #include "base/settings.h"
 #include "transport/shm/direct.h"
 #include "transport/shm/grant.h"

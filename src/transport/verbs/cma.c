@@ -2,8 +2,8 @@
  * cma: the kernel's connection manager, through librdmacm. Queue pairs are made and moved here and not by
  * librdmacm, whose one context for each device would have all adapters of a process share their events.
  */
-#include "base/fd.h"
 #include "base/log.h"
+#include "base/os/fd.h"
 #include "transport/verbs/dialler.h"
 #include "transport/verbs/host.h"
 #include "transport/verbs/link.h"

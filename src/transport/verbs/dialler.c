@@ -1,7 +1,7 @@
 #include "transport/verbs/dialler.h"
 
 #include "base/list.h"
-#include "base/thread.h"
+#include "base/os/thread.h"
 
 #include <errno.h>
 

@@ -1,7 +1,7 @@
 #include "transport/verbs/directory.h"
 
-#include "base/fd.h"
 #include "base/log.h"
+#include "base/os/fd.h"
 
 #include <errno.h>
 #include <string.h>

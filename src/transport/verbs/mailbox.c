@@ -1,7 +1,7 @@
 #include "transport/verbs/mailbox.h"
 
-#include "base/clock.h"
 #include "base/log.h"
+#include "base/os/clock.h"
 #include "transport/verbs/path.h"
 
 #include <errno.h>

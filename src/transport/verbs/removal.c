@@ -1,6 +1,6 @@
 #include "transport/verbs/removal.h"
 
-#include "base/fd.h"
+#include "base/os/fd.h"
 
 #include <linux/netlink.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* scm: each connection is arranged over a TCP stream of its own, which then stays open to show its end. */
-#include "base/acceptor.h"
-#include "base/fd.h"
 #include "base/log.h"
+#include "base/loop/acceptor.h"
+#include "base/os/fd.h"
 #include "base/settings.h"
 #include "transport/verbs/handshake.h"
 #include "transport/verbs/host.h"

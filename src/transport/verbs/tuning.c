@@ -1,6 +1,6 @@
 #include "transport/verbs/tuning.h"
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "base/settings.h"
 
 #include <sys/param.h>

@@ -1,7 +1,7 @@
 #include "transport/verbs/ucm_machine.h"
 
-#include "base/clock.h"
 #include "base/compare.h"
+#include "base/os/clock.h"
 
 #include <search.h>
 #include <stdlib.h>

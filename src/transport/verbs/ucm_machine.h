@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "base/heap.h"
 #include "base/list.h"
+#include "base/loop/heap.h"
 #include "transport/verbs/route.h"
 
 /* Another connection manager. */

@@ -2,7 +2,7 @@
 #include "fuzz.h"
 #include "mpxyd/config.h"
 #include "registry/conf.h"
-#include "transport/mcm/area.h"
+#include "relay/area/area.h"
 #include "world.h"
 
 #include <stdlib.h>

@@ -5,7 +5,7 @@
 #include "daemon.h"
 #include "fuzz.h"
 #include "program.h"
-#include "transport/mcm/relay/records.h"
+#include "relay/records.h"
 #include "world.h"
 
 #include <string.h>

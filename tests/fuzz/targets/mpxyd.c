@@ -2,13 +2,13 @@
  * What the daemon takes from a client: packets, requests to listen and connect, rings and bells. The client
  * connects to itself, and so is both ends. Another client, which keeps the rules, must not notice.
  */
-#include "base/clock.h"
-#include "base/share.h"
+#include "base/mem/share.h"
+#include "base/os/clock.h"
 #include "daemon.h"
 #include "fuzz.h"
 #include "loopback.h"
 #include "program.h"
-#include "transport/mcm/area.h"
+#include "relay/area/area.h"
 #include "world.h"
 
 #include <string.h>

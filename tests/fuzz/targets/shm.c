@@ -1,6 +1,6 @@
 /* A link's packets, and all of its memory: rings, lanes, direct copies, control words, grants and offers. */
-#include "base/fd.h"
-#include "base/share.h"
+#include "base/mem/share.h"
+#include "base/os/fd.h"
 #include "fuzz.h"
 #include "loopback.h"
 #include "program.h"

@@ -1,0 +1,216 @@
+#include "base/loop/loop.h"
+
+#include "base/list.h"
+#include "base/mem/dispose.h"
+#include "base/os/fd.h"
+#include "base/os/thread.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/timerfd.h>
+
+enum { BATCH = 64 }; /* Events, and timers, handled before others get the lock. */
+
+static const uint64_t ALARM_EVENT = UINT64_MAX;
+
+void loop_init(struct loop *loop, struct fair_lock *lock)
+{
+	*loop = (struct loop){
+		.lock = lock,
+		.epoll_fd = -1,
+		.timer_fd = -1,
+		.timer_mutex = PTHREAD_MUTEX_INITIALIZER,
+		.alarm_ns = NEVER,
+	};
+}
+
+/* Also clears an alarm that has fired. Needs timer_mutex. */
+static void set_alarm(struct loop *loop, uint64_t deadline_ns)
+{
+	struct itimerspec when = {0};
+	if (deadline_ns != NEVER)
+		when.it_value = timespec_of(deadline_ns | 1); /* Zero would mean never. */
+	timerfd_settime(loop->timer_fd, TFD_TIMER_ABSTIME, &when, NULL);
+	loop->alarm_ns = deadline_ns;
+}
+
+OUT_OF_LINE void timer_start(struct loop *loop, struct timer *timer, uint64_t deadline_ns)
+{
+	pthread_mutex_lock(&loop->timer_mutex);
+	heap_remove(&loop->timers, &timer->node);
+	/* Jobs queue behind what is due, so one that keeps restarting itself runs once a round. */
+	timer->node.key = deadline_ns ? deadline_ns : now_ns();
+	heap_insert(&loop->timers, &timer->node);
+	if (!loop->awake && deadline_ns < loop->alarm_ns)
+		set_alarm(loop, deadline_ns);
+	pthread_mutex_unlock(&loop->timer_mutex);
+}
+
+void timer_postpone(struct loop *loop, struct timer *timer, uint64_t deadline_ns)
+{
+	timer_start(loop, timer, deadline_ns);
+	pthread_mutex_lock(&loop->timer_mutex);
+	bool is_call = loop->alarm_ns == 0; /* To run a job, or to stop. */
+	if (!loop->awake && !is_call && loop->timers && loop->alarm_ns < loop->timers->key)
+		set_alarm(loop, loop->timers->key);
+	pthread_mutex_unlock(&loop->timer_mutex);
+}
+
+void timer_stop(struct loop *loop, struct timer *timer)
+{
+	pthread_mutex_lock(&loop->timer_mutex);
+	heap_remove(&loop->timers, &timer->node);
+	pthread_mutex_unlock(&loop->timer_mutex);
+}
+
+/* Returns whether more are due. */
+static bool run_timers(struct loop *loop, bool alarm_fired)
+{
+	uint64_t now = now_ns();
+	pthread_mutex_lock(&loop->timer_mutex);
+	for (int i = 0; i < BATCH && loop->timers && loop->timers->key <= now; i++) {
+		struct timer *timer = container_of(loop->timers, struct timer, node);
+		heap_remove(&loop->timers, &timer->node);
+		pthread_mutex_unlock(&loop->timer_mutex);
+		timer->due(timer);
+		pthread_mutex_lock(&loop->timer_mutex);
+	}
+	uint64_t next = loop->timers ? loop->timers->key : NEVER;
+	loop->awake = next <= now_ns();
+	if (!loop->awake && (alarm_fired || next < loop->alarm_ns))
+		set_alarm(loop, next);
+	bool more = loop->awake;
+	pthread_mutex_unlock(&loop->timer_mutex);
+	return more;
+}
+
+static void dispatch(struct loop *loop, const struct epoll_event *event)
+{
+	struct watch *watch = loop->watches[(uint32_t)event->data.u64];
+	if (watch && watch->generation == event->data.u64 >> 32)
+		watch->ready(watch, event->events);
+}
+
+static void *run(void *argument)
+{
+	struct loop *loop = argument;
+	thread_prefer_short_turns();
+	for (bool busy = false;;) {
+		struct epoll_event events[BATCH];
+		int count = epoll_wait(loop->epoll_fd, events, BATCH, busy ? 0 : -1);
+		fair_lock(loop->lock);
+		if (loop->stopping)
+			break;
+		pthread_mutex_lock(&loop->timer_mutex);
+		loop->awake = true;
+		pthread_mutex_unlock(&loop->timer_mutex);
+
+		bool alarm_fired = false;
+		for (int i = 0; i < count; i++) {
+			if (events[i].data.u64 == ALARM_EVENT)
+				alarm_fired = true;
+			else
+				dispatch(loop, &events[i]);
+		}
+		busy = run_timers(loop, alarm_fired);
+		fair_unlock(loop->lock);
+		dispose_flush();
+	}
+	fair_unlock(loop->lock);
+	return NULL;
+}
+
+static int open_and_run(struct loop *loop)
+{
+	loop->epoll_fd = fd_own(epoll_create1(EPOLL_CLOEXEC));
+	if (loop->epoll_fd < 0)
+		return errno;
+	loop->timer_fd = fd_own(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
+	struct epoll_event alarm = {.events = EPOLLIN, .data.u64 = ALARM_EVENT};
+	if (loop->timer_fd < 0 || epoll_ctl(loop->epoll_fd, EPOLL_CTL_ADD, loop->timer_fd, &alarm) != 0)
+		return errno;
+	return thread_start(&loop->thread, "dapple", run, loop);
+}
+
+int loop_start(struct loop *loop)
+{
+	if (loop->running)
+		return 0;
+	int error = open_and_run(loop);
+	if (error)
+		loop_destroy(loop);
+	loop->running = !error;
+	return error;
+}
+
+void loop_stop(struct loop *loop)
+{
+	if (!loop->running)
+		return;
+	loop->stopping = true;
+	pthread_mutex_lock(&loop->timer_mutex);
+	set_alarm(loop, 0);
+	pthread_mutex_unlock(&loop->timer_mutex);
+	fair_unlock(loop->lock);
+	pthread_join(loop->thread, NULL);
+	fair_lock(loop->lock);
+}
+
+void loop_destroy(struct loop *loop)
+{
+	fd_close(loop->timer_fd);
+	fd_close(loop->epoll_fd);
+	dispose(loop->watches);
+	loop_init(loop, loop->lock);
+}
+
+static int control(struct loop *loop, int operation, const struct watch *watch, uint32_t events)
+{
+	struct epoll_event event = {
+		.events = events,
+		.data.u64 = (uint64_t)watch->generation << 32 | (uint32_t)watch->fd,
+	};
+	return epoll_ctl(loop->epoll_fd, operation, watch->fd, &event) == 0 ? 0 : errno;
+}
+
+int watch_add(struct loop *loop, struct watch *watch, uint32_t events)
+{
+	size_t slot = (size_t)watch->fd;
+	if (slot >= loop->watch_capacity) {
+		size_t capacity = 2 * slot + 64;
+		struct watch **watches = calloc(capacity, sizeof(struct watch *));
+		if (!watches)
+			return ENOMEM;
+		for (size_t i = 0; i < loop->watch_capacity; i++)
+			watches[i] = loop->watches[i];
+		dispose(loop->watches);
+		loop->watches = watches;
+		loop->watch_capacity = capacity;
+	}
+	watch->generation = ++loop->generation;
+	int error = control(loop, EPOLL_CTL_ADD, watch, events);
+	if (!error)
+		loop->watches[slot] = watch;
+	return error;
+}
+
+void watch_change(struct loop *loop, const struct watch *watch, uint32_t events)
+{
+	control(loop, EPOLL_CTL_MOD, watch, events);
+}
+
+void watch_remove(struct loop *loop, struct watch *watch)
+{
+	size_t slot = (size_t)watch->fd;
+	if (slot < loop->watch_capacity && loop->watches[slot] == watch) {
+		control(loop, EPOLL_CTL_DEL, watch, 0);
+		loop->watches[slot] = NULL;
+	}
+}
+
+void watch_close(struct loop *loop, struct watch *watch)
+{
+	watch_remove(loop, watch);
+	fd_close(watch->fd);
+	watch->fd = -1;
+}

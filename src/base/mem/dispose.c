@@ -1,0 +1,37 @@
+#include "base/mem/dispose.h"
+
+#include "base/compiler.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#ifndef __has_feature
+#define __has_feature(name) 0 /* gcc lacks it. */
+#endif
+
+static _Atomic(void *) disposed; /* Each block begins with the address of the next. */
+
+OUT_OF_LINE void dispose(void *block)
+{
+#if defined __SANITIZE_ADDRESS__ || __has_feature(address_sanitizer)
+	free(block); /* Or it could not see a use in the meantime. */
+#else
+	if (!block)
+		return;
+	void *next = atomic_load_explicit(&disposed, memory_order_relaxed);
+	do
+		memcpy(block, &next, sizeof next);
+	while (!atomic_compare_exchange_weak(&disposed, &next, block));
+#endif
+}
+
+void dispose_flush(void)
+{
+	if (!atomic_load_explicit(&disposed, memory_order_relaxed))
+		return;
+	for (void *block = atomic_exchange(&disposed, NULL), *next; block; block = next) {
+		memcpy(&next, block, sizeof next);
+		free(block);
+	}
+}

@@ -1,0 +1,58 @@
+#include "base/mem/pool.h"
+
+#include "base/sync/process_lock.h"
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LINE = 64, SLAB_ITEMS = 64, QUARANTINE = 32 };
+
+PROCESS_LOCK()
+
+static void **next_of(const struct pool *pool, void *item)
+{
+	return (void **)(void *)((char *)item + pool->size);
+}
+
+static void append(struct pool *pool, void *item)
+{
+	*(pool->free_count++ ? next_of(pool, pool->last) : &pool->first) = item;
+	pool->last = item;
+}
+
+static void add_slab(struct pool *pool)
+{
+	size_t stride = (pool->size + sizeof(void *) + LINE - 1) / LINE * LINE;
+	void **slab = calloc(1, LINE + SLAB_ITEMS * stride);
+	if (!slab)
+		return;
+	char *items = (char *)slab + LINE - (uintptr_t)slab % LINE;
+	*slab = pool->slabs; /* Only so that leak checkers can find them all. */
+	pool->slabs = slab;
+	for (size_t i = 0; i < SLAB_ITEMS; i++)
+		append(pool, items + i * stride);
+}
+
+void *pool_get(struct pool *pool)
+{
+	lock();
+	if (pool->free_count <= QUARANTINE)
+		add_slab(pool);
+	void *item = NULL;
+	if (pool->free_count > QUARANTINE) {
+		item = pool->first;
+		pool->first = *next_of(pool, item);
+		pool->free_count--;
+	}
+	unlock();
+	return item;
+}
+
+void pool_put(struct pool *pool, void *item)
+{
+	memset((char *)item + pool->kept, 0, pool->size - pool->kept);
+	lock();
+	append(pool, item);
+	unlock();
+}

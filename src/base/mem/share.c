@@ -1,0 +1,98 @@
+#include "base/mem/share.h"
+
+#include "base/log.h"
+#include "base/os/fd.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdbool.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+union control {
+	struct cmsghdr header;
+	char bytes[CMSG_SPACE(sizeof(int))];
+};
+
+int share_create(size_t size)
+{
+	/* Going past this limit would raise SIGXFSZ. */
+	struct rlimit file_size;
+	if (getrlimit(RLIMIT_FSIZE, &file_size) == 0 && file_size.rlim_cur < size) {
+		log_error("shared memory needs a file size limit (ulimit -f) of at least %zu KiB",
+		          size / 1024);
+		errno = EFBIG;
+		return -1;
+	}
+	int memory = fd_own(memfd_create("dapple", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+	if (memory >= 0 && ftruncate(memory, (off_t)size) == 0 &&
+	    fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+		return memory;
+	fd_close(memory);
+	return -1;
+}
+
+void *share_map(int memory, size_t size)
+{
+	struct stat status;
+	int seals = fcntl(memory, F_GET_SEALS);
+	bool examined = seals >= 0 && fstat(memory, &status) == 0;
+	if (!examined && errno == ENOMEM) /* Not the peer's fault. */
+		return NULL;
+	if (!examined || !(seals & F_SEAL_SHRINK) || status.st_size != (off_t)size) {
+		errno = EPROTO;
+		return NULL;
+	}
+	void *shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+	if (shared == MAP_FAILED)
+		return NULL;
+	/* A forked child would keep it alive, and a core dump would fill in every hole. */
+	madvise(shared, size, MADV_DONTFORK);
+	madvise(shared, size, MADV_DONTDUMP);
+	return shared;
+}
+
+ssize_t share_send(int socket, const void *packet, size_t size, int memory)
+{
+	union control control = {
+		.header = {.cmsg_len = CMSG_LEN(sizeof memory),
+	                   .cmsg_level = SOL_SOCKET,
+	                   .cmsg_type = SCM_RIGHTS},
+	};
+	memcpy(CMSG_DATA(&control.header), &memory, sizeof memory);
+	struct msghdr message = {
+		.msg_iov = &(struct iovec){(void *)packet, size},
+		.msg_iovlen = 1,
+		.msg_control = &control,
+		.msg_controllen = memory < 0 ? 0 : CMSG_LEN(sizeof memory),
+	};
+	return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+ssize_t share_receive(int socket, void *packet, size_t size, int flags, int *memory)
+{
+	union control control;
+	struct msghdr message = {
+		.msg_iov = &(struct iovec){packet, size},
+		.msg_iovlen = 1,
+		.msg_control = &control,
+		.msg_controllen =
+			CMSG_LEN(sizeof *memory), /* No room for a second, so the kernel drops it. */
+	};
+	*memory = -1;
+	ssize_t received = recvmsg(socket, &message, flags | MSG_CMSG_CLOEXEC);
+	if (received < 0)
+		return -1;
+	const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+	if (header && header->cmsg_level == SOL_SOCKET && header->cmsg_type == SCM_RIGHTS) {
+		memcpy(memory, CMSG_DATA(header), sizeof *memory);
+	} else if (message.msg_flags & MSG_CTRUNC) {
+		errno = EMFILE;
+		return -1;
+	}
+	return received;
+}

@@ -1,0 +1,68 @@
+#include "base/os/fd.h"
+
+#include "base/sync/cancel.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { MOST_FDS = 1 << 20 }; /* The kernel's default for fs.nr_open. */
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static bool owned[MOST_FDS];
+static int highest = -1;
+
+static void lock(void)
+{
+	pthread_mutex_lock(&mutex);
+}
+
+static void unlock(void)
+{
+	pthread_mutex_unlock(&mutex);
+}
+
+static void close_in_child(void)
+{
+	for (; highest >= 0; highest--) {
+		if (owned[highest])
+			syscall(SYS_close, highest);
+		owned[highest] = false;
+	}
+	unlock();
+}
+
+/* First, so that a fork takes this lock last. */
+__attribute__((constructor(101))) static void watch_forks(void)
+{
+	pthread_atfork(lock, unlock, close_in_child);
+}
+
+int fd_own(int fd)
+{
+	if (fd >= 0 && fd < MOST_FDS) {
+		lock();
+		owned[fd] = true;
+		if (fd > highest)
+			highest = fd;
+		unlock();
+	}
+	return fd;
+}
+
+void fd_close(int fd)
+{
+	if (fd < 0)
+		return;
+	int saved_errno = errno;
+	struct cancellation cancellation = cancellation_forbid();
+	lock();
+	if (fd < MOST_FDS)
+		owned[fd] = false;
+	close(fd); /* Through libc, or ThreadSanitizer takes the number's next user for a rival. */
+	unlock();
+	cancellation_restore(cancellation);
+	errno = saved_errno;
+}

@@ -1,0 +1,59 @@
+#include "base/os/thread.h"
+
+#include "base/os/clock.h"
+
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
+{
+	sigset_t blocked, before;
+	sigfillset(&blocked);
+	sigdelset(&blocked, SIGSEGV); /* A fault in the program's memory belongs to its handler. */
+	sigdelset(&blocked, SIGBUS);
+	pthread_sigmask(SIG_SETMASK, &blocked, &before);
+	int error = pthread_create(thread, NULL, run, argument);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (!error)
+		pthread_setname_np(*thread, name);
+	return error;
+}
+
+/* This model never allocates, and so cannot fail. */
+static _Thread_local pid_t own_id __attribute__((tls_model("initial-exec")));
+
+static void forget_id(void)
+{
+	own_id = 0;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, forget_id);
+}
+
+pid_t thread_id(void)
+{
+	if (!own_id)
+		own_id = gettid();
+	return own_id;
+}
+
+void thread_prefer_short_turns(void)
+{
+	/* The kernel's struct sched_attr, whose header clashes with glibc's. */
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime_ns, deadline_ns, period_ns;
+	} attributes = {0};
+	if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) == 0 &&
+	    attributes.policy == SCHED_OTHER) {
+		/* Linux 6.12 and later take this as the time slice; earlier ones favour sleepers anyway. */
+		attributes.runtime_ns = 100 * NS_PER_US;
+		syscall(SYS_sched_setattr, 0, &attributes, 0);
+	}
+}

@@ -1,0 +1,106 @@
+#include "relay/area/area.h"
+
+#include <errno.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { LARGEST_PAGE = 65536 };
+
+bool geometry_valid(const struct geometry *geometry)
+{
+	return geometry->channels && geometry->channels <= BITMAP_BITS && geometry->segments &&
+	       geometry->segments <= BITMAP_BITS && geometry->depth >= LEAST_DEPTH &&
+	       geometry->depth <= MAX_DEPTH && powerof2(geometry->depth) && geometry->segment_bytes &&
+	       geometry->segment_bytes <= MAX_SEGMENT_BYTES && geometry->segment_bytes % PAGE_BYTES == 0 &&
+	       geometry->inline_threshold <= MAX_INLINE;
+}
+
+static size_t channel_offset(const struct geometry *geometry, uint32_t channel)
+{
+	size_t rings = 2 * geometry->depth * (sizeof(struct slot) + sizeof(struct completion));
+	return roundup(sizeof(struct switchboard), (size_t)PAGE_BYTES) +
+	       channel * roundup(sizeof(struct control) + rings, (size_t)PAGE_BYTES);
+}
+
+static size_t page_offset(const struct geometry *geometry, size_t index)
+{
+	size_t pool = roundup(channel_offset(geometry, geometry->channels), (size_t)LARGEST_PAGE);
+	return pool + index * PAGE_BYTES;
+}
+
+size_t area_bytes(const struct geometry *geometry)
+{
+	return page_offset(geometry, 2 * pool_pages(geometry));
+}
+
+struct control *area_control(const struct area *area, uint32_t channel)
+{
+	return (struct control *)((uint8_t *)area->board + channel_offset(&area->geometry, channel));
+}
+
+uint8_t *area_page(const struct area *area, enum party owner, uint32_t page)
+{
+	return (uint8_t *)area->board +
+	       page_offset(&area->geometry, owner * pool_pages(&area->geometry) + page);
+}
+
+int32_t area_claim(const struct area *area)
+{
+	int32_t channel = bitmap_claim(&area->board->claimed, area->geometry.channels);
+	for (enum party side = CLIENT; channel >= 0 && side <= RELAY; side++) {
+		struct half *half = &area_control(area, (uint32_t)channel)->halves[side];
+		half->tail = half->done = FIRST_POSITION;
+		half->polling = half->fault = 0;
+		half->stage = STAGE_STARTED;
+	}
+	return channel;
+}
+
+void area_signal(const struct area *area, uint32_t channel)
+{
+	static const struct knock knock = {MCM_VERSION};
+	struct bell *bell = &area->board->bells[!area->side];
+	bitmap_add(&bell->attention, channel);
+	if (bell->rung || atomic_exchange(&bell->rung, true))
+		return;
+	/* A full socket has knocks enough. After any other failure, both sides must see the end. */
+	if (syscall(SYS_sendto, area->socket, &knock, sizeof knock, MSG_DONTWAIT | MSG_NOSIGNAL, NULL, 0) <
+	            0 &&
+	    errno != EAGAIN)
+		shutdown(area->socket, SHUT_RDWR);
+}
+
+int area_take_knock(const struct area *area)
+{
+	/* There is only ever one, unless the other side cheats; and the socket stays readable. */
+	struct knock knock;
+	ssize_t size = recv(area->socket, &knock, sizeof knock, MSG_DONTWAIT | MSG_TRUNC);
+	area->board->bells[area->side].rung = false;
+	if (size <= 0)
+		return size < 0 && errno == EAGAIN ? 0 : EPIPE;
+	return size == sizeof knock && knock.version == MCM_VERSION ? 0 : EPROTO;
+}
+
+void area_attend(struct area *area, void (*look)(struct area *area, uint32_t channel))
+{
+	for (uint32_t first = 0; first < area->geometry.channels; first += 64) {
+		_Atomic uint64_t *word = &area->board->bells[area->side].attention.words[first / 64];
+		for (uint64_t bits = *word ? atomic_exchange(word, 0) : 0; bits; bits &= bits - 1) {
+			uint32_t channel = first + (uint32_t)__builtin_ctzll(bits);
+			if (channel < area->geometry.channels)
+				look(area, channel);
+		}
+	}
+}
+
+bool descriptor_valid(const struct area *area, const struct descriptor *descriptor, uint32_t segment_bytes)
+{
+	if (descriptor->flags & ~(uint32_t)DESCRIPTOR_FLAGS)
+		return false;
+	if (!(descriptor->flags & DESCRIPTOR_IN_POOL))
+		return descriptor->length <= MAX_INLINE;
+	return descriptor->length && descriptor->length <= segment_bytes &&
+	       descriptor->page <= pool_pages(&area->geometry) - pages_for(descriptor->length);
+}

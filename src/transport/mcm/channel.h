@@ -1,0 +1,112 @@
+/*
+ * The client's end of a channel. The requester provides the room for both data and answer, so a responder
+ * never waits for anything but a receive, and the two directions never wait for each other.
+ */
+#pragma once
+
+#include "core/transfer.h"
+#include "relay/area/segments.h"
+#include "transport/mcm/attach.h"
+
+#include <endian.h>
+
+struct mcm {
+	struct transport transport;
+	struct attachment attachment;
+
+	/* The client's half of the pool, which connections in any domain draw on. */
+	struct segments segments;
+
+	/* Guarded by the IA's lock. */
+	struct channel **channels;
+	struct watch socket; /* Watched from the first listen or connect, as that takes a thread. */
+	struct timer attention;
+	bool lost; /* The relay has gone. */
+};
+
+/* The requester's own record of a descriptor. */
+struct sent {
+	uint32_t offset, length;
+	int32_t page; /* -1 if it has none. */
+	bool fetches, last;
+};
+
+struct requester {
+	uint32_t tail, reaped;
+	uint32_t offset; /* Into the next request. */
+	bool begun;      /* Part of that has gone, which may be no bytes. */
+	struct holding holding;
+};
+
+struct responder {
+	uint32_t head;
+	uint32_t offset; /* Into the present request. */
+	bool begun;
+	uint8_t op; /* These two are what the next descriptor must say, if `begun`. */
+	uint32_t remaining;
+};
+
+enum phase {
+	PHASE_LISTENING,
+	PHASE_CALLING,
+	PHASE_CONFIRMING,
+	PHASE_CALLED,
+	PHASE_DECIDING,
+	PHASE_ACCEPTED,
+	PHASE_OPEN,
+	PHASE_RELEASED
+};
+
+/*
+ * A connection or a listener. Owned by its transport and freed only by channel_free(), once the relay has
+ * closed it or has gone. Until then the fabric could still use its segments. Guarded like its conn.
+ */
+struct channel {
+	struct conn conn;
+	struct listener listener;
+	struct mcm *mcm;
+	uint32_t number;
+	struct control *control;
+	struct half *own, *relay;
+	enum phase phase;
+	uint64_t qualifier;
+	uint32_t window, segment_bytes;
+	struct timer silence;      /* Of a caller that has not said what it wants. */
+	struct private_data reply; /* The acceptor's, while PHASE_CONFIRMING. */
+	struct responder responder;
+	struct requester requester;
+	struct sent log[]; /* One for each slot. */
+};
+
+static inline struct channel *channel_of(struct conn *conn)
+{
+	return container_of(conn, struct channel, conn);
+}
+
+static inline struct area *area_of(const struct channel *channel)
+{
+	return &channel->mcm->attachment.area;
+}
+
+/* channel.c. The first three need the IA's lock. */
+struct channel *channel_create(struct mcm *mcm, uint32_t number, enum phase phase);
+void channel_free(struct channel *channel);
+
+/* Acts on whatever the relay has said, and may free the channel. */
+void channel_attend(struct channel *channel);
+
+void channel_close(struct channel *channel, enum ending ending);
+
+/* Ends the connection, telling the peer what to report for its request. 0 stands for a flush. */
+void channel_fail(struct channel *channel, DAT_DTO_COMPLETION_STATUS own_request,
+                  DAT_DTO_COMPLETION_STATUS own_receive, DAT_DTO_COMPLETION_STATUS peer_request);
+
+/* For nonsense from the other end. */
+void channel_violated(struct channel *channel);
+
+/* requester.c and responder.c. Those that return whether they did anything can end the connection. */
+void requester_say(struct channel *channel, enum step step, uint8_t flags, const struct private_data *data);
+bool requester_issue(struct channel *channel);
+bool requester_reap(struct channel *channel);
+void requester_return_segments(struct channel *channel);
+bool responder_serve(struct channel *channel);

@@ -1,0 +1,227 @@
+/* The transport's entry points, and its ear for the relay. */
+#include "transport/mcm/mcm.h"
+
+#include "base/log.h"
+#include "base/mem/dispose.h"
+#include "transport/mcm/channel.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+
+static struct mcm *mcm_of(struct transport *transport)
+{
+	return container_of(transport, struct mcm, transport);
+}
+
+static void look_at_channel(struct area *area, uint32_t number)
+{
+	struct mcm *mcm = container_of(area, struct mcm, attachment.area);
+	struct half *halves = area_control(area, number)->halves;
+	if (!mcm->channels[number] &&
+	    atomic_exchange(&halves[RELAY].opening, OPENING_NONE) == OPENING_ARRIVAL &&
+	    !channel_create(mcm, number, PHASE_CALLED)) {
+		halves[CLIENT].ending = ENDING_REFUSED;
+		halves[CLIENT].stage = STAGE_GONE;
+		area_signal(area, number);
+	}
+	if (mcm->channels[number])
+		channel_attend(mcm->channels[number]);
+}
+
+static void attend(struct timer *timer)
+{
+	area_attend(&container_of(timer, struct mcm, attention)->attachment.area, look_at_channel);
+}
+
+static void lose_relay(struct mcm *mcm)
+{
+	log_error("lost %s; close the adapter and open it again",
+	          mcm->attachment.own_relay ? "the device" : "mpxyd");
+	mcm->lost = true;
+	watch_remove(mcm->transport.loop, &mcm->socket);
+	timer_stop(mcm->transport.loop, &mcm->attention);
+	for (uint32_t number = 0; number < mcm->attachment.area.geometry.channels; number++)
+		if (mcm->channels[number])
+			channel_attend(mcm->channels[number]);
+	transport_failed(&mcm->transport);
+}
+
+static void socket_ready(struct watch *watch, uint32_t events)
+{
+	(void)events;
+	struct mcm *mcm = container_of(watch, struct mcm, socket);
+	if (area_take_knock(&mcm->attachment.area) == 0)
+		attend(&mcm->attention);
+	else
+		lose_relay(mcm);
+}
+
+static int start_watching(struct mcm *mcm)
+{
+	if (mcm->socket.ready)
+		return mcm->lost ? ENOLINK : 0;
+	mcm->socket = (struct watch){.fd = mcm->attachment.area.socket, .ready = socket_ready};
+	int error = watch_add(mcm->transport.loop, &mcm->socket, EPOLLIN);
+	if (error)
+		mcm->socket.ready = NULL;
+	return error;
+}
+
+static int claim_channel(struct mcm *mcm, enum phase phase, uint64_t qualifier, struct channel **made)
+{
+	const struct area *area = &mcm->attachment.area;
+	int error = start_watching(mcm);
+	if (error)
+		return error;
+	int32_t number = area_claim(area);
+	if (number < 0 || mcm->channels[number]) {
+		log_error("this adapter has all the %u connections and listeners that max_connections in "
+		          "mpxyd.conf allows",
+		          area->geometry.channels);
+		return EMFILE;
+	}
+	struct channel *channel = channel_create(mcm, (uint32_t)number, phase);
+	if (!channel) {
+		bitmap_remove(&area->board->claimed, (uint32_t)number);
+		return ENOMEM;
+	}
+	channel->control->qualifier = channel->qualifier = qualifier;
+	*made = channel;
+	return 0;
+}
+
+/* Only the relay knows whether a qualifier is free. What else it says meanwhile is attended to afterwards. */
+static int await_answer(struct mcm *mcm, const struct channel *channel)
+{
+	uint64_t deadline = now_ns() + mcm->transport.peer_timeout_ns;
+	int error = 0;
+	while (!error && channel->relay->stage == STAGE_STARTED) {
+		uint64_t now = now_ns();
+		if (now >= deadline) {
+			log_error("mpxyd does not answer");
+			error = ETIMEDOUT;
+		} else {
+			struct timespec left = timespec_of(deadline - now);
+			ppoll(&(struct pollfd){.fd = mcm->socket.fd, .events = POLLIN}, 1, &left, NULL);
+			error = area_take_knock(&mcm->attachment.area);
+		}
+	}
+	timer_start(mcm->transport.loop, &mcm->attention, 0);
+	if (error || channel->relay->stage == STAGE_LISTENING)
+		return error;
+	uint32_t ending = channel->relay->ending;
+	return ending == ENDING_QUALIFIER_IN_USE        ? EADDRINUSE
+	       : ending == ENDING_QUALIFIER_UNAVAILABLE ? EACCES
+	                                                : ENOBUFS;
+}
+
+static int mcm_listen(struct transport *transport, uint64_t qualifier, struct listener **listener)
+{
+	struct mcm *mcm = mcm_of(transport);
+	struct channel *channel;
+	int error = claim_channel(mcm, PHASE_LISTENING, qualifier, &channel);
+	if (error)
+		return error;
+	channel->own->opening = OPENING_LISTEN;
+	area_signal(area_of(channel), channel->number);
+	error = await_answer(mcm, channel);
+	if (!error) {
+		*listener = &channel->listener;
+		return 0;
+	}
+	channel_close(channel, ENDING_BROKEN);
+	channel_attend(channel); /* At once, as the core may try thousands of qualifiers in one call. */
+	return error;
+}
+
+static void mcm_unlisten(struct listener *listener)
+{
+	struct channel *channel = container_of(listener, struct channel, listener);
+	listener->sp = NULL;
+	channel_close(channel, ENDING_DISCONNECTED);
+	channel_attend(channel);
+}
+
+static int mcm_connect(struct transport *transport, const struct conn_request *request,
+                       const DAT_EP_ATTR *attributes, struct conn **conn)
+{
+	(void)attributes;
+	struct channel *channel;
+	int error = claim_channel(mcm_of(transport), PHASE_CALLING, request->qualifier, &channel);
+	if (error)
+		return error;
+	channel->control->address = request->address;
+	channel->own->opening = OPENING_CONNECT;
+	requester_say(channel, STEP_REQUEST, request->datagrams ? OPERATION_DATAGRAMS : 0,
+	              &request->private_data);
+	*conn = &channel->conn;
+	return 0;
+}
+
+static void mcm_accept(struct conn *conn, const struct private_data *reply, const DAT_EP_ATTR *attributes)
+{
+	(void)attributes;
+	channel_of(conn)->phase = PHASE_ACCEPTED;
+	requester_say(channel_of(conn), STEP_ACCEPT, 0, reply);
+}
+
+static void mcm_reject(struct conn *conn, const struct private_data *reply)
+{
+	requester_say(channel_of(conn), STEP_REJECT, 0, reply);
+}
+
+static void mcm_release(struct conn *conn, enum cause cause)
+{
+	channel_close(channel_of(conn), cause == CAUSE_DISCONNECTED ? ENDING_DISCONNECTED : ENDING_BROKEN);
+}
+
+static void mcm_send(struct conn *conn)
+{
+	requester_issue(channel_of(conn));
+}
+
+static int mcm_open(struct transport *transport, const char *parameters, struct adapter *adapter)
+{
+	struct mcm *mcm = mcm_of(transport);
+	int error = relay_attach(&mcm->attachment, parameters, transport->peer_timeout_ns, adapter);
+	if (error)
+		return error;
+	mcm->channels = calloc(mcm->attachment.area.geometry.channels, sizeof(struct channel *));
+	if (!mcm->channels || !segments_init(&mcm->segments, &mcm->attachment.area.geometry)) {
+		dispose(mcm->channels);
+		relay_detach(&mcm->attachment);
+		return ENOMEM;
+	}
+	mcm->attention.due = attend;
+	if (adapter->max_private_data > MAX_INLINE)
+		adapter->max_private_data = MAX_INLINE;
+	return 0;
+}
+
+static void mcm_close(struct transport *transport)
+{
+	struct mcm *mcm = mcm_of(transport);
+	for (uint32_t number = 0; number < mcm->attachment.area.geometry.channels; number++)
+		if (mcm->channels[number])
+			channel_free(mcm->channels[number]);
+	dispose(mcm->channels);
+	segments_destroy(&mcm->segments);
+	timer_stop(transport->loop, &mcm->attention);
+	watch_remove(transport->loop, &mcm->socket);
+	relay_detach(&mcm->attachment);
+}
+
+const struct transport_ops mcm_transport = {
+	.name = "mcm",
+	.size = sizeof(struct mcm),
+	.open = mcm_open,
+	.close = mcm_close,
+	.listen = mcm_listen,
+	.unlisten = mcm_unlisten,
+	.connect = mcm_connect,
+	.accept = mcm_accept,
+	.reject = mcm_reject,
+	.release = mcm_release,
+	.send = mcm_send,
+};
