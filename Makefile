@@ -21,12 +21,14 @@ BUILD ?= build
 TEST_JOBS ?= 3
 ASAN = address,undefined
 FUZZ = $(ASAN),fuzzer-no-link
+RESULTS = build/results.xml build-asan/results.xml build-tsan/results.xml
 
 # $(call configure_tests,TREE,SANITIZERS)
 configure_tests = cmake -S . -B $1 --log-level=WARNING -DDAPPLE_TESTS=ON -DDAPPLE_VERBS=ON -DDAPPLE_SANITIZE=$2
 build_tests = $(call configure_tests,$1,$2) && cmake --build $1
 run_tests = env -u DAPPLE_IA -u DAT_OVERRIDE -u LD_LIBRARY_PATH \
-	ctest --test-dir $1 --output-on-failure --timeout 600 --parallel $(TEST_JOBS) $(CTEST_FLAGS)
+	ctest --test-dir $1 --output-on-failure --timeout 600 --parallel $(TEST_JOBS) $(CTEST_FLAGS) \
+	--output-junit results.xml --test-output-size-passed 100000000
 
 .PHONY: all demo test lint coverage fuzz bench install uninstall deb clean
 .NOTPARALLEL:
@@ -45,9 +47,11 @@ test:
 	$(call build_tests,build,)
 	$(call build_tests,build-asan,$(ASAN))
 	$(call build_tests,build-tsan,thread)
+	rm -f $(RESULTS)
 	$(call run_tests,build)
 	$(call run_tests,build-asan)
 	$(call run_tests,build-tsan)
+	tests/check-skips $(RESULTS)
 
 lint:
 	@scripts/install-packages build verbs demo test lint

@@ -15,6 +15,7 @@ add_subdirectory(install)
 
 if(NOT DAPPLE_SANITIZE)
 	add_test(NAME scenarios COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/scenarios.py)
+	add_test(NAME runner COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/harness/runner_test.py $<TARGET_FILE:suite>)
 endif()
 add_subdirectory(random)
 add_subdirectory(fuzz)

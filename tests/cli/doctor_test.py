@@ -213,4 +213,4 @@ class Program(Doctor):
 
 
 if __name__ == "__main__":
-    unittest.main()
+    unittest.main(verbosity=2)

@@ -113,4 +113,4 @@ class Program(HostCase):
 
 
 if __name__ == "__main__":
-    unittest.main()
+    unittest.main(verbosity=2)

@@ -309,4 +309,4 @@ class AsOrdinaryUsers(Status):
 
 
 if __name__ == "__main__":
-    unittest.main()
+    unittest.main(verbosity=2)

@@ -48,9 +48,9 @@ void fail_test(const char *format, ...)
 	_exit(EXIT_FAILURE);
 }
 
-void skip_test(const char *why)
+void skip_test(const char *heading, const char *why)
 {
-	report("skipped: %s", why);
+	report("%s: %s", heading, why);
 	_exit(EXIT_SKIPPED);
 }
 

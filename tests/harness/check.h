@@ -13,7 +13,7 @@ enum { EXIT_SKIPPED = 77 };
 
 /* Prints the message, the latest note and the call stack. */
 _Noreturn void fail_test(const char *format, ...) PRINTF_LIKE;
-_Noreturn void skip_test(const char *why);
+_Noreturn void skip_test(const char *heading, const char *why);
 
 /* Names the case that a loop has reached, in case it fails. */
 void note(const char *format, ...) PRINTF_LIKE;
@@ -38,7 +38,11 @@ void check_status(const char *call, DAT_RETURN actual, DAT_RETURN expected, DAT_
 #define CHECK_RETURNS(call, word) check_status(#call, call, word, ~0U)
 #define ERROR_WORD(type, subtype) (DAT_CLASS_ERROR | (DAT_RETURN)(type) | (DAT_RETURN)(subtype))
 
-#define REQUIRE(condition, why) ((condition) ? (void)0 : skip_test(why))
+/* For what follows from the adapter, the build or the run's options, and so is the same on every machine. */
+#define REQUIRE(condition, why) ((condition) ? (void)0 : skip_test("Does not apply", why))
+
+/* For what depends on the machine or the user. CI fails on this: see tests/check-skips. */
+#define REQUIRE_MACHINE(condition, why) ((condition) ? (void)0 : skip_test("Skipped", why))
 
 uint64_t now_us(void);
 void sleep_us(uint64_t duration);

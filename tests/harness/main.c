@@ -103,6 +103,15 @@ static bool is_chosen(const char *name, char **patterns)
 	return chosen;
 }
 
+/* A test that was renamed would otherwise drop out of a run unseen. */
+static void expect_match(const char *pattern)
+{
+	for (const struct test *test = tests; test < tests + test_count; test++)
+		if (fnmatch(pattern + (*pattern == '-'), test->name, 0) == 0)
+			return;
+	errx(EXIT_FAILURE, "no test matches %s; --list shows their names", pattern);
+}
+
 int main(int argc, char **argv)
 {
 	const char *mode = argc > 1 && argv[1][0] == '-' ? *++argv : "";
@@ -114,6 +123,8 @@ int main(int argc, char **argv)
 	if (peer)
 		return run_here(peer_serve);
 
+	for (char **pattern = argv + 2; *pattern; pattern++)
+		expect_match(*pattern);
 	static struct CMUnitTest chosen[MAX_TESTS];
 	size_t count = 0;
 	for (struct test *test = tests; test < tests + test_count; test++) {
@@ -126,6 +137,6 @@ int main(int argc, char **argv)
 		chosen[count++] = (struct CMUnitTest){test->name, run_apart, .initial_state = test};
 	}
 	if (!count)
-		errx(EXIT_FAILURE, "no test matches; --list shows their names");
+		errx(EXIT_FAILURE, "the patterns leave no test");
 	return !list && _cmocka_run_group_tests(options.adapter, chosen, count, NULL, NULL);
 }

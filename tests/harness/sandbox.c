@@ -43,8 +43,8 @@ size_t limit_descriptors(size_t limit)
 void isolate_network(bool loopback_up)
 {
 	REQUIRE(!options.second_namespace, "this run has namespaces of its own");
-	REQUIRE(unshare(CLONE_NEWNET) == 0 || unshare(CLONE_NEWUSER | CLONE_NEWNET) == 0,
-	        "this user may not make a network namespace");
+	REQUIRE_MACHINE(unshare(CLONE_NEWNET) == 0 || unshare(CLONE_NEWUSER | CLONE_NEWNET) == 0,
+	                "this user may not make a network namespace");
 	if (!loopback_up)
 		return;
 	int fd = socket(AF_INET, SOCK_DGRAM, 0);

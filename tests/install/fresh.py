@@ -128,4 +128,4 @@ class Packages(unittest.TestCase):
         run(HERE / "scratch-system", HERE / "replace-libdapl", PACKAGES, ROOT / "tests/clients/run")
 
 
-unittest.main()
+unittest.main(verbosity=2)

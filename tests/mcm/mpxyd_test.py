@@ -283,4 +283,4 @@ class Neighbours(Case):
         self.assertEqual((counters["clients_expelled"], counters["clients_refused"]), ("2", "1"))
 
 
-unittest.main(argv=sys.argv)
+unittest.main(argv=sys.argv, verbosity=2)

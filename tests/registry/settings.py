@@ -142,4 +142,4 @@ class Keys(unittest.TestCase):
         self.assertRegex(run(MPXYD, "-s", "-O", self.file)[1][0], "cannot read .*could block")
 
 
-unittest.main()
+unittest.main(verbosity=2)

@@ -15,8 +15,8 @@ static void expect_packet(int socket, const char *expected, size_t size, int *de
 
 TEST(handshake_matches_fixed_bytes)
 {
-	REQUIRE(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
-	        "the bytes are written out for little-endian hosts");
+	REQUIRE_MACHINE(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+	                "the bytes are written out for little-endian hosts");
 	struct side side;
 	side_open(&side, false);
 	struct side fake = side;
@@ -55,8 +55,8 @@ static void hang_up(struct mock *mock, struct side *side)
 
 TEST(fragments_match_fixed_bytes_both_ways)
 {
-	REQUIRE(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
-	        "the bytes are written out for little-endian hosts");
+	REQUIRE_MACHINE(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+	                "the bytes are written out for little-endian hosts");
 	struct side side;
 	struct mock mock;
 	side_open(&side, false);

@@ -167,7 +167,7 @@ static bool take_offer(struct side *side, struct mock *mock, void *source)
 
 TEST(memory_offered_to_a_writer_is_taken_back)
 {
-	REQUIRE(sysconf(_SC_NPROCESSORS_ONLN) > 1, "the offer stands only while another core copies");
+	REQUIRE_MACHINE(sysconf(_SC_NPROCESSORS_ONLN) > 1, "the offer stands only while another core copies");
 	uint8_t *source = calloc(1, MIB);
 	for (int by_free = 0; by_free < 2;) {
 		struct side side;
