@@ -1,9 +1,9 @@
 file(GLOB topics CONFIGURE_DEPENDS *.c)
 add_executable(suite ${topics})
-target_link_libraries(suite suite_harness)
+target_link_libraries(suite suite_harness m)
 set_source_files_properties(manual.c PROPERTIES COMPILE_DEFINITIONS ROOT="${PROJECT_SOURCE_DIR}"
 	OBJECT_DEPENDS "${PROJECT_SOURCE_DIR}/docs/calls.md;${PROJECT_SOURCE_DIR}/src/registry/libdat2.map")
-set_target_properties(suite PROPERTIES ENABLE_EXPORTS ON) # For the sanitizers' settings in main.c.
+set_target_properties(suite PROPERTIES ENABLE_EXPORTS ON) # For the sanitizers' settings, and registers.c's CRC.
 
 # add_suite_test(NAME COMMAND... [SETTINGS VARIABLE=VALUE...])
 function(add_suite_test name)
@@ -31,7 +31,7 @@ if(NOT DAPPLE_SANITIZE)
 	add_suite_test(suite-shm-unprivileged
 		${CMAKE_CURRENT_SOURCE_DIR}/unprivileged $<TARGET_FILE_DIR:dat2> ${suite} dapple-shm ${data_path}
 		SETTINGS SUITE_SEED=5 SUITE_SCALE=5)
-	add_suite_test(suite-auto ${isolate} ${suite} dapple adapter.* card.* connecting.* listening.* teardown.*
+	add_suite_test(suite-auto ${isolate} ${suite} dapple adapter.* card.* connecting.* listening.* registers.* teardown.*
 		SETTINGS SUITE_SEED=6 SUITE_SCALE=5)
 endif()
 

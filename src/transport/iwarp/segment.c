@@ -1,15 +1,8 @@
 #include "transport/iwarp/segment.h"
 
-#include <isa-l/crc.h>
-
 enum { DDP_LAST = 0x40, DDP_VERSION_MASK = 0x03, DDP_VERSION = 0x01 };
 enum { RDMAP_VERSION_MASK = 0xC0, RDMAP_VERSION = 0x40, RDMAP_OPCODE_MASK = 0x0F };
 enum { ATOMIC_CODE_MASK = 0x0F, ATOMIC_FETCH_ADD = 0, ATOMIC_COMPARE_SWAP = 2 };
-
-uint32_t fpdu_crc(const uint8_t *fpdu, size_t length)
-{
-	return htole32(~crc32_iscsi((uint8_t *)fpdu, (int)length, UINT32_MAX));
-}
 
 enum ddp_queue ddp_queue_of(enum opcode opcode)
 {

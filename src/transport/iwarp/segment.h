@@ -3,6 +3,7 @@
 
 #include "core/work.h"
 #include "transport/iwarp/bytes.h"
+#include "transport/iwarp/crc.h"
 #include "transport/iwarp/fault.h"
 
 enum {
@@ -78,9 +79,6 @@ static inline bool fpdu_has_header(const uint8_t *fpdu)
 {
 	return (size_t)get16(fpdu) + LENGTH_BYTES >= fpdu_header_size(fpdu);
 }
-
-/* Of the bytes before the CRC field, in that field's byte order. */
-uint32_t fpdu_crc(const uint8_t *fpdu, size_t length);
 
 enum ddp_queue ddp_queue_of(enum opcode opcode);
 
