@@ -19,6 +19,7 @@ add_compile_definitions(_GNU_SOURCE DAPPLE_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes)
 if(DAPPLE_TESTS)
 	add_compile_options(-Werror) # Not for users, whose compiler may know more warnings.
+	add_compile_definitions(DAPPLE_LOCK_RULES)
 endif()
 include_directories(include src)
 if(DAPPLE_SANITIZE)

@@ -1,18 +1,19 @@
 #include "core/binding.h"
 
 #include "base/compare.h"
+#include "base/sync/mutex.h"
 
 #include <errno.h>
 #include <search.h>
 
 static void lock(struct ia *ia)
 {
-	pthread_mutex_lock(&ia->bindings_lock);
+	mutex_lock(&ia->bindings_lock, LOCK_OBJECT);
 }
 
 static void unlock(struct ia *ia)
 {
-	pthread_mutex_unlock(&ia->bindings_lock);
+	mutex_unlock(&ia->bindings_lock);
 }
 
 /* The tree holds the addresses of the keys. */

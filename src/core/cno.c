@@ -5,6 +5,7 @@
 #include "base/os/fd.h"
 #include "base/os/futex.h"
 #include "base/os/thread.h"
+#include "base/sync/mutex.h"
 #include "core/calls.h"
 #include "core/ia.h"
 #include "core/wait.h"
@@ -41,7 +42,7 @@ static void unlock_and_announce(struct cno *cno)
 	bool wake = cno->has_sleeper;
 	cno->has_sleeper = false;
 	cno->changes++;
-	pthread_mutex_unlock(&cno->mutex);
+	mutex_unlock(&cno->mutex);
 	if (wake)
 		futex_wake(&cno->changes);
 }
@@ -51,7 +52,7 @@ static uint32_t unlock_to_sleep(struct cno *cno)
 {
 	uint32_t seen = cno->changes;
 	cno->has_sleeper = true;
-	pthread_mutex_unlock(&cno->mutex);
+	mutex_unlock(&cno->mutex);
 	return seen;
 }
 
@@ -88,14 +89,14 @@ OUT_OF_LINE void cno_follow(struct evd *evd)
 	/* The program's next step may be to sleep on the descriptor. */
 	if (!evd->count && !evd->waiter)
 		domain_end_lease(member_domain(&evd->object.member));
-	pthread_mutex_lock(&cno->mutex);
+	mutex_lock(&cno->mutex, LOCK_CNO);
 	set_triggered(cno, evd, evd->count && !evd->disabled);
 	unlock_and_announce(cno);
 }
 
 OUT_OF_LINE void cno_trigger(struct cno *cno, struct evd *evd)
 {
-	pthread_mutex_lock(&cno->mutex);
+	mutex_lock(&cno->mutex, LOCK_CNO);
 	set_triggered(cno, evd, true);
 	if (cno->agent.proxy_agent_func && !cno->due_agent.proxy_agent_func) {
 		cno->due_agent = cno->agent;
@@ -112,7 +113,7 @@ void cno_assign(struct evd *evd, struct cno *cno)
 		return;
 	if (old) {
 		list_remove(&evd->cno_node);
-		pthread_mutex_lock(&old->mutex);
+		mutex_lock(&old->mutex, LOCK_CNO);
 		set_triggered(old, evd, false);
 		if (list_empty(&old->evds) && object_is(old->object.ia, KIND_IA))
 			old->times_emptied++;
@@ -135,20 +136,20 @@ static void *run_agents(void *argument)
 	struct agent_start start = *(struct agent_start *)argument;
 	free(argument);
 	struct cno *cno = start.cno;
-	pthread_mutex_lock(&cno->mutex);
+	mutex_lock(&cno->mutex, LOCK_CNO);
 	while (cno->object.serial == start.serial) {
 		DAT_OS_WAIT_PROXY_AGENT agent = cno->due_agent;
 		DAT_EVD_HANDLE evd = cno->due_evd;
 		if (agent.proxy_agent_func) {
 			cno->due_agent = DAT_OS_WAIT_PROXY_AGENT_NULL;
-			pthread_mutex_unlock(&cno->mutex);
+			mutex_unlock(&cno->mutex);
 			agent.proxy_agent_func(agent.instance_data, evd);
 		} else {
 			futex_wait(&cno->changes, unlock_to_sleep(cno), NEVER);
 		}
-		pthread_mutex_lock(&cno->mutex);
+		mutex_lock(&cno->mutex, LOCK_CNO);
 	}
-	pthread_mutex_unlock(&cno->mutex);
+	mutex_unlock(&cno->mutex);
 	return NULL;
 }
 
@@ -166,9 +167,9 @@ static DAT_RETURN set_agent(struct cno *cno, DAT_OS_WAIT_PROXY_AGENT agent)
 		}
 		cno->has_thread = true;
 	}
-	pthread_mutex_lock(&cno->mutex);
+	mutex_lock(&cno->mutex, LOCK_CNO);
 	cno->agent = agent;
-	pthread_mutex_unlock(&cno->mutex);
+	mutex_unlock(&cno->mutex);
 	return DAT_SUCCESS;
 }
 
@@ -219,9 +220,9 @@ DAT_RETURN dp_cno_trigger(DAT_CNO_HANDLE handle, DAT_EVD_HANDLE *evd)
 		return BAD_HANDLE(_CNO);
 	if (!evd)
 		return BAD_ARGUMENT(2);
-	pthread_mutex_lock(&cno->mutex);
+	mutex_lock(&cno->mutex, LOCK_CNO);
 	*evd = take_triggered(cno);
-	pthread_mutex_unlock(&cno->mutex);
+	mutex_unlock(&cno->mutex);
 	return *evd ? DAT_SUCCESS : DAT_ERROR(DAT_QUEUE_EMPTY, DAT_NO_SUBTYPE);
 }
 
@@ -246,10 +247,10 @@ DAT_RETURN dp_cno_query(DAT_CNO_HANDLE handle, DAT_CNO_PARAM_MASK mask, DAT_CNO_
 	if (!param)
 		return BAD_ARGUMENT(3);
 	param->ia_handle = ia_handle(call.ia);
-	pthread_mutex_lock(&cno->mutex);
+	mutex_lock(&cno->mutex, LOCK_CNO);
 	param->proxy_type = cno->agent.proxy_agent_func ? DAT_PROXY_TYPE_AGENT : DAT_PROXY_TYPE_NONE;
 	param->proxy.agent = cno->agent;
-	pthread_mutex_unlock(&cno->mutex);
+	mutex_unlock(&cno->mutex);
 	if (cno->fd >= 0) {
 		param->proxy_type = DAT_PROXY_TYPE_FD;
 		param->proxy.fd = cno->fd;
@@ -261,7 +262,7 @@ void cno_destroy(struct object *object)
 {
 	struct cno *cno = container_of(object, struct cno, object);
 	struct ia *ia = object->ia;
-	pthread_mutex_lock(&cno->mutex);
+	mutex_lock(&cno->mutex, LOCK_CNO);
 	object_retire(object);
 	unlock_and_announce(cno);
 	if (cno->has_thread && pthread_equal(cno->thread, pthread_self())) {
@@ -321,7 +322,7 @@ static DAT_RETURN await_trigger(struct cno *cno, struct wait *wait, DAT_EVD_HAND
 		if (timed_out)
 			return DAT_QUEUE_EMPTY; /* Not TIMEOUT_EXPIRED: programs know the old code. */
 		if (spinning) {
-			pthread_mutex_unlock(&cno->mutex);
+			mutex_unlock(&cno->mutex);
 			spinning = wait_spin(wait, make_progress(cno, false));
 			timed_out = now_ns() >= wait->deadline_ns;
 		} else {
@@ -341,11 +342,11 @@ static DAT_RETURN wait_for_trigger(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, D
 	if (!evd)
 		return BAD_ARGUMENT(3);
 	*evd = DAT_HANDLE_NULL;
-	pthread_mutex_lock(&cno->mutex);
+	mutex_lock(&cno->mutex, LOCK_CNO);
 	struct wait wait = wait_begin(timeout, call.ia->spin_ns, cno->habits);
 	call_leave(&call);
 	DAT_RETURN status = await_trigger(cno, &wait, evd);
-	pthread_mutex_unlock(&cno->mutex);
+	mutex_unlock(&cno->mutex);
 	return status;
 }
 

@@ -5,7 +5,13 @@
 #include "base/os/futex.h"
 #include "core/ia.h"
 
-static struct pool domains = {.size = sizeof(struct domain), .kept = sizeof(struct biased_lock)};
+/* A lock keeps its rank for good, so that ThreadSanitizer never sees two change their order. */
+#define DOMAIN_POOL                                                                                          \
+	{                                                                                                    \
+		.size = sizeof(struct domain), .kept = sizeof(struct biased_lock)                            \
+	}
+static struct pool domains[] = {
+	[LOCK_DOMAIN] = DOMAIN_POOL, [LOCK_CONNECTION_EVD] = DOMAIN_POOL, [LOCK_ASYNC_EVD] = DOMAIN_POOL};
 
 void member_join(struct member *member, struct domain *domain)
 {
@@ -14,11 +20,12 @@ void member_join(struct member *member, struct domain *domain)
 	atomic_store_explicit(&member->domain, domain, memory_order_release);
 }
 
-bool member_found_domain(struct member *member, struct ia *ia)
+bool member_found_domain(struct member *member, struct ia *ia, enum lock_rank rank)
 {
-	struct domain *domain = pool_get(&domains);
+	struct domain *domain = pool_get(&domains[rank]);
 	if (!domain)
 		return false;
+	biased_renew(&domain->lock, rank);
 	domain->ia = ia;
 	list_init(&domain->hot);
 	list_init(&domain->exposed);
@@ -44,7 +51,7 @@ static void destroy(struct domain *domain)
 {
 	timer_stop(&domain->ia->loop, &domain->lease_check);
 	list_remove(&domain->node);
-	pool_put(&domains, domain);
+	pool_put(&domains[domain->lock.fair.rank], domain);
 }
 
 void member_leave(struct member *member)
@@ -57,8 +64,8 @@ void member_leave(struct member *member)
 
 static void absorb(struct domain *into, struct domain *from)
 {
-	biased_lock(&into->lock);
-	biased_lock(&from->lock);
+	biased_lock(&(into < from ? into : from)->lock);
+	biased_lock(&(into < from ? from : into)->lock);
 	domain_end_lease(from);
 	list_for_each (node, &from->members)
 		member_join(container_of(node, struct member, node), into);

@@ -4,8 +4,8 @@
  * Every EVD, endpoint and SRQ starts with a domain of its own. Those that meet on the data path are
  * merged, so a post or a dequeue takes one lock, and threads that share no DTO EVD share no lock.
  *
- * Locks are taken in this order: the IA's, an endpoint's domain, the domain of a connection EVD, that of
- * the async EVD, a CNO's. The last three never take part in transfers, so they are never merged.
+ * A connection EVD and the async EVD take no part in transfers, so they are never merged. They get events
+ * under an endpoint's lock, and so have later ranks in base/lock_rules.h.
  */
 #pragma once
 
@@ -39,7 +39,7 @@ struct domain {
 };
 
 /* Membership needs the IA's lock and no domain's. A domain ends with its last member. */
-bool member_found_domain(struct member *member, struct ia *ia);
+bool member_found_domain(struct member *member, struct ia *ia, enum lock_rank rank);
 void member_leave(struct member *member);
 void domains_merge(struct member *a, struct member *b);
 

@@ -290,7 +290,7 @@ static DAT_RETURN create(struct ia *ia, const DAT_EP_PARAM *handles, struct srq 
 	struct ep *ep = ia_has_room(ia, KIND_EP) ? ep_allocate(ia) : NULL;
 	if (!ep)
 		return OUT_OF(TEP);
-	if (!member_found_domain(&ep->object.member, ia)) {
+	if (!member_found_domain(&ep->object.member, ia, LOCK_DOMAIN)) {
 		ep_deallocate(ep);
 		return OUT_OF(MEMORY);
 	}

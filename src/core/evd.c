@@ -161,7 +161,10 @@ struct evd *evd_create(struct ia *ia, DAT_COUNT length, DAT_EVD_FLAGS flags)
 	struct evd *evd = pool_get(&evds);
 	if (!evd)
 		return NULL;
-	if (!reallocate(evd, (uint32_t)length) || !member_found_domain(&evd->object.member, ia)) {
+	enum lock_rank rank = flags & DAT_EVD_ASYNC_FLAG        ? LOCK_ASYNC_EVD
+	                      : flags & DAT_EVD_CONNECTION_FLAG ? LOCK_CONNECTION_EVD
+	                                                        : LOCK_DOMAIN;
+	if (!reallocate(evd, (uint32_t)length) || !member_found_domain(&evd->object.member, ia, rank)) {
 		dispose(evd->events);
 		pool_put(&evds, evd);
 		return NULL;
@@ -405,10 +408,10 @@ DAT_RETURN evd_dequeue_locked(struct evd *evd, DAT_EVENT *event)
 	return DAT_SUCCESS;
 }
 
-OUT_OF_LINE static DAT_RETURN dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event, struct seat *seat)
+OUT_OF_LINE static DAT_RETURN dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event, struct bias *bias)
 {
-	if (seat)
-		biased_leave_seat(seat->lock, seat);
+	if (bias)
+		bias_leave(bias);
 	struct evd *evd = object_lock(handle, KIND_EVD);
 	if (unlikely(!evd))
 		return BAD_HANDLE(1);
@@ -418,23 +421,23 @@ OUT_OF_LINE static DAT_RETURN dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event, s
 	return event ? BAD_STATE(EVD_WAITER) : BAD_ARGUMENT(2);
 }
 
-FAST_PATH OUT_OF_LINE static DAT_RETURN poll_from_seat(struct evd *evd, DAT_EVENT *event, struct seat *seat)
+FAST_PATH OUT_OF_LINE static DAT_RETURN poll_with_bias(struct evd *evd, DAT_EVENT *event, struct bias *bias)
 {
-	seat->lock->holder = seat;
+	bias_keep(bias);
 	return evd_dequeue_locked(evd, event);
 }
 
 FAST_PATH DAT_RETURN dp_evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
 {
 	struct evd *evd = handle;
-	struct seat *seat;
-	if (unlikely(!object_take_seat(handle, KIND_EVD, &seat) || !event || evd->waiter || evd->cno))
-		return dequeue(handle, event, seat);
+	struct bias *bias;
+	if (unlikely(!object_enter(handle, KIND_EVD, &bias) || !event || evd->waiter || evd->cno))
+		return dequeue(handle, event, bias);
 	if (!evd->count)
-		return poll_from_seat(evd, event, seat);
+		return poll_with_bias(evd, event, bias);
 	evd->counters[DCNT_EVD_DEQUEUE]++;
 	evd->counters[DCNT_EVD_DEQUEUE_FOUND]++;
 	evd_take(evd, event);
-	biased_leave_seat(seat->lock, seat);
+	bias_leave(bias);
 	return DAT_SUCCESS;
 }

@@ -4,7 +4,7 @@
  * through, and leave all else, errors included, to the calls of calls.h.
  *
  * They are reached only through the table of a live object of the right kind, so they need not check the
- * handle. Nor can it go stale: a thread that is still the lock's favourite knows that no other has had it.
+ * handle. Nor can it go stale: a thread that still has the lock's bias knows that no other has had it.
  */
 #pragma once
 
@@ -12,18 +12,18 @@
 #include "core/ep.h"
 
 /* Nobody may have been woken. */
-static inline DAT_RETURN express_leave(struct seat *seat)
+static inline DAT_RETURN express_leave(struct bias *bias)
 {
-	biased_leave_seat(seat->lock, seat);
+	bias_leave(bias);
 	DAT_RETURN status = DAT_SUCCESS;
 	__asm__("" : "+r"(status)); /* Or gcc saves an argument that it knows to be 0, to return that. */
 	return status;
 }
 
 /* From here on the lock is held as any call holds it. */
-static inline void express_slow_down(struct seat *seat)
+static inline void express_slow_down(struct bias *bias)
 {
-	seat->lock->holder = seat;
+	bias_keep(bias);
 }
 
 /* Records what a flush or a completion needs. The device has the rest. */
@@ -57,9 +57,9 @@ static inline struct source *express_source(struct domain *domain, const struct 
 	return unlikely(evd->count | (uintptr_t)evd->waiter | (uintptr_t)evd->cno) ? NULL : domain->sole;
 }
 
-static inline DAT_RETURN express_leave_empty(struct seat *seat, struct evd *evd)
+static inline DAT_RETURN express_leave_empty(struct bias *bias, struct evd *evd)
 {
-	express_slow_down(seat);
+	express_slow_down(bias);
 	if (evd->express_dequeues)
 		evd_count_express(evd);
 	evd->counters[DCNT_EVD_DEQUEUE]++;

@@ -69,16 +69,16 @@ static inline void *object_lock(DAT_HANDLE handle, enum kind kind)
 }
 
 /*
- * The same for a short cut that calls nothing, and so has no registers to save: false unless this thread is
- * the lock's favourite. A seat that it sets has to be left in any case.
+ * The same for a short cut that calls nothing, and so has no registers to save: false unless the lock is
+ * biased to this thread. A bias that it sets has to be left in any case.
  */
-static inline bool object_take_seat(DAT_HANDLE handle, enum kind kind, struct seat **seat)
+static inline bool object_enter(DAT_HANDLE handle, enum kind kind, struct bias **bias)
 {
 	const struct object *object = handle;
 	struct domain *domain = likely(handle_is_address(handle)) ? member_domain(&object->member) : NULL;
-	*seat = domain ? biased_own_seat(&domain->lock) : NULL;
-	return likely(*seat) && likely(biased_take_seat(&domain->lock, *seat)) &&
-	       likely(object_is(handle, kind)) && likely(member_domain(&object->member) == domain);
+	*bias = domain ? biased_to_self(&domain->lock) : NULL;
+	return likely(*bias) && likely(bias_enter(&domain->lock, *bias)) && likely(object_is(handle, kind)) &&
+	       likely(member_domain(&object->member) == domain);
 }
 
 static inline void object_unlock(void *object)

@@ -229,15 +229,15 @@ static inline bool has_short_way(const struct ep *ep, const DAT_LMR_TRIPLET *seg
 	       !atomic_load_explicit(&ep->ia->zero_based_regions, memory_order_relaxed);
 }
 
-OUT_OF_LINE static DAT_RETURN send_off_and_leave(struct ep *ep, struct seat *seat)
+OUT_OF_LINE static DAT_RETURN send_off_and_leave(struct ep *ep, struct bias *bias)
 {
-	seat->lock->holder = seat;
+	bias_keep(bias);
 	post_send_off(ep);
 	object_unlock(ep);
 	return DAT_SUCCESS;
 }
 
-static inline DAT_RETURN post_small(struct ep *ep, struct seat *seat, enum op op,
+static inline DAT_RETURN post_small(struct ep *ep, struct bias *bias, enum op op,
                                     const DAT_LMR_TRIPLET *segment, DAT_DTO_COOKIE cookie,
                                     const DAT_RMR_TRIPLET *remote, DAT_COMPLETION_FLAGS flags)
 {
@@ -257,10 +257,10 @@ static inline DAT_RETURN post_small(struct ep *ep, struct seat *seat, enum op op
 	struct conn *conn = ep->conn;
 	const struct transport_ops *ops = conn->transport->ops;
 	if (unlikely(!ops->send_small || list_empty(&conn->source.hot) || !ops->send_small(conn, work)))
-		return send_off_and_leave(ep, seat);
+		return send_off_and_leave(ep, bias);
 	ep->conn->source.idleness = 0;
 	ep->issued++;
-	biased_leave_seat(seat->lock, seat);
+	bias_leave(bias);
 	return DAT_SUCCESS;
 }
 
@@ -276,12 +276,12 @@ FAST_PATH OUT_OF_LINE static DAT_RETURN post_send(DAT_EP_HANDLE handle, DAT_COUN
 FAST_PATH DAT_RETURN dp_ep_post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
                                      DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
 {
-	struct seat *seat = NULL;
-	if (likely(count == 1 && segments && object_take_seat(handle, KIND_EP, &seat) &&
+	struct bias *bias = NULL;
+	if (likely(count == 1 && segments && object_enter(handle, KIND_EP, &bias) &&
 	           has_short_way(handle, segments, flags)))
-		return post_small(handle, seat, OP_SEND, segments, cookie, NULL, flags);
-	if (seat)
-		biased_leave_seat(seat->lock, seat);
+		return post_small(handle, bias, OP_SEND, segments, cookie, NULL, flags);
+	if (bias)
+		bias_leave(bias);
 	return post_send(handle, count, segments, cookie, flags);
 }
 
@@ -306,7 +306,7 @@ static inline bool fetch_if_mapped(const struct ep *ep, const DAT_RMR_TRIPLET *r
 }
 
 /* A write that is over before its post returns needs no place in the queue. */
-FAST_PATH OUT_OF_LINE static DAT_RETURN write_now(struct ep *ep, struct seat *seat,
+FAST_PATH OUT_OF_LINE static DAT_RETURN write_now(struct ep *ep, struct bias *bias,
                                                   const DAT_LMR_TRIPLET *segment, DAT_DTO_COOKIE cookie,
                                                   const DAT_RMR_TRIPLET *remote, DAT_COMPLETION_FLAGS flags)
 {
@@ -316,8 +316,8 @@ FAST_PATH OUT_OF_LINE static DAT_RETURN write_now(struct ep *ep, struct seat *se
 	copy_small(bytes, (const void *)(uintptr_t)segment->virtual_address, length);
 	if (unlikely(!length ||
 	             !conn->transport->ops->write_now(conn, remote->virtual_address, bytes, length)))
-		return post_small(ep, seat, OP_WRITE, segment, cookie, remote, flags);
-	seat->lock->holder = seat;
+		return post_small(ep, bias, OP_WRITE, segment, cookie, remote, flags);
+	bias_keep(bias);
 	source_heat(&conn->source);
 	count_post(ep, OP_WRITE, length);
 	const struct work work = {
@@ -332,16 +332,16 @@ FAST_PATH DAT_RETURN dp_ep_post_rdma_write(DAT_EP_HANDLE handle, DAT_COUNT count
                                            DAT_COMPLETION_FLAGS flags)
 {
 	struct ep *ep = handle;
-	struct seat *seat = NULL;
-	if (likely(count == 1 && segments && remote && object_take_seat(handle, KIND_EP, &seat))) {
+	struct bias *bias = NULL;
+	if (likely(count == 1 && segments && remote && object_enter(handle, KIND_EP, &bias))) {
 		bool mapped = fetch_if_mapped(ep, remote);
 		if (likely(has_short_way(ep, segments, flags)))
 			return mapped && !ep->requests.count
-			               ? write_now(ep, seat, segments, cookie, remote, flags)
-			               : post_small(ep, seat, OP_WRITE, segments, cookie, remote, flags);
+			               ? write_now(ep, bias, segments, cookie, remote, flags)
+			               : post_small(ep, bias, OP_WRITE, segments, cookie, remote, flags);
 	}
-	if (seat)
-		biased_leave_seat(seat->lock, seat);
+	if (bias)
+		bias_leave(bias);
 	return post_write(handle, count, segments, cookie, remote, flags);
 }
 
@@ -419,10 +419,10 @@ static DAT_RETURN queue_receive(struct inbox *inbox, DAT_COUNT count, const DAT_
 
 FAST_PATH OUT_OF_LINE static DAT_RETURN post_receive(DAT_EP_HANDLE handle, DAT_COUNT count,
                                                      const DAT_LMR_TRIPLET *segments, DAT_DTO_COOKIE cookie,
-                                                     DAT_COMPLETION_FLAGS flags, struct seat *seat)
+                                                     DAT_COMPLETION_FLAGS flags, struct bias *bias)
 {
-	if (seat)
-		biased_leave_seat(seat->lock, seat);
+	if (bias)
+		bias_leave(bias);
 	struct ep *ep = object_lock(handle, KIND_EP);
 	if (unlikely(!ep))
 		return BAD_HANDLE(_EP);
@@ -456,14 +456,14 @@ FAST_PATH DAT_RETURN dp_ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_
                                      DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
 {
 	struct ep *ep = handle;
-	struct seat *seat = NULL;
-	if (unlikely(count != 1 || !segments || flags || !object_take_seat(handle, KIND_EP, &seat) ||
+	struct bias *bias = NULL;
+	if (unlikely(count != 1 || !segments || flags || !object_enter(handle, KIND_EP, &bias) ||
 	             !takes_receive_quietly(ep)))
-		return post_receive(handle, count, segments, cookie, flags, seat);
+		return post_receive(handle, count, segments, cookie, flags, bias);
 	struct queue *queue = &ep->inbox.queue;
 	count_post(ep, OP_RECEIVE, describe_receive(queue_at(queue, queue->count), 1, segments, cookie));
 	queue_push(queue);
-	biased_leave_seat(seat->lock, seat);
+	bias_leave(bias);
 	return DAT_SUCCESS;
 }
 

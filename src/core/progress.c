@@ -125,7 +125,7 @@ OUT_OF_LINE static void postpone_check(struct domain *domain)
 static void check_lease(struct timer *timer)
 {
 	struct domain *domain = container_of(timer, struct domain, lease_check);
-	/* Without the lock, which would cost the polling thread its favour. */
+	/* Without the lock, which would cost the polling thread its bias. */
 	if (atomic_exchange_explicit(&domain->renewed, false, memory_order_relaxed)) {
 		schedule_check(domain);
 		return;

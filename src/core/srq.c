@@ -29,7 +29,7 @@ DAT_RETURN dp_srq_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE pz_handle, DAT_S
 	struct srq *srq = ia_has_room(ia, KIND_SRQ) ? pool_get(&srqs) : NULL;
 	if (!srq)
 		return OUT_OF(SRQ);
-	if (!member_found_domain(&srq->object.member, ia)) {
+	if (!member_found_domain(&srq->object.member, ia, LOCK_DOMAIN)) {
 		pool_put(&srqs, srq);
 		return OUT_OF(MEMORY);
 	}

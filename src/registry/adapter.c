@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/status.h"
+#include "base/sync/mutex.h"
 #include "base/sync/process_lock.h"
 #include "registry/catalog.h"
 
@@ -120,7 +121,7 @@ static struct adapter *load(const struct ia_entry *entry, struct failure *failur
 	}
 	DAT_PROVIDER_FINI_FUNC fini = (DAT_PROVIDER_FINI_FUNC)dlsym(library, DAT_PROVIDER_FINI_FUNC_STR);
 
-	pthread_mutex_lock(&lifecycle_lock);
+	mutex_lock(&lifecycle_lock, LOCK_PROVIDERS);
 	struct adapter *adapter = add_user(&entry->info); /* Another thread may have been quicker. */
 	if (!adapter) {
 		init(&entry->info, entry->parameters);
@@ -131,7 +132,7 @@ static struct adapter *load(const struct ia_entry *entry, struct failure *failur
 			library = NULL;
 		}
 	}
-	pthread_mutex_unlock(&lifecycle_lock);
+	mutex_unlock(&lifecycle_lock);
 
 	if (library)
 		dlclose(library);
@@ -163,9 +164,9 @@ static struct adapter *load_first(const DAT_PROVIDER_INFO *wanted, struct list *
 
 DAT_RETURN adapter_acquire(const DAT_PROVIDER_INFO *wanted, struct adapter **adapter)
 {
-	pthread_mutex_lock(&lifecycle_lock);
+	mutex_lock(&lifecycle_lock, LOCK_PROVIDERS);
 	*adapter = add_user(wanted);
-	pthread_mutex_unlock(&lifecycle_lock);
+	mutex_unlock(&lifecycle_lock);
 	if (*adapter)
 		return DAT_SUCCESS;
 
@@ -182,7 +183,7 @@ DAT_RETURN adapter_acquire(const DAT_PROVIDER_INFO *wanted, struct adapter **ada
 
 void adapter_release(struct adapter *adapter)
 {
-	pthread_mutex_lock(&lifecycle_lock);
+	mutex_lock(&lifecycle_lock, LOCK_PROVIDERS);
 	lock();
 	adapter->users--;
 	struct adapter last = *adapter; /* With no users, its provider may free it at any time. */
@@ -195,7 +196,7 @@ void adapter_release(struct adapter *adapter)
 		/* The table goes with the library, even if fini forgot to say so. */
 		(void)dat_registry_remove_provider(last.table, &last.info);
 	}
-	pthread_mutex_unlock(&lifecycle_lock);
+	mutex_unlock(&lifecycle_lock);
 	if (unload)
 		dlclose(last.library);
 }

@@ -94,6 +94,7 @@ int relay_start(const char *adapter, const struct relay_config *config, struct r
 		free(relay);
 		return ENODEV;
 	}
+	relay->lock.rank = LOCK_RELAY;
 	relay->config = *config;
 	relay->peer_timeout_ns = setting_number(SETTING_PEER_TIMEOUT_MS) * NS_PER_MS;
 	relay->close_timeout_ns = setting_number(SETTING_DISCONNECT_TIMEOUT_MS) * NS_PER_MS;

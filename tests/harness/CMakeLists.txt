@@ -5,4 +5,5 @@ file(GLOB harness_sources CONFIGURE_DEPENDS *.c)
 add_library(suite_harness OBJECT ${harness_sources})
 set_source_files_properties(check.c PROPERTIES COMPILE_OPTIONS -idirafter${gcc_headers})
 target_link_libraries(suite_harness PUBLIC dat2 cmocka backtrace)
+target_link_options(suite_harness INTERFACE LINKER:--export-dynamic-symbol=lock_rules_*)
 target_include_directories(suite_harness INTERFACE ..) # For "harness/suite.h".

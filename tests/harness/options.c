@@ -46,6 +46,7 @@ void read_options(char *adapter)
 		.duration_us = number("SUITE_SECONDS", 0, UINT32_MAX) * 1000000,
 		.patience_us = (DAT_TIMEOUT)number("SUITE_PATIENCE", 20, 1000) * 1000000,
 		.refuse_process_vm = number("SUITE_REFUSE_PROCESS_VM", 0, 1),
+		.lock_rules = number("SUITE_LOCK_RULES", 0, 1),
 	};
 	options.moment_us = options.patience_us / 500;
 

@@ -26,6 +26,7 @@ extern struct options {
 	DAT_TIMEOUT patience_us; /* How long anything that must happen may take. */
 	DAT_TIMEOUT moment_us;   /* Long enough for a thing that must not happen to show itself. */
 	bool refuse_process_vm;
+	bool lock_rules;
 } options;
 
 /* What dat_ia_query cannot tell. */

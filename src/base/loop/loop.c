@@ -1,4 +1,5 @@
 #include "base/loop/loop.h"
+#include "base/sync/mutex.h"
 
 #include "base/list.h"
 #include "base/mem/dispose.h"
@@ -36,51 +37,51 @@ static void set_alarm(struct loop *loop, uint64_t deadline_ns)
 
 OUT_OF_LINE void timer_start(struct loop *loop, struct timer *timer, uint64_t deadline_ns)
 {
-	pthread_mutex_lock(&loop->timer_mutex);
+	mutex_lock(&loop->timer_mutex, LOCK_TIMERS);
 	heap_remove(&loop->timers, &timer->node);
 	/* Jobs queue behind what is due, so one that keeps restarting itself runs once a round. */
 	timer->node.key = deadline_ns ? deadline_ns : now_ns();
 	heap_insert(&loop->timers, &timer->node);
 	if (!loop->awake && deadline_ns < loop->alarm_ns)
 		set_alarm(loop, deadline_ns);
-	pthread_mutex_unlock(&loop->timer_mutex);
+	mutex_unlock(&loop->timer_mutex);
 }
 
 void timer_postpone(struct loop *loop, struct timer *timer, uint64_t deadline_ns)
 {
 	timer_start(loop, timer, deadline_ns);
-	pthread_mutex_lock(&loop->timer_mutex);
+	mutex_lock(&loop->timer_mutex, LOCK_TIMERS);
 	bool is_call = loop->alarm_ns == 0; /* To run a job, or to stop. */
 	if (!loop->awake && !is_call && loop->timers && loop->alarm_ns < loop->timers->key)
 		set_alarm(loop, loop->timers->key);
-	pthread_mutex_unlock(&loop->timer_mutex);
+	mutex_unlock(&loop->timer_mutex);
 }
 
 void timer_stop(struct loop *loop, struct timer *timer)
 {
-	pthread_mutex_lock(&loop->timer_mutex);
+	mutex_lock(&loop->timer_mutex, LOCK_TIMERS);
 	heap_remove(&loop->timers, &timer->node);
-	pthread_mutex_unlock(&loop->timer_mutex);
+	mutex_unlock(&loop->timer_mutex);
 }
 
 /* Returns whether more are due. */
 static bool run_timers(struct loop *loop, bool alarm_fired)
 {
 	uint64_t now = now_ns();
-	pthread_mutex_lock(&loop->timer_mutex);
+	mutex_lock(&loop->timer_mutex, LOCK_TIMERS);
 	for (int i = 0; i < BATCH && loop->timers && loop->timers->key <= now; i++) {
 		struct timer *timer = container_of(loop->timers, struct timer, node);
 		heap_remove(&loop->timers, &timer->node);
-		pthread_mutex_unlock(&loop->timer_mutex);
+		mutex_unlock(&loop->timer_mutex);
 		timer->due(timer);
-		pthread_mutex_lock(&loop->timer_mutex);
+		mutex_lock(&loop->timer_mutex, LOCK_TIMERS);
 	}
 	uint64_t next = loop->timers ? loop->timers->key : NEVER;
 	loop->awake = next <= now_ns();
 	if (!loop->awake && (alarm_fired || next < loop->alarm_ns))
 		set_alarm(loop, next);
 	bool more = loop->awake;
-	pthread_mutex_unlock(&loop->timer_mutex);
+	mutex_unlock(&loop->timer_mutex);
 	return more;
 }
 
@@ -101,9 +102,9 @@ static void *run(void *argument)
 		fair_lock(loop->lock);
 		if (loop->stopping)
 			break;
-		pthread_mutex_lock(&loop->timer_mutex);
+		mutex_lock(&loop->timer_mutex, LOCK_TIMERS);
 		loop->awake = true;
-		pthread_mutex_unlock(&loop->timer_mutex);
+		mutex_unlock(&loop->timer_mutex);
 
 		bool alarm_fired = false;
 		for (int i = 0; i < count; i++) {
@@ -148,9 +149,9 @@ void loop_stop(struct loop *loop)
 	if (!loop->running)
 		return;
 	loop->stopping = true;
-	pthread_mutex_lock(&loop->timer_mutex);
+	mutex_lock(&loop->timer_mutex, LOCK_TIMERS);
 	set_alarm(loop, 0);
-	pthread_mutex_unlock(&loop->timer_mutex);
+	mutex_unlock(&loop->timer_mutex);
 	fair_unlock(loop->lock);
 	pthread_join(loop->thread, NULL);
 	fair_lock(loop->lock);

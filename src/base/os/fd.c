@@ -1,4 +1,5 @@
 #include "base/os/fd.h"
+#include "base/sync/mutex.h"
 
 #include "base/sync/cancel.h"
 
@@ -14,12 +15,12 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static bool owned[MOST_FDS];
 static int highest = -1;
 
-static void lock(void)
+static void lock_for_fork(void)
 {
 	pthread_mutex_lock(&mutex);
 }
 
-static void unlock(void)
+static void unlock_after_fork(void)
 {
 	pthread_mutex_unlock(&mutex);
 }
@@ -31,23 +32,23 @@ static void close_in_child(void)
 			syscall(SYS_close, highest);
 		owned[highest] = false;
 	}
-	unlock();
+	unlock_after_fork();
 }
 
 /* First, so that a fork takes this lock last. */
 __attribute__((constructor(101))) static void watch_forks(void)
 {
-	pthread_atfork(lock, unlock, close_in_child);
+	pthread_atfork(lock_for_fork, unlock_after_fork, close_in_child);
 }
 
 int fd_own(int fd)
 {
 	if (fd >= 0 && fd < MOST_FDS) {
-		lock();
+		mutex_lock(&mutex, LOCK_DESCRIPTORS);
 		owned[fd] = true;
 		if (fd > highest)
 			highest = fd;
-		unlock();
+		mutex_unlock(&mutex);
 	}
 	return fd;
 }
@@ -58,11 +59,11 @@ void fd_close(int fd)
 		return;
 	int saved_errno = errno;
 	struct cancellation cancellation = cancellation_forbid();
-	lock();
+	mutex_lock(&mutex, LOCK_DESCRIPTORS);
 	if (fd < MOST_FDS)
 		owned[fd] = false;
 	close(fd); /* Through libc, or ThreadSanitizer takes the number's next user for a rival. */
-	unlock();
+	mutex_unlock(&mutex);
 	cancellation_restore(cancellation);
 	errno = saved_errno;
 }

@@ -1,6 +1,7 @@
 /* Sleeping on a word of this process. */
 #pragma once
 
+#include "base/lock_rules.h"
 #include "base/os/clock.h"
 
 #include <errno.h>
@@ -15,6 +16,7 @@
  */
 static inline int futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t deadline_ns)
 {
+	LOCK_RULES(block, "futex_wait");
 	struct timespec deadline = timespec_of(deadline_ns);
 	long result = syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, expected, &deadline, NULL,
 	                      FUTEX_BITSET_MATCH_ANY);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/compiler.h"
+#include "base/lock_rules.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -13,6 +14,7 @@ struct fair_lock {
 	pthread_mutex_t mutex;
 	pthread_mutex_t turnstile; /* Held by the first in line. */
 	atomic_bool wanted;        /* Somebody is in line. */
+	enum lock_rank rank;
 };
 
 void fair_lock(struct fair_lock *lock);
@@ -24,65 +26,90 @@ void fair_await_zero(struct fair_lock *lock, _Atomic uint32_t *count, uint64_t p
  * A lock that costs its usual thread two plain stores. An atomic instruction would wait for all
  * earlier stores, among them the message on its way to another core, and so halve the message rate.
  *
- * A thread that takes the lock many times in a row becomes its favourite, and from then on only marks
- * its seat. Another thread ends that with membarrier(), which supplies the fence that the favourite
- * left out. A seat belongs to one thread for good, so a late store cannot undo another thread's.
+ * The lock is biased to the first thread that takes it, which from then on only notes in its own `struct
+ * bias` that it holds it. Another thread revokes the bias with membarrier(), which supplies the fence that
+ * was left out. Each revocation doubles the number of times in a row that win the next bias.
  */
 struct biased_lock {
-	_Atomic(struct seat *) favourite;
-	struct seat *holder; /* NULL when held through `fair`. */
-	struct seat {
-		void *thread;
-		_Atomic uint32_t inside;
-		struct biased_lock *lock;
-	} seats[8];
-
-	struct fair_lock fair;
-	void *last_thread;
+	struct fair_lock fair; /* First, so that either address stands for the lock. */
+	void *last_thread;     /* These two are guarded by `fair`. */
 	uint32_t streak;
+	_Atomic uint32_t revocations;
+
+	struct bias *holder; /* NULL when held through `fair`. */
+	_Atomic(struct bias *) bias;
 };
 
-/* Once this was called, locks can have favourites. */
+/* One for each thread, until it ends. No other stores to `held`, so a late store cannot undo another's. */
+struct bias {
+	_Atomic(void *) thread;
+	_Atomic(struct biased_lock *) held; /* Any further lock is taken through `fair`. */
+	_Atomic uint32_t releases;          /* Of a lock whose bias was revoked. The revoker sleeps on it. */
+};
+
+/* Once this was called, locks can be biased. */
 void biased_locks_enable(void);
+
+/* For a lock that starts a new life. Its rank must be the same each time. */
+void biased_renew(struct biased_lock *lock, enum lock_rank rank);
 
 /* For a thread that does not hold the lock and is going to sleep: spares the next one the membarrier(). */
 void biased_resign(struct biased_lock *lock);
 
 void biased_lock_slowly(struct biased_lock *lock);
-void biased_wake_evictor(struct seat *seat);
+void bias_wake_revoker(struct bias *bias);
 
-static inline void biased_leave_seat(struct biased_lock *lock, struct seat *seat)
+/* NULL unless the lock is biased to this thread. */
+static inline struct bias *biased_to_self(struct biased_lock *lock)
 {
-	atomic_store_explicit(&seat->inside, 0, memory_order_release);
-	atomic_signal_fence(memory_order_seq_cst);
-	if (unlikely(atomic_load_explicit(&lock->favourite, memory_order_relaxed) != seat))
-		biased_wake_evictor(seat);
+	struct bias *bias = atomic_load_explicit(&lock->bias, memory_order_acquire);
+	void *self = __builtin_thread_pointer();
+	return likely(bias && atomic_load_explicit(&bias->thread, memory_order_relaxed) == self) ? bias
+	                                                                                         : NULL;
 }
 
-/* NULL unless this thread is the favourite. */
-static inline struct seat *biased_own_seat(struct biased_lock *lock)
+static inline struct biased_lock *bias_held(const struct bias *bias)
 {
-	struct seat *seat = atomic_load_explicit(&lock->favourite, memory_order_acquire);
-	return likely(seat && seat->thread == __builtin_thread_pointer()) ? seat : NULL;
+	return atomic_load_explicit(&bias->held, memory_order_relaxed);
 }
 
-/* False if the favour has just ended. The seat has to be left either way. */
-static inline bool biased_take_seat(struct biased_lock *lock, struct seat *seat)
+/* With no biased lock held. False if the bias has just been revoked. bias_leave() follows either way. */
+static inline bool bias_enter(struct biased_lock *lock, struct bias *bias)
 {
-	atomic_store_explicit(&seat->inside, 1, memory_order_relaxed);
+	atomic_store_explicit(&bias->held, lock, memory_order_release);
 	atomic_signal_fence(memory_order_seq_cst);
-	return atomic_load_explicit(&lock->favourite, memory_order_acquire) == seat;
+	return atomic_load_explicit(&lock->bias, memory_order_acquire) == bias;
+}
+
+static inline void bias_leave_lock(struct biased_lock *lock, struct bias *bias)
+{
+	atomic_store_explicit(&bias->held, NULL, memory_order_release);
+	atomic_signal_fence(memory_order_seq_cst);
+	if (unlikely(atomic_load_explicit(&lock->bias, memory_order_relaxed) != bias))
+		bias_wake_revoker(bias);
+}
+
+static inline void bias_leave(struct bias *bias)
+{
+	bias_leave_lock(bias_held(bias), bias);
+}
+
+/* In place of bias_leave(): the lock stays held, as if by biased_lock(). */
+static inline void bias_keep(struct bias *bias)
+{
+	bias_held(bias)->holder = bias;
 }
 
 static inline void biased_lock(struct biased_lock *lock)
 {
-	struct seat *seat = biased_own_seat(lock);
-	if (likely(seat)) {
-		if (likely(biased_take_seat(lock, seat))) {
-			lock->holder = seat;
+	LOCK_RULES(check_order, lock, lock->fair.rank);
+	struct bias *bias = biased_to_self(lock);
+	if (likely(bias && !bias_held(bias))) {
+		if (likely(bias_enter(lock, bias))) {
+			lock->holder = bias;
 			return;
 		}
-		biased_leave_seat(lock, seat);
+		bias_leave_lock(lock, bias);
 	}
 	biased_lock_slowly(lock);
 }
@@ -90,7 +117,7 @@ static inline void biased_lock(struct biased_lock *lock)
 static inline void biased_unlock(struct biased_lock *lock)
 {
 	if (likely(lock->holder))
-		biased_leave_seat(lock, lock->holder);
+		bias_leave_lock(lock, lock->holder);
 	else
 		fair_unlock(&lock->fair);
 }

@@ -1,6 +1,7 @@
 #include "transport/iwarp/buffers.h"
 
 #include "base/mem/dispose.h"
+#include "base/sync/mutex.h"
 
 #include <stdlib.h>
 
@@ -29,10 +30,10 @@ bool buffer_take(struct buffers *buffers, uint8_t **slot)
 {
 	if (*slot)
 		return true;
-	pthread_mutex_lock(&buffers->mutex);
+	mutex_lock(&buffers->mutex, LOCK_OBJECT);
 	if (buffers->count)
 		*slot = buffers->spare[--buffers->count];
-	pthread_mutex_unlock(&buffers->mutex);
+	mutex_unlock(&buffers->mutex);
 	if (!*slot)
 		*slot = allocate();
 	return *slot;
@@ -42,11 +43,11 @@ void buffer_give(struct buffers *buffers, uint8_t **slot)
 {
 	if (!*slot)
 		return;
-	pthread_mutex_lock(&buffers->mutex);
+	mutex_lock(&buffers->mutex, LOCK_OBJECT);
 	bool kept = buffers->count < sizeof buffers->spare / sizeof *buffers->spare;
 	if (kept)
 		buffers->spare[buffers->count++] = *slot;
-	pthread_mutex_unlock(&buffers->mutex);
+	mutex_unlock(&buffers->mutex);
 	if (!kept)
 		release(*slot);
 	*slot = NULL;

@@ -4,6 +4,7 @@
 #include "base/mem/dispose.h"
 #include "base/mem/share.h"
 #include "base/os/fd.h"
+#include "base/sync/mutex.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -57,7 +58,7 @@ static bool transmit(const struct link *link, const struct port *port, enum mess
 void link_send(struct port *port, enum message_type type)
 {
 	struct link *link = port->link;
-	pthread_mutex_lock(&link->mutex);
+	mutex_lock(&link->mutex, LOCK_OBJECT);
 	bool first = list_empty(&link->outbox);
 	if (!first || !transmit(link, port, type)) {
 		if (!port->unsent)
@@ -66,20 +67,20 @@ void link_send(struct port *port, enum message_type type)
 		if (first)
 			watch_change(loop_of(link), &link->socket, EPOLLIN | EPOLLOUT);
 	}
-	pthread_mutex_unlock(&link->mutex);
+	mutex_unlock(&link->mutex);
 }
 
 bool link_has_unsent(struct port *port)
 {
-	pthread_mutex_lock(&port->link->mutex);
+	mutex_lock(&port->link->mutex, LOCK_OBJECT);
 	bool unsent = port->unsent;
-	pthread_mutex_unlock(&port->link->mutex);
+	mutex_unlock(&port->link->mutex);
 	return unsent;
 }
 
 static void flush_outbox(struct link *link)
 {
-	pthread_mutex_lock(&link->mutex);
+	mutex_lock(&link->mutex, LOCK_OBJECT);
 	while (!list_empty(&link->outbox)) {
 		struct port *port = container_of(link->outbox.next, struct port, node);
 		if (!transmit(link, port, (enum message_type)__builtin_ctz(port->unsent)))
@@ -88,13 +89,13 @@ static void flush_outbox(struct link *link)
 		if (port->unsent)
 			continue;
 		list_remove(&port->node);
-		pthread_mutex_unlock(&link->mutex);
+		mutex_unlock(&link->mutex);
 		link->links->events->flushed(port);
-		pthread_mutex_lock(&link->mutex);
+		mutex_lock(&link->mutex, LOCK_OBJECT);
 	}
 	if (list_empty(&link->outbox))
 		watch_change(loop_of(link), &link->socket, EPOLLIN);
-	pthread_mutex_unlock(&link->mutex);
+	mutex_unlock(&link->mutex);
 }
 
 static int map_shared(struct link *link, int memory)
@@ -324,9 +325,9 @@ void link_add_port(struct link *link, struct port *port, uint32_t number)
 void link_remove_port(struct port *port)
 {
 	struct link *link = port->link;
-	pthread_mutex_lock(&link->mutex);
+	mutex_lock(&link->mutex, LOCK_OBJECT);
 	list_remove(&port->node);
-	pthread_mutex_unlock(&link->mutex);
+	mutex_unlock(&link->mutex);
 	link->ports[port->number] = NULL;
 	if (port->number < link->first_free)
 		link->first_free = port->number;

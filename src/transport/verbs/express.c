@@ -58,25 +58,25 @@ struct posting {
 		struct ibv_send_wr *request;
 		struct ibv_recv_wr *receive;
 	} refused;
-	struct seat *seat;
+	struct bias *bias;
 	struct link *link;
 };
 
-OUT_OF_LINE static DAT_RETURN leave_refused(struct link *link, struct seat *seat)
+OUT_OF_LINE static DAT_RETURN leave_refused(struct link *link, struct bias *bias)
 {
 	link_refused(link);
-	return express_leave(seat);
+	return express_leave(bias);
 }
 
 /* A write has `remote`. */
-static DAT_RETURN issue(struct ep *ep, struct seat *seat, struct ibv_send_wr *request,
+static DAT_RETURN issue(struct ep *ep, struct bias *bias, struct ibv_send_wr *request,
                         const DAT_LMR_TRIPLET *segment, DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
                         DAT_COMPLETION_FLAGS flags)
 {
 	struct link *link = link_of(ep->conn);
 	uint64_t length = segment->segment_length;
 	struct posting posting;
-	posting.seat = seat;
+	posting.bias = bias;
 	posting.link = link;
 	request->sg_list = pieces_of(segment);
 	if (remote) {
@@ -85,8 +85,8 @@ static DAT_RETURN issue(struct ep *ep, struct seat *seat, struct ibv_send_wr *re
 	}
 	express_queue(ep, remote ? OP_WRITE : OP_SEND, cookie, length, flags);
 	if (unlikely(ibv_post_send(link->qp, request, &posting.refused.request) != 0))
-		return leave_refused(posting.link, posting.seat);
-	return express_leave(posting.seat);
+		return leave_refused(posting.link, posting.bias);
+	return express_leave(posting.bias);
 }
 
 static bool takes_length(const struct link *link, uint32_t length)
@@ -95,7 +95,7 @@ static bool takes_length(const struct link *link, uint32_t length)
 }
 
 /* For a request that is suppressed, or follows one that is. It passes on what it cannot take either. */
-FAST_PATH OUT_OF_LINE static DAT_RETURN post_numbered(struct ep *ep, struct seat *seat,
+FAST_PATH OUT_OF_LINE static DAT_RETURN post_numbered(struct ep *ep, struct bias *bias,
                                                       DAT_LMR_TRIPLET *segment, DAT_DTO_COOKIE cookie,
                                                       const DAT_RMR_TRIPLET *remote,
                                                       DAT_COMPLETION_FLAGS flags)
@@ -104,7 +104,7 @@ FAST_PATH OUT_OF_LINE static DAT_RETURN post_numbered(struct ep *ep, struct seat
 	if (unlikely((unsigned)flags > DAT_COMPLETION_SUPPRESS_FLAG ||
 	             ep->requests.count >= link->express.requests ||
 	             !takes_length(link, segment->segment_length))) {
-		express_leave(seat);
+		express_leave(bias);
 		return remote ? general->ep_post_rdma_write_func(ep, 1, segment, cookie, remote, flags)
 		              : general->ep_post_send_func(ep, 1, segment, cookie, flags);
 	}
@@ -112,27 +112,27 @@ FAST_PATH OUT_OF_LINE static DAT_RETURN post_numbered(struct ep *ep, struct seat
 	request->opcode = opcode_of(remote ? OP_WRITE : OP_SEND);
 	request->send_flags = link_number_request(link, flags, &request->wr_id) |
 	                      (link_inlines(link, segment->segment_length) ? IBV_SEND_INLINE : 0);
-	return issue(ep, seat, request, segment, cookie, remote, flags);
+	return issue(ep, bias, request, segment, cookie, remote, flags);
 }
 
-static DAT_RETURN post(struct ep *ep, struct seat *seat, DAT_LMR_TRIPLET *segment, DAT_DTO_COOKIE cookie,
+static DAT_RETURN post(struct ep *ep, struct bias *bias, DAT_LMR_TRIPLET *segment, DAT_DTO_COOKIE cookie,
                        const DAT_RMR_TRIPLET *remote, DAT_COMPLETION_FLAGS flags)
 {
 	struct link *link = link_of(ep->conn);
 	struct ibv_send_wr *plain = link->plain[remote ? OP_WRITE : OP_SEND];
 	if (unlikely(flags) || unlikely(ep->requests.count >= link->express.plain_requests))
-		return post_numbered(ep, seat, segment, cookie, remote, flags);
+		return post_numbered(ep, bias, segment, cookie, remote, flags);
 	if (link_inlines(link, segment->segment_length))
-		return issue(ep, seat, &plain[true], segment, cookie, remote, 0);
+		return issue(ep, bias, &plain[true], segment, cookie, remote, 0);
 	if (likely(takes_length(link, segment->segment_length)))
-		return issue(ep, seat, &plain[false], segment, cookie, remote, 0);
-	return post_numbered(ep, seat, segment, cookie, remote, flags);
+		return issue(ep, bias, &plain[false], segment, cookie, remote, 0);
+	return post_numbered(ep, bias, segment, cookie, remote, flags);
 }
 
-OUT_OF_LINE static DAT_RETURN send_generally(struct ep *ep, struct seat *seat, DAT_LMR_TRIPLET *segment,
+OUT_OF_LINE static DAT_RETURN send_generally(struct ep *ep, struct bias *bias, DAT_LMR_TRIPLET *segment,
                                              DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
 {
-	express_leave(seat);
+	express_leave(bias);
 	return general->ep_post_send_func(ep, 1, segment, cookie, flags);
 }
 
@@ -141,19 +141,19 @@ FAST_PATH static DAT_RETURN post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT
 {
 	struct ep *ep = handle;
 	struct biased_lock *lock = &domain_of(ep)->lock;
-	struct seat *seat = likely(count == 1) ? biased_own_seat(lock) : NULL;
-	if (unlikely(!seat))
+	struct bias *bias = likely(count == 1) ? biased_to_self(lock) : NULL;
+	if (unlikely(!bias))
 		return general->ep_post_send_func(ep, count, segments, cookie, flags);
-	if (unlikely(!biased_take_seat(lock, seat)) || unlikely(!ep->conn) || unlikely(!segments))
-		return send_generally(ep, seat, segments, cookie, flags);
-	return post(ep, seat, segments, cookie, NULL, flags);
+	if (unlikely(!bias_enter(lock, bias)) || unlikely(!ep->conn) || unlikely(!segments))
+		return send_generally(ep, bias, segments, cookie, flags);
+	return post(ep, bias, segments, cookie, NULL, flags);
 }
 
-OUT_OF_LINE static DAT_RETURN write_generally(struct ep *ep, struct seat *seat, DAT_LMR_TRIPLET *segment,
+OUT_OF_LINE static DAT_RETURN write_generally(struct ep *ep, struct bias *bias, DAT_LMR_TRIPLET *segment,
                                               DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
                                               DAT_COMPLETION_FLAGS flags)
 {
-	express_leave(seat);
+	express_leave(bias);
 	return general->ep_post_rdma_write_func(ep, 1, segment, cookie, remote, flags);
 }
 
@@ -163,19 +163,19 @@ FAST_PATH static DAT_RETURN post_write(DAT_EP_HANDLE handle, DAT_COUNT count, DA
 {
 	struct ep *ep = handle;
 	struct biased_lock *lock = &domain_of(ep)->lock;
-	struct seat *seat = likely(count == 1) ? biased_own_seat(lock) : NULL;
-	if (unlikely(!seat))
+	struct bias *bias = likely(count == 1) ? biased_to_self(lock) : NULL;
+	if (unlikely(!bias))
 		return general->ep_post_rdma_write_func(ep, count, segments, cookie, remote, flags);
-	if (unlikely(!biased_take_seat(lock, seat)) || unlikely(!remote) || unlikely(!ep->conn) ||
+	if (unlikely(!bias_enter(lock, bias)) || unlikely(!remote) || unlikely(!ep->conn) ||
 	    unlikely(!segments))
-		return write_generally(ep, seat, segments, cookie, remote, flags);
-	return post(ep, seat, segments, cookie, remote, flags);
+		return write_generally(ep, bias, segments, cookie, remote, flags);
+	return post(ep, bias, segments, cookie, remote, flags);
 }
 
-OUT_OF_LINE static DAT_RETURN receive_generally(struct ep *ep, struct seat *seat, DAT_LMR_TRIPLET *segment,
+OUT_OF_LINE static DAT_RETURN receive_generally(struct ep *ep, struct bias *bias, DAT_LMR_TRIPLET *segment,
                                                 DAT_DTO_COOKIE cookie)
 {
-	express_leave(seat);
+	express_leave(bias);
 	return general->ep_post_recv_func(ep, 1, segment, cookie, DAT_COMPLETION_DEFAULT_FLAG);
 }
 
@@ -184,27 +184,27 @@ FAST_PATH static DAT_RETURN post_receive(DAT_EP_HANDLE handle, DAT_COUNT count, 
 {
 	struct ep *ep = handle;
 	struct biased_lock *lock = &domain_of(ep)->lock;
-	struct seat *seat = likely(count == 1) ? biased_own_seat(lock) : NULL;
-	if (unlikely(!seat) || unlikely((unsigned)flags > DAT_COMPLETION_SUPPRESS_FLAG))
+	struct bias *bias = likely(count == 1) ? biased_to_self(lock) : NULL;
+	if (unlikely(!bias) || unlikely((unsigned)flags > DAT_COMPLETION_SUPPRESS_FLAG))
 		return general->ep_post_recv_func(ep, count, segments, cookie, flags);
-	if (unlikely(!biased_take_seat(lock, seat)) || unlikely(!ep->conn) || unlikely(!segments) ||
+	if (unlikely(!bias_enter(lock, bias)) || unlikely(!ep->conn) || unlikely(!segments) ||
 	    unlikely(!segments->segment_length) ||
 	    unlikely(ep->inbox.queue.count >= link_of(ep->conn)->express.receives))
-		return receive_generally(ep, seat, segments, cookie);
+		return receive_generally(ep, bias, segments, cookie);
 	struct link *link = link_of(ep->conn);
 	struct posting posting;
-	posting.seat = seat;
+	posting.bias = bias;
 	posting.link = link;
 	link->plain_receive.sg_list = pieces_of(segments);
 	express_queue(ep, OP_RECEIVE, cookie, segments->segment_length, 0);
 	if (unlikely(ibv_post_recv(link->qp, &link->plain_receive, &posting.refused.receive) != 0))
-		return leave_refused(posting.link, posting.seat);
-	return express_leave(posting.seat);
+		return leave_refused(posting.link, posting.bias);
+	return express_leave(posting.bias);
 }
 
 struct polling {
 	struct ibv_wc done;
-	struct seat *seat;
+	struct bias *bias;
 	struct evd *evd;
 	DAT_EVENT *event;
 };
@@ -216,14 +216,14 @@ static struct cq *cq_of(struct source *source)
 
 OUT_OF_LINE static DAT_RETURN complete_generally(struct polling polling)
 {
-	express_slow_down(polling.seat);
+	express_slow_down(polling.bias);
 	link_complete(cq_of(domain_of(polling.evd)->sole), &polling.done);
 	return evd_dequeue_locked(polling.evd, polling.event);
 }
 
-FAST_PATH OUT_OF_LINE static DAT_RETURN leave_empty(struct seat *seat, struct evd *evd)
+FAST_PATH OUT_OF_LINE static DAT_RETURN leave_empty(struct bias *bias, struct evd *evd)
 {
-	return express_leave_empty(seat, evd);
+	return express_leave_empty(bias, evd);
 }
 
 /* The short way is for a success of a link's oldest operation, which this EVD is to report plainly. */
@@ -238,38 +238,37 @@ static DAT_RETURN report(const struct polling *polling)
 		if (unlikely(link->express.request_evd != evd))
 			return complete_generally(*polling);
 		express_report_request(link->conn.ep, evd, polling->event);
-		return express_leave(polling->seat);
+		return express_leave(polling->bias);
 	}
 	link = (struct link *)(uintptr_t)(done->wr_id - TICKET_RECEIVE);
 	if (unlikely((uintptr_t)link % TICKET_KINDS) || unlikely(link->express.receive_evd != evd) ||
 	    unlikely(done->opcode != IBV_WC_RECV))
 		return complete_generally(*polling);
 	express_report_receive(link->conn.ep, done->byte_len, evd, polling->event);
-	return express_leave(polling->seat);
+	return express_leave(polling->bias);
 }
 
-OUT_OF_LINE static DAT_RETURN dequeue_generally(struct evd *evd, DAT_EVENT *event, struct seat *seat)
+OUT_OF_LINE static DAT_RETURN dequeue_generally(struct evd *evd, DAT_EVENT *event, struct bias *bias)
 {
-	express_leave(seat);
+	express_leave(bias);
 	return general->evd_dequeue_func(evd, event);
 }
 
 FAST_PATH static DAT_RETURN dequeue(DAT_EVD_HANDLE evd, DAT_EVENT *event)
 {
 	struct domain *domain = domain_of(evd);
-	struct seat *seat = biased_own_seat(&domain->lock);
-	if (unlikely(!seat) || unlikely(!event))
+	struct bias *bias = biased_to_self(&domain->lock);
+	if (unlikely(!bias) || unlikely(!event))
 		return general->evd_dequeue_func(evd, event);
-	struct source *source =
-		likely(biased_take_seat(&domain->lock, seat)) ? express_source(domain, evd) : NULL;
+	struct source *source = likely(bias_enter(&domain->lock, bias)) ? express_source(domain, evd) : NULL;
 	if (unlikely(!source))
-		return dequeue_generally(evd, event, seat);
+		return dequeue_generally(evd, event, bias);
 	struct polling polling;
-	polling.seat = seat;
+	polling.bias = bias;
 	polling.evd = evd;
 	polling.event = event;
 	if (ibv_poll_cq(cq_of(source)->queue, 1, &polling.done) <= 0)
-		return leave_empty(polling.seat, polling.evd);
+		return leave_empty(polling.bias, polling.evd);
 	return report(&polling);
 }
 

@@ -148,6 +148,8 @@ WRAP(mmap, void *, MAP_FAILED, ENOMEM, (at, size, rights, flags, fd, offset),
      void *at, size_t size, int rights, int flags, int fd, off_t offset)
 WRAP(pthread_create, int, EAGAIN, EAGAIN, (thread, attributes, run, argument),
      pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *), void *argument)
+WRAP(pthread_key_create, int, EAGAIN, EAGAIN, (key, destroy), pthread_key_t *key, void (*destroy)(void *))
+WRAP(pthread_setspecific, int, ENOMEM, ENOMEM, (key, value), pthread_key_t key, const void *value)
 WRAP(tsearch, void *, NULL, ENOMEM, (key, root, compare),
      const void *key, void **root, int (*compare)(const void *, const void *))
 WRAP(getrandom, ssize_t, -1, ENOMEM, (bytes, size, flags), void *bytes, size_t size, unsigned flags)
