@@ -1,5 +1,6 @@
 add_library(unloading_plugin MODULE lives.c)
 target_link_libraries(unloading_plugin suite_harness)
+target_link_options(unloading_plugin PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/plugin.map)
 set_target_properties(unloading_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_executable(suite-unloading host.c)
