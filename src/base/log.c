@@ -7,9 +7,9 @@
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 enum { OLD_ERRORS_AND_WARNINGS = 3 }; /* In DAPL_DBG_TYPE. */
@@ -18,10 +18,12 @@ enum { ERRORS_AT_ONCE = 1000 };
 __attribute__((format(printf, 1, 0))) static void write_line(const char *format, va_list arguments)
 {
 	int saved_errno = errno;
-	char line[1024] = "dapple: ";
-	size_t length = strlen(line);
+	struct utsname host;
+	uname(&host);
+	char line[1024];
+	size_t length = (size_t)snprintf(line, sizeof line, "dapple: %s[%d]: ", host.nodename, getpid());
 	(void)vsnprintf(line + length, sizeof line - length, format, arguments);
-	for (; line[length]; length++)
+	for (length = 0; line[length]; length++)
 		if ((unsigned char)line[length] < ' ' || line[length] == 0x7f)
 			line[length] = '?';
 	line[length++] = '\n';

@@ -1,4 +1,7 @@
-/* Lines on stderr. Control characters are replaced, so a user's or a peer's text cannot forge a line. */
+/*
+ * Lines on stderr. Each starts with "dapple: HOST[PID]: ", as a launcher merges those of a whole job. Control
+ * characters are replaced, so a user's or a peer's text cannot forge a line.
+ */
 #pragma once
 
 /*

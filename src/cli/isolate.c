@@ -99,7 +99,11 @@ char *next_message(char **output)
 	char *line;
 	while ((line = strsep(output, "\n")) && !*line)
 		;
-	return line && strncmp(line, prefix, strlen(prefix)) == 0 ? line + strlen(prefix) : line;
+	if (!line || strncmp(line, prefix, strlen(prefix)) != 0)
+		return line;
+	int origin = 0;
+	(void)sscanf(line + strlen(prefix), "%*[^ [][%*[0-9]]: %n", &origin);
+	return line + strlen(prefix) + origin;
 }
 
 char *cut_cure(char *message)

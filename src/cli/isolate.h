@@ -18,7 +18,7 @@ void *shared_memory(size_t size);
 /* Runs the job in this process and gives what it put on standard error, for free(). */
 char *overhear(void (*job)(void *argument), void *argument);
 
-/* Cuts the next line out of such output, without the "dapple: " that starts it. NULL after the last. */
+/* Cuts the next line out of such output, without its "dapple: HOST[PID]: ". NULL after the last. */
 char *next_message(char **output);
 
 /* The library's messages read "cause; cure". Ends the cause, and returns the cure or NULL. */

@@ -62,7 +62,8 @@ class Files(Case):
         daemon = self.start(self.configured(*settings))
         self.assert_serves(daemon)
         self.assertEqual(lock.read_text(), f"{daemon.process.pid}\n")
-        self.assertEqual(log.read_text(), f"dapple: mpxyd is ready at {daemon.socket}, on dapple-tcp\n")
+        origin = f"dapple: {socket.gethostname()}[{daemon.process.pid}]"
+        self.assertEqual(log.read_text(), f"{origin}: mpxyd is ready at {daemon.socket}, on dapple-tcp\n")
         self.assertEqual(daemon.log.read_text(), "")
         daemon.stop()
         self.assertFalse(lock.exists())
@@ -245,7 +246,7 @@ class Neighbours(Case):
                 client.send(b"?")
                 self.assertEqual(client.recv(1), b"")
         lines = daemon.log.read_text().splitlines()
-        self.assertIn("dapple: too many errors; some are left out", lines)
+        self.assertIn("too many errors; some are left out", [line.partition("]: ")[2] for line in lines])
         self.assertLess(len(lines), 1005 + time.monotonic() - start)
 
     def lingering_socket(self):

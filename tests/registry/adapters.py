@@ -36,7 +36,7 @@ class Probing(unittest.TestCase):
         self.assertEqual(result.returncode, 0, result.stderr)
         self.assertEqual(len(result.stderr.splitlines()), len(complaints), result.stderr)
         for line, complaint in zip(result.stderr.splitlines(), complaints):
-            self.assertRegex(line, f"^dapple: {complaint}")
+            self.assertRegex(line, rf"^dapple: \S+\[\d+\]: {complaint}")
         return result.stdout.splitlines()
 
     def listed(self, *complaints, **variables):

@@ -33,7 +33,7 @@ class Variables(unittest.TestCase):
         self.assertEqual(len(complaints), len(values))
         for complaint, (name, value) in zip(complaints, values.items()):
             shown, numbers = value.replace("\r", "?"), NUMBERS[name]
-            self.assertTrue(complaint.startswith(f"dapple: {name}={shown} is ignored: give a "), complaint)
+            self.assertIn(f"]: {name}={shown} is ignored: give a ", complaint)
             self.assertTrue(complaint.endswith(f" from {numbers.least} to {numbers.most}"), complaint)
 
     def test_every_bad_number_is_named(self):
