@@ -143,37 +143,32 @@ static DAT_RETURN find_room(struct ep *ep, struct work **work)
 	return likely(*work) ? DAT_SUCCESS : OUT_OF(TEP);
 }
 
-DAT_RETURN post_check_room(struct ep *ep)
+DAT_RETURN post_reserve(struct ep *ep)
 {
-	struct domain *domain = member_lock(&ep->object.member);
 	struct work *work;
 	DAT_RETURN status = find_room(ep, &work);
-	domain_unlock(domain);
+	if (status == DAT_SUCCESS)
+		ep->requests.lent++;
 	return status;
 }
 
-DAT_RETURN post_bind(struct ep *ep, struct rmr *rmr, const struct binding *binding, DAT_RMR_COOKIE cookie,
-                     DAT_COMPLETION_FLAGS flags)
+void post_bind(struct ep *ep, struct rmr *rmr, const struct binding *binding, DAT_RMR_COOKIE cookie,
+               DAT_COMPLETION_FLAGS flags)
 {
-	struct domain *domain = member_lock(&ep->object.member);
-	struct work *work = NULL;
-	DAT_RETURN status = find_room(ep, &work);
-	if (work) {
-		work->op = OP_BIND;
-		work->cookie = cookie.as_64;
-		work->flags = (uint8_t)flags;
-		work->remote_key = binding ? binding->region.key : 0;
-		work->window = rmr;
-		queue_push(&ep->requests);
-		if (ep->conn && ep->ia->device)
-			ep->ia->device->bind(ep->conn, work, binding ? &binding->device : NULL);
-		else if (ep->conn)
-			finish_binds(ep);
-		else
-			flush_queues(ep, DAT_DTO_ERR_FLUSHED, DAT_DTO_ERR_FLUSHED);
-	}
-	domain_unlock(domain);
-	return status;
+	ep->requests.lent--;
+	struct work *work = queue_at(&ep->requests, ep->requests.count);
+	work->op = OP_BIND;
+	work->cookie = cookie.as_64;
+	work->flags = (uint8_t)flags;
+	work->remote_key = binding ? binding->region.key : 0;
+	work->window = rmr;
+	queue_push(&ep->requests);
+	if (ep->conn && ep->ia->device)
+		ep->ia->device->bind(ep->conn, work, binding ? &binding->device : NULL);
+	else if (ep->conn)
+		finish_binds(ep);
+	else
+		flush_queues(ep, DAT_DTO_ERR_FLUSHED, DAT_DTO_ERR_FLUSHED);
 }
 
 static DAT_RETURN queue_request(struct ep *ep, const struct post *post)
@@ -224,9 +219,9 @@ static inline bool has_short_way(const struct ep *ep, const DAT_LMR_TRIPLET *seg
 	const struct queue *queue = &ep->requests;
 	return segment->segment_length <= INLINE_BYTES && segment->virtual_address &&
 	       !(flags & ~(unsigned)DAT_COMPLETION_SUPPRESS_FLAG) && ep->state == DAT_EP_STATE_CONNECTED &&
-	       !ep_is_datagram(ep) && ep->issued == queue->count && queue->count < queue->depth &&
-	       queue->count < queue->capacity && queue->max_segments && !ep->ia->device &&
-	       !atomic_load_explicit(&ep->ia->zero_based_regions, memory_order_relaxed);
+	       !ep_is_datagram(ep) && ep->issued == queue->count &&
+	       queue->count + queue->lent < MIN(queue->depth, queue->capacity) && queue->max_segments &&
+	       !ep->ia->device && !atomic_load_explicit(&ep->ia->zero_based_regions, memory_order_relaxed);
 }
 
 OUT_OF_LINE static DAT_RETURN send_off_and_leave(struct ep *ep, struct bias *bias)

@@ -18,10 +18,13 @@ struct post {
 
 DAT_RETURN post_request(DAT_EP_HANDLE handle, const struct post *post);
 
-/* With the IA's lock and no domain's. `binding` is NULL if it only unbinds. */
-DAT_RETURN post_check_room(struct ep *ep);
-DAT_RETURN post_bind(struct ep *ep, struct rmr *rmr, const struct binding *binding, DAT_RMR_COOKIE cookie,
-                     DAT_COMPLETION_FLAGS flags);
+/*
+ * A bind keeps its place in the queue first, and then cannot be refused. `binding` is NULL if it only
+ * unbinds. Both need the IA's lock and the domain's. A device's express calls ignore the reservation.
+ */
+DAT_RETURN post_reserve(struct ep *ep);
+void post_bind(struct ep *ep, struct rmr *rmr, const struct binding *binding, DAT_RMR_COOKIE cookie,
+               DAT_COMPLETION_FLAGS flags);
 
 /* Checks a post against the endpoint's limits and writes it down, leaving its data where it is. */
 DAT_RETURN post_describe(const struct ep *ep, const struct post *post, struct work *work);

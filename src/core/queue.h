@@ -12,7 +12,7 @@ struct queue {
 	uint32_t stride, capacity; /* The capacity is 0 or a power of two. */
 	uint32_t mask;             /* One less. */
 	uint32_t head, count;
-	uint32_t lent; /* Taken out by queue_lend(), with room kept for their return. */
+	uint32_t lent; /* Places that are kept: for the return of what queue_lend() took, or for a bind. */
 	uint32_t depth, max_segments;
 };
 

@@ -186,6 +186,25 @@ static DAT_RETURN prepare(struct rmr *rmr, const struct lmr *lmr, const DAT_LMR_
 	return DAT_SUCCESS;
 }
 
+/* The old key ends only once the bind is sure of its place, but before another thread can see it complete. */
+static DAT_RETURN replace_binding(struct rmr *rmr, const struct binding *binding, struct ep *ep,
+                                  DAT_RMR_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+{
+	struct domain *domain = member_lock(&ep->object.member);
+	DAT_RETURN status = post_reserve(ep);
+	if (status == DAT_SUCCESS) {
+		bool takes_domain_locks = !ep->ia->device;
+		if (takes_domain_locks)
+			domain_unlock(domain);
+		unbind(rmr);
+		if (takes_domain_locks)
+			biased_lock(&domain->lock);
+		post_bind(ep, rmr, binding, cookie, flags);
+	}
+	domain_unlock(domain);
+	return status;
+}
+
 DAT_RETURN dp_rmr_bind(DAT_RMR_HANDLE handle, DAT_LMR_HANDLE lmr_handle, const DAT_LMR_TRIPLET *range,
                        DAT_MEM_PRIV_FLAGS rights, DAT_VA_TYPE va_type, DAT_EP_HANDLE ep_handle,
                        DAT_RMR_COOKIE cookie, DAT_COMPLETION_FLAGS flags, DAT_RMR_CONTEXT *context)
@@ -218,12 +237,7 @@ DAT_RETURN dp_rmr_bind(DAT_RMR_HANDLE handle, DAT_LMR_HANDLE lmr_handle, const D
 	if (status != DAT_SUCCESS)
 		return status;
 
-	/* The old key ends first, as another thread may act on the completion at once. */
-	status = post_check_room(ep);
-	if (status == DAT_SUCCESS) {
-		unbind(rmr);
-		status = post_bind(ep, rmr, binding, cookie, flags);
-	}
+	status = replace_binding(rmr, binding, ep, cookie, flags);
 	if (status != DAT_SUCCESS) {
 		if (binding)
 			drop(binding);

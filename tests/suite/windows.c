@@ -442,6 +442,48 @@ TEST(refused_bind_leaves_the_window_as_it_was)
 	tear_down();
 }
 
+static DAT_RETURN bind_status, send_status;
+
+static void try_to_bind(struct side *side)
+{
+	DAT_RMR_TRIPLET window;
+	bind_status = try_bind(side, rmr, START, SIZE, REMOTE_RIGHTS, 1, 0, &window);
+}
+
+static void try_to_send(struct side *side)
+{
+	send_status = try_send(side, 0, 8, 1, 0);
+}
+
+TEST(bind_that_loses_the_last_place_to_another_thread_leaves_the_window_as_it_was)
+{
+	REQUIRE(traits.sends_wait, "a send that finds no receive does not wait");
+	pair_open(&a, &b);
+	DAT_EP_ATTR attributes = usual_ep_attributes();
+	attributes.max_request_dtos = 2;
+	replace_ep(&b, attributes);
+	pair_join(&a, &b);
+	rmr = new_rmr(&b);
+	for (unsigned round = 0; round < rounds(1000); round++) {
+		DAT_RMR_TRIPLET window = open_window(&b, rmr, START, SIZE, REMOTE_RIGHTS);
+		post_send(&b, 0, 8, 0);
+		race(try_to_bind, &b, try_to_send, &b);
+		CHECK((bind_status == DAT_SUCCESS) != (send_status == DAT_SUCCESS));
+		if (bind_status != DAT_SUCCESS)
+			CHECK_EQ(rmr_param(rmr).rmr_context, window.rmr_context);
+
+		unsigned sends = send_status == DAT_SUCCESS ? 2 : 1;
+		post_receives(&a, sends);
+		for (unsigned i = 0; i < sends; i++) {
+			expect_received(&a, i, 8);
+			expect_done(&b, i, 8);
+		}
+		if (bind_status == DAT_SUCCESS)
+			expect_bind(&b, rmr, 1, DAT_RMR_BIND_SUCCESS);
+	}
+	tear_down();
+}
+
 TEST(other_calls_refuse_bad_arguments)
 {
 	set_up();
