@@ -20,7 +20,7 @@ static const char usage[] = "usage: mpxyd [-P | -d] [-O FILE]\n"
 			    "Gives RDMA to the programs that open dapple-mcm.\n"
 			    "  -O FILE  read this instead of " DEFAULT_CONFIG_PATH "\n"
 			    "  -P       stay in the foreground\n"
-			    "  -d       the same, with the log and the lock file in /tmp\n"
+			    "  -d       the same, with the log and the lock file beside the socket\n"
 			    "  -k       stop the running daemon\n"
 			    "  -s       print its counters and clients\n"
 			    "mpxyd(8) and mpxyd.conf(5) say more.\n";
@@ -38,15 +38,14 @@ static void stop_for_failure(void)
 	kill(getpid(), SIGTERM);
 }
 
+/* Beside the socket, in a folder that the daemon has to be able to write anyway. */
 static void choose_files(const struct options *options, struct config *config)
 {
-	if (options->debug) {
-		(void)snprintf(config->log_file, PATH_MAX, "/tmp/mpxyd.log.%d.%u", getpid(), getuid());
-		(void)snprintf(config->lock_file, PATH_MAX, "/tmp/mpxyd.pid.%u", getuid());
-	}
+	if (options->debug || (!*config->log_file && !options->foreground))
+		(void)snprintf(config->log_file, PATH_MAX, "%.200s.log", config->socket_path);
 	if (!*config->log_file)
-		(void)snprintf(config->log_file, PATH_MAX, options->foreground ? "stderr" : "/tmp/mpxyd.log");
-	if (!*config->lock_file)
+		(void)snprintf(config->log_file, PATH_MAX, "stderr");
+	if (options->debug || !*config->lock_file)
 		(void)snprintf(config->lock_file, PATH_MAX, "%.200s.pid", config->socket_path);
 }
 
@@ -94,6 +93,7 @@ static int catch_signals(void)
 
 static bool serve(struct config *config, int signals)
 {
+	make_parent_folder(config->socket_path); /* The log may lie in it too. */
 	int log = process_open_log(config->log_file);
 	struct relay *relay;
 	unsetenv("DAPPLE_IA");                        /* It is meant for the clients, */

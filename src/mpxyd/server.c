@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "base/os/fd.h"
-#include "mpxyd/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -100,7 +99,6 @@ bool server_open(struct server *server, const struct config *config)
 		.status.name = name_of(config, STATUS_SUFFIX),
 		.spare = open("/dev/null", O_RDONLY | O_CLOEXEC),
 	};
-	make_parent_folder(config->socket_path);
 	if (!open_door(&server->status, SOCK_STREAM, 0600, getegid(), SOMAXCONN))
 		return false;
 	if (open_door(&server->clients, SOCK_SEQPACKET, config->socket_mode, config->socket_group,

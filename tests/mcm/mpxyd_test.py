@@ -154,14 +154,21 @@ class Running(Case):
         Path(f"{daemon.socket}.pid").write_text(f"{os.getpid()}\n")
         self.assert_fails("not running", "-k", "-O", daemon.file)
 
-    def test_d_keeps_its_files_in_tmp(self):
-        daemon = self.configured()
+    def test_detached_it_logs_beside_its_socket(self):
+        daemon = self.configured(f"socket_path {self.folder}/new/socket", f"lock_file {self.folder}/lock")
+        self.addCleanup(run, MPXYD, "-k", "-O", daemon.file)
+        self.assertEqual(run(MPXYD, "-O", daemon.file).returncode, 0)
+        log = self.folder / "new/socket.log"
+        self.assertTrue(eventually(lambda: "is ready" in log.read_text()))
+        self.assertEqual(stat.S_IMODE(log.stat().st_mode), 0o600)
+
+    def test_d_keeps_its_files_beside_the_socket(self):
+        daemon = self.configured(f"log_file {self.folder}/absent/log", f"lock_file {self.folder}/absent/too/lock")
         process = self.enterContext(subprocess.Popen([MPXYD, "-d", "-O", daemon.file]))
         self.addCleanup(process.kill)
-        log = Path(f"/tmp/mpxyd.log.{process.pid}.{os.getuid()}")
-        self.addCleanup(log.unlink)
+        log = Path(f"{daemon.socket}.log")
         self.assertTrue(eventually(lambda: log.exists() and "is ready" in log.read_text()))
-        self.assertEqual(Path(f"/tmp/mpxyd.pid.{os.getuid()}").read_text(), f"{process.pid}\n")
+        self.assertEqual(Path(f"{daemon.socket}.pid").read_text(), f"{process.pid}\n")
         process.send_signal(signal.SIGINT)
         self.assertEqual(process.wait(PATIENCE), 0)
 
