@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/table.h"
+#include "registry/conf_path.h"
 
 #include <argp.h>
 
@@ -112,15 +113,23 @@ int info_main(int argc, char **argv)
 	for (size_t i = 0; i < count; i++)
 		usable += is_usable(json_array_get(adapters, i));
 
+	const char *file = conf_file_path();
+	if (is_absent(file))
+		file = NULL;
 	if (json) {
-		print_json(json_pack("{ss so sO}", "version", DAPPLE_VERSION, "forced", json_text(forced),
-		                     "adapters", adapters));
+		print_json(json_pack("{ss so so sO}", "version", DAPPLE_VERSION, "dat_conf", json_text(file),
+		                     "forced", json_text(forced), "adapters", adapters));
 	} else {
 		/* The usable ones last: a stock dat.conf has enough of the others to fill the screen. */
 		print_unusable(adapters);
 		if (usable && usable < count)
 			putchar('\n');
 		print_usable(adapters);
+		if (file) {
+			putchar('\n');
+			say(PLAIN, "Adapters that are not built in come from %s.", file);
+			putchar('\n');
+		}
 		if (forced) {
 			putchar('\n');
 			say(PLAIN, "DAPPLE_IA is set, so programs get %s whatever they ask for.", forced);

@@ -13,12 +13,6 @@ enum { MAX_REPORTED_LINES = 20 };
 
 static struct list *_Atomic loaded;
 
-const char *conf_file_path(void)
-{
-	const char *path = setting_text(SETTING_OVERRIDE);
-	return path ? path : "/etc/dat.conf";
-}
-
 /* Returns 0 or an errno, as does the next. */
 static int parse(const char *path, char *text, size_t size, struct list *entries)
 {

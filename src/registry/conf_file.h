@@ -1,9 +1,8 @@
 /* The process's dat.conf. */
 #pragma once
 
+#include "registry/conf_path.h"
 #include "registry/entry.h"
-
-const char *conf_file_path(void);
 
 /*
  * In file order, and never changed. The first call reads the file and reports what is wrong with it. NULL

@@ -1,9 +1,10 @@
 """`dapple info`."""
 
+import json
 import os
 import unittest
 
-from harness import HELPERS, HostCase, run
+from harness import COMMAND, HELPERS, HostCase, run
 
 
 class Info(HostCase):
@@ -49,6 +50,23 @@ class Info(HostCase):
     def test_a_forced_adapter_hides_no_other(self):
         report = self.report("info", env=os.environ | {"DAPPLE_IA": "dapple-shm"})
         self.assertEqual((report["forced"], len(report["adapters"])), ("dapple-shm", 5))
+
+    def test_dat_conf_is_found_where_red_hat_keeps_it(self):
+        def with_files(paths, *arguments):
+            """In an /etc that has only those, each with an adapter that is named after it."""
+            line = 'u2.0 nonthreadsafe default libdapple.so.2 dapl.2.0 "shm" ""'
+            writes = "".join(f"echo '{path} {line}' >{path} && " for path in paths)
+            script = f'mount -t tmpfs none /etc && mkdir /etc/rdma && {writes} exec "$@"'
+            words = "--mount", "sh", "-c", script, "sh", COMMAND, *arguments
+            return run(*words, command="unshare", env=os.environ | {"DAT_OVERRIDE": ""}).stdout
+
+        usual, red_hats = "/etc/dat.conf", "/etc/rdma/dat.conf"
+        for paths in [red_hats], [usual, red_hats], []:
+            report = json.loads(with_files(paths, "info", "--json"))
+            from_file = [each["name"] for each in report["adapters"] if each["usable"] and "/" in each["name"]]
+            self.assertEqual((from_file, report["dat_conf"]), (paths[:1], paths[0] if paths else None))
+        self.assertIn(f"come from {red_hats}", with_files([red_hats], "info"))
+        self.assertIn(f"{red_hats} has no wrong line", with_files([red_hats], "doctor"))
 
     def test_names_stay_text(self):
         self.add_entry('é漢 %s \\" \u009b' + os.fsdecode(b"\xff"))

@@ -3,6 +3,7 @@
 #include "cli/doctor/checks.h"
 #include "cli/isolate.h"
 #include "cli/output.h"
+#include "registry/conf_path.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -18,7 +19,7 @@ static struct catalog check_file(struct findings *findings)
 {
 	static const char example[] = "correct the line, or start it with #. A right one: "
 				      "NAME u2.0 nonthreadsafe default libdapple.so.2 dapl.2.0 \"auto\" \"\"";
-	const char *path = setting_text(SETTING_OVERRIDE) ?: "/etc/dat.conf";
+	const char *path = conf_file_path();
 	struct catalog catalog;
 	OWNED_TEXT complaints = overhear(list, &catalog);
 	if (!*complaints && access(path, F_OK) == 0)

@@ -1,0 +1,22 @@
+/* Which file is the process's dat.conf. The dapple command needs to know too. */
+#pragma once
+
+#include "base/settings.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+static inline bool is_absent(const char *path)
+{
+	return access(path, F_OK) != 0 && (errno == ENOENT || errno == ENOTDIR);
+}
+
+/* It need not exist. */
+static inline const char *conf_file_path(void)
+{
+	const char *given = setting_text(SETTING_OVERRIDE);
+	const char *usual = "/etc/dat.conf", *red_hats = "/etc/rdma/dat.conf";
+	if (given)
+		return given;
+	return is_absent(usual) && !is_absent(red_hats) ? red_hats : usual;
+}
