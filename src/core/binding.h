@@ -1,7 +1,7 @@
 /*
  * One binding of an RMR, and what becomes of it on a device. There it is a region of its own, over just its
  * range, and for one endpoint also a window of the device's on that region. A device's keys do not suit the
- * table of keys.h, so these are kept in a tree, under a lock that is taken after all others.
+ * table of keys.h, so these have one of their own, with a lock.
  */
 #pragma once
 
@@ -11,7 +11,8 @@ struct binding {
 	struct region region;
 	struct list of_rmr, of_lmr; /* Guarded by the IA's lock. */
 
-	/* On a device, until it is closed. Guarded by the tree's lock. */
+	/* On a device, until it is closed. Guarded by that table's lock. */
+	struct binding *next;
 	struct device_region device;
 	struct list of_ep; /* While it would close with its binder's connection. */
 	bool replaced;

@@ -4,7 +4,6 @@
 #include "base/mem/pool.h"
 #include "base/os/fd.h"
 #include "base/os/futex.h"
-#include "base/os/thread.h"
 #include "base/sync/mutex.h"
 #include "core/calls.h"
 #include "core/ia.h"
@@ -153,14 +152,15 @@ static void *run_agents(void *argument)
 	return NULL;
 }
 
-static DAT_RETURN set_agent(struct cno *cno, DAT_OS_WAIT_PROXY_AGENT agent)
+/* May let go of the IA's lock. */
+static DAT_RETURN set_agent(struct ia *ia, struct cno *cno, DAT_OS_WAIT_PROXY_AGENT agent)
 {
 	if (agent.proxy_agent_func && !cno->has_thread) {
 		struct agent_start *start = malloc(sizeof *start);
 		if (!start)
 			return OUT_OF(MEMORY);
 		*start = (struct agent_start){.cno = cno, .serial = cno->object.serial};
-		int error = thread_start(&cno->thread, "dapple-agent", run_agents, start);
+		int error = loop_start_thread(&ia->loop, &cno->thread, "dapple-agent", run_agents, start);
 		if (error) {
 			dispose(start);
 			return status_of_errno(error);
@@ -188,7 +188,7 @@ static DAT_RETURN create(DAT_IA_HANDLE ia_handle, DAT_OS_WAIT_PROXY_AGENT agent,
 	list_init(&cno->triggered);
 	list_init(&cno->evds);
 	cno->fd = fd ? fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) : -1;
-	DAT_RETURN status = fd && cno->fd < 0 ? status_of_errno(errno) : set_agent(cno, agent);
+	DAT_RETURN status = fd && cno->fd < 0 ? status_of_errno(errno) : set_agent(ia, cno, agent);
 	if (status != DAT_SUCCESS) {
 		pool_put(&cnos, cno);
 		return status;
@@ -226,13 +226,22 @@ DAT_RETURN dp_cno_trigger(DAT_CNO_HANDLE handle, DAT_EVD_HANDLE *evd)
 	return *evd ? DAT_SUCCESS : DAT_ERROR(DAT_QUEUE_EMPTY, DAT_NO_SUBTYPE);
 }
 
+/* For the calls that start or end its thread, which must not find that half started. */
+static struct cno *enter_settled(struct call *call, DAT_CNO_HANDLE handle)
+{
+	if (!call_enter(call, handle, KIND_CNO))
+		return NULL;
+	loop_await_starts(&call->ia->loop);
+	return object_of(call->ia, handle, KIND_CNO);
+}
+
 DAT_RETURN dp_cno_modify_agent(DAT_CNO_HANDLE handle, DAT_OS_WAIT_PROXY_AGENT agent)
 {
 	CALL(call);
-	struct cno *cno = call_enter(&call, handle, KIND_CNO);
+	struct cno *cno = enter_settled(&call, handle);
 	if (!cno)
 		return BAD_HANDLE(_CNO);
-	return cno->fd < 0 ? set_agent(cno, agent) : BAD_STATE(CNO_IN_USE);
+	return cno->fd < 0 ? set_agent(call.ia, cno, agent) : BAD_STATE(CNO_IN_USE);
 }
 
 DAT_RETURN dp_cno_query(DAT_CNO_HANDLE handle, DAT_CNO_PARAM_MASK mask, DAT_CNO_PARAM *param)
@@ -279,7 +288,7 @@ void cno_destroy(struct object *object)
 DAT_RETURN dp_cno_free(DAT_CNO_HANDLE handle)
 {
 	CALL(call);
-	struct cno *cno = call_enter(&call, handle, KIND_CNO);
+	struct cno *cno = enter_settled(&call, handle);
 	if (!cno)
 		return BAD_HANDLE(_CNO);
 	if (!list_empty(&cno->evds))
@@ -306,11 +315,11 @@ static bool make_progress(struct cno *cno, bool going_to_sleep)
 	return found;
 }
 
-/* Comes and goes with the mutex. */
-static DAT_RETURN await_trigger(struct cno *cno, struct wait *wait, DAT_EVD_HANDLE *handle)
+/* Comes and goes with the mutex. The two numbers are the CNO's at the start of the call. */
+static DAT_RETURN await_trigger(struct cno *cno, uint32_t serial, uint32_t times_emptied, struct wait *wait,
+                                DAT_EVD_HANDLE *handle)
 {
-	uint32_t serial = cno->object.serial, times_emptied = cno->times_emptied;
-	for (bool spinning = true, timed_out = false;; pthread_mutex_lock(&cno->mutex)) {
+	for (bool spinning = true, timed_out = false;; mutex_lock(&cno->mutex, LOCK_CNO)) {
 		if (cno->times_emptied != times_emptied)
 			return DAT_SUCCESS;
 		if (cno->object.serial != serial)
@@ -344,8 +353,12 @@ static DAT_RETURN wait_for_trigger(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, D
 	*evd = DAT_HANDLE_NULL;
 	mutex_lock(&cno->mutex, LOCK_CNO);
 	struct wait wait = wait_begin(timeout, call.ia->spin_ns, cno->habits);
+	uint32_t serial = cno->object.serial, times_emptied = cno->times_emptied;
+	mutex_unlock(&cno->mutex);
 	call_leave(&call);
-	DAT_RETURN status = await_trigger(cno, &wait, evd);
+
+	mutex_lock(&cno->mutex, LOCK_CNO);
+	DAT_RETURN status = await_trigger(cno, serial, times_emptied, &wait, evd);
 	mutex_unlock(&cno->mutex);
 	return status;
 }

@@ -383,11 +383,13 @@ DAT_RETURN dp_ep_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR address, DAT_C
 		return status;
 	if (qos != DAT_QOS_BEST_EFFORT || flags != DAT_CONNECT_DEFAULT_FLAG)
 		return NOT_SUPPORTED;
-	if (!ep->connect_evd.evd)
-		return BAD_HANDLE(_EVD_CONN);
 	int error = loop_start(&call.ia->loop);
 	if (error)
 		return status_of_errno(error);
+	if (!object_of(call.ia, handle, KIND_EP)) /* That may have let go of the lock. */
+		return BAD_HANDLE(_EP);
+	if (!ep->connect_evd.evd)
+		return BAD_HANDLE(_EVD_CONN);
 	door_offer(call.ia);
 
 	struct ep *target = request.datagrams ? path_create(ep) : ep;

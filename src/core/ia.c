@@ -78,6 +78,7 @@ static void initialise(struct ia *ia)
 
 static int open_transports(struct ia *ia)
 {
+	WAIVE_LOCK_RULES(); /* No handle leads to this IA yet, so no call can be waiting for its lock. */
 	for (size_t i = 0; i < MAX_TRANSPORTS && ia->registration->transports[i]; i++) {
 		const struct transport_ops *ops = ia->registration->transports[i];
 		struct transport *transport = calloc(1, ops->size);
@@ -109,6 +110,7 @@ static void destroy_all(struct ia *ia, enum kind kind, void (*destroy)(struct ob
 /* Users before what they use. With the lock, which it lets go of while it waits for its own threads. */
 static void dismantle(struct ia *ia)
 {
+	loop_dismiss_waiters(&ia->loop);
 	destroy_all(ia, KIND_CR, cr_destroy);
 	destroy_all(ia, KIND_PSP, sp_destroy);
 	destroy_all(ia, KIND_RSP, sp_destroy);

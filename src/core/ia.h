@@ -43,7 +43,7 @@ struct ia {
 	_Atomic uint64_t counters[DCNT_IA_ALL_COUNTERS];
 
 	pthread_mutex_t bindings_lock;
-	void *bindings; /* On a device: see binding.h. */
+	struct binding_table *bindings; /* On a device: see binding.h. */
 
 	/* Guarded by `lock`. */
 	struct loop loop;

@@ -25,6 +25,7 @@ enum kind object_kind(const struct object *object)
 
 void object_publish(struct object *object, enum kind kind, struct ia *ia)
 {
+	assert_locked(&ia->lock);
 	if (ia->device && (kind == KIND_EP || kind == KIND_EVD))
 		object->provider = kind == KIND_EP ? ia->device->ep_calls : ia->device->evd_calls;
 	else if (!object->provider)
@@ -39,6 +40,7 @@ void object_publish(struct object *object, enum kind kind, struct ia *ia)
 void object_retire(struct object *object)
 {
 	struct ia *ia = object->ia;
+	assert_locked(&ia->lock);
 	ia->object_counts[object_kind(object)]--;
 	list_remove(&object->node);
 	if (ia->device && object != &ia->object)

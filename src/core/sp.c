@@ -70,15 +70,16 @@ DAT_RETURN sp_create(struct ia *ia, enum kind kind, const DAT_CONN_QUAL *qualifi
 	struct sp *sp = ia_has_room(ia, kind) ? pool_get(&sps) : NULL;
 	if (!sp)
 		return OUT_OF(MEMORY);
+	evd_hold(evd); /* First, as starting and listening may let go of the lock. */
 	int error = loop_start(&ia->loop);
 	if (!error)
 		error = qualifier ? listen_on(ia, sp, *qualifier) : listen_on_any(ia, sp);
 	if (error) {
+		evd_drop(evd);
 		pool_put(&sps, sp);
 		return status_of_errno(error);
 	}
 	sp->evd = evd.evd;
-	evd_hold(evd);
 	object_publish(&sp->object, kind, ia);
 	door_offer(ia);
 	ia_count(ia, DCNT_IA_CM_LISTEN);

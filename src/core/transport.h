@@ -6,7 +6,8 @@
  * watch and timer handler. A domain's guards the data path of some endpoints, and is taken after the IA's
  * or alone. Each function is marked [IA], [domain] or [both] for what is held when it is called.
  *
- * Nothing here may block. Functions returning int give 0 or an errno. Threads cannot be cancelled under the
+ * Nothing here may block or free under a lock: see base/lock_rules.h. Only open() is exempt, and close() may
+ * let go of the lock. Functions returning int give 0 or an errno. Threads cannot be cancelled under the
  * IA's lock, but they can under a domain's alone: there, use syscall() and not libc's cancellation points.
  */
 #pragma once
@@ -120,7 +121,7 @@ struct transport_ops {
 	/* Frees all that is left. Listeners are gone, connections released, the thread ended. [IA] */
 	void (*close)(struct transport *transport);
 
-	/* EADDRINUSE if the qualifier is taken. [IA] */
+	/* EADDRINUSE if the qualifier is taken. May use loop_wait(). [IA] */
 	int (*listen)(struct transport *transport, uint64_t qualifier, struct listener **listener);
 	void (*unlisten)(struct listener *listener);
 

@@ -71,9 +71,10 @@ DAT_RETURN dat_registry_remove_provider(const DAT_PROVIDER *table, const DAT_PRO
 		status = DAT_ERROR(DAT_PROVIDER_IN_USE, DAT_NO_SUBTYPE);
 	} else {
 		list_remove(&adapter->link);
-		free(adapter);
 	}
 	unlock();
+	if (status == DAT_SUCCESS)
+		free(adapter);
 	return status;
 }
 

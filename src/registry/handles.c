@@ -4,7 +4,6 @@
 #include "base/sync/process_lock.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 struct slot {
 	struct adapter *adapter; /* NULL if the slot is free. */
@@ -41,33 +40,37 @@ static struct slot *find(DAT_IA_HANDLE ia)
 	return found;
 }
 
-/* Needs the lock. */
-static struct slot *find_free(void)
+/* Needs the lock. Sets `outgrown` to what is to be freed without it. */
+static struct slot *find_free(struct slot **outgrown)
 {
 	for (size_t i = 0; i < slot_count; i++)
 		if (!slots[i].adapter)
 			return &slots[i];
 
 	size_t old_count = slot_count, new_count = 2 * old_count + 1;
-	struct slot *grown =
-		new_count < HANDLE_NUMBER_LIMIT ? realloc(slots, new_count * sizeof *slots) : NULL;
+	struct slot *grown = new_count < HANDLE_NUMBER_LIMIT ? calloc(new_count, sizeof *slots) : NULL;
 	if (!grown)
 		return NULL;
+	for (size_t i = 0; i < old_count; i++)
+		grown[i] = slots[i];
+	*outgrown = slots;
 	slots = grown;
 	slot_count = new_count;
-	return memset(&slots[old_count], 0, (new_count - old_count) * sizeof *slots);
+	return &slots[old_count];
 }
 
 DAT_IA_HANDLE handle_reserve(struct adapter *adapter)
 {
 	DAT_IA_HANDLE number = DAT_HANDLE_NULL;
+	struct slot *outgrown = NULL;
 	lock();
-	struct slot *slot = find_free();
+	struct slot *slot = find_free(&outgrown);
 	if (slot) {
 		slot->adapter = adapter;
 		number = number_of(slot);
 	}
 	unlock();
+	free(outgrown);
 	return number;
 }
 

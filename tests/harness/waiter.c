@@ -34,7 +34,7 @@ static void *wait_for_ever(void *argument)
 	return NULL;
 }
 
-static bool is_blocked(int tid)
+bool is_blocked(int tid)
 {
 	char path[40], state = 0;
 	snprintf(path, sizeof(path), "/proc/self/task/%d/stat", tid);

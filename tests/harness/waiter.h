@@ -30,6 +30,8 @@ void wait_on_cno(struct waiter *waiter, DAT_CNO_HANDLE cno);
 void expect_still_waiting(struct waiter *waiter);
 DAT_RETURN waiter_result(struct waiter *waiter);
 
+bool is_blocked(int tid); /* In a system call, just now. */
+
 pthread_t start_thread(void *(*run)(void *), void *argument);
 void *join_thread(pthread_t thread);
 

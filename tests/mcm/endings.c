@@ -231,6 +231,39 @@ TEST(terminated_daemon_ends_cleanly_under_load)
 	end_daemon_under_load(SIGTERM);
 }
 
+static atomic_int listening_thread;
+
+static void *listen_in_vain(void *argument)
+{
+	struct side *side = argument;
+	DAT_CONN_QUAL qualifier;
+	DAT_PSP_HANDLE psp;
+	listening_thread = gettid();
+	CHECK_FAILS(dat_psp_create_any(side->ia, &qualifier, side->cr_evd, DAT_PSP_CONSUMER_FLAG, &psp),
+	            DAT_INSUFFICIENT_RESOURCES);
+	return NULL;
+}
+
+TEST(listen_that_waits_for_the_daemon_holds_up_no_other_call)
+{
+	daemon_start(&first, "");
+	configure("DAPPLE_PEER_TIMEOUT_MS", 24 * 60 * 60 * 1000);
+	struct side a;
+	side_open(&a, false);
+	start_listening(&a);
+	daemon_signal(&first, SIGSTOP);
+	pthread_t listener = start_thread(listen_in_vain, &a);
+	EVENTUALLY(listening_thread && is_blocked(listening_thread));
+
+	CHECK_OK(dat_lmr_free(new_region(&a, a.memory.bytes, 8, ALL_RIGHTS).lmr));
+	stop_listening(&a);
+	CHECK_FAILS(dat_evd_free(a.cr_evd), DAT_INVALID_STATE);
+	side_abandon(&a);
+	join_thread(listener);
+	daemon_signal(&first, SIGCONT);
+	daemon_finish(&first);
+}
+
 TEST(stopped_daemon_holds_up_no_call_and_reclaims_later)
 {
 	daemon_start(&first, "");

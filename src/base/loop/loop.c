@@ -2,12 +2,15 @@
 #include "base/sync/mutex.h"
 
 #include "base/list.h"
+#include "base/log.h"
 #include "base/mem/dispose.h"
 #include "base/os/fd.h"
+#include "base/os/futex.h"
 #include "base/os/thread.h"
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/timerfd.h>
 
 enum { BATCH = 64 }; /* Events, and timers, handled before others get the lock. */
@@ -121,7 +124,61 @@ static void *run(void *argument)
 	return NULL;
 }
 
-static int open_and_run(struct loop *loop)
+static void step_out(struct loop *loop)
+{
+	atomic_fetch_add_explicit(&loop->waiters, 1, memory_order_relaxed);
+	fair_unlock(loop->lock);
+}
+
+static void step_in(struct loop *loop)
+{
+	fair_lock(loop->lock);
+	if (atomic_fetch_sub_explicit(&loop->waiters, 1, memory_order_relaxed) == 1 && loop->closing)
+		futex_wake(&loop->waiters);
+}
+
+void loop_wait(struct loop *loop, uint64_t deadline_ns)
+{
+	uint32_t seen = atomic_load_explicit(&loop->notices, memory_order_relaxed);
+	step_out(loop);
+	futex_wait(&loop->notices, seen, deadline_ns);
+	step_in(loop);
+}
+
+void loop_notify(struct loop *loop)
+{
+	assert_locked(loop->lock);
+	atomic_fetch_add_explicit(&loop->notices, 1, memory_order_relaxed);
+	if (atomic_load_explicit(&loop->waiters, memory_order_relaxed))
+		futex_wake(&loop->notices);
+}
+
+void loop_dismiss_waiters(struct loop *loop)
+{
+	loop->closing = true;
+	loop_notify(loop);
+	fair_await_zero(loop->lock, &loop->waiters, NEVER);
+}
+
+int loop_start_thread(struct loop *loop, pthread_t *thread, const char *name, void *(*body)(void *),
+                      void *argument)
+{
+	loop->starting++;
+	step_out(loop);
+	int error = thread_start(thread, name, body, argument);
+	step_in(loop);
+	loop->starting--;
+	loop_notify(loop);
+	return error;
+}
+
+void loop_await_starts(struct loop *loop)
+{
+	while (loop->starting)
+		loop_wait(loop, NEVER);
+}
+
+static int open_descriptors(struct loop *loop)
 {
 	loop->epoll_fd = fd_own(epoll_create1(EPOLL_CLOEXEC));
 	if (loop->epoll_fd < 0)
@@ -130,16 +187,31 @@ static int open_and_run(struct loop *loop)
 	struct epoll_event alarm = {.events = EPOLLIN, .data.u64 = ALARM_EVENT};
 	if (loop->timer_fd < 0 || epoll_ctl(loop->epoll_fd, EPOLL_CTL_ADD, loop->timer_fd, &alarm) != 0)
 		return errno;
-	return thread_start(&loop->thread, "dapple", run, loop);
+	return 0;
+}
+
+static void close_descriptors(struct loop *loop)
+{
+	fd_close(loop->timer_fd);
+	fd_close(loop->epoll_fd);
+	loop->timer_fd = loop->epoll_fd = -1;
 }
 
 int loop_start(struct loop *loop)
 {
+	assert_locked(loop->lock);
+	if (!loop->running)
+		loop_await_starts(loop);
 	if (loop->running)
 		return 0;
-	int error = open_and_run(loop);
+	int error = open_descriptors(loop);
 	if (error)
-		loop_destroy(loop);
+		log_error("cannot start the service thread: %s%s", strerror(error),
+		          error == EMFILE ? "; raise ulimit -n" : "");
+	else
+		error = loop_start_thread(loop, &loop->thread, "dapple", run, loop);
+	if (error)
+		close_descriptors(loop);
 	loop->running = !error;
 	return error;
 }
@@ -159,10 +231,8 @@ void loop_stop(struct loop *loop)
 
 void loop_destroy(struct loop *loop)
 {
-	fd_close(loop->timer_fd);
-	fd_close(loop->epoll_fd);
+	close_descriptors(loop);
 	dispose(loop->watches);
-	loop_init(loop, loop->lock);
 }
 
 static int control(struct loop *loop, int operation, const struct watch *watch, uint32_t events)
@@ -176,6 +246,7 @@ static int control(struct loop *loop, int operation, const struct watch *watch, 
 
 int watch_add(struct loop *loop, struct watch *watch, uint32_t events)
 {
+	assert_locked(loop->lock);
 	size_t slot = (size_t)watch->fd;
 	if (slot >= loop->watch_capacity) {
 		size_t capacity = 2 * slot + 64;
@@ -202,6 +273,7 @@ void watch_change(struct loop *loop, const struct watch *watch, uint32_t events)
 
 void watch_remove(struct loop *loop, struct watch *watch)
 {
+	assert_locked(loop->lock);
 	size_t slot = (size_t)watch->fd;
 	if (slot < loop->watch_capacity && loop->watches[slot] == watch) {
 		control(loop, EPOLL_CTL_DEL, watch, 0);

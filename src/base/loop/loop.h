@@ -28,6 +28,10 @@ struct loop {
 	struct fair_lock *lock; /* The owner's. Guards the next group. */
 
 	bool running, stopping;
+	bool closing;             /* The owner is waiting for the waiters, and will then go. */
+	uint32_t starting;        /* Calls in loop_start_thread(). */
+	_Atomic uint32_t waiters; /* Those, and calls in loop_wait(). */
+	_Atomic uint32_t notices;
 	pthread_t thread;
 	int epoll_fd, timer_fd;
 	struct watch **watches; /* By descriptor. */
@@ -42,8 +46,25 @@ struct loop {
 
 void loop_init(struct loop *loop, struct fair_lock *lock);
 
-/* Makes the thread and its descriptors, unless they exist. Watches and timers need this first. */
+/*
+ * These four let go of the lock, which only a call of the program's may do. The owner outlives that: before
+ * it goes, it calls loop_dismiss_waiters(). Anything else may have been freed when they return.
+ */
+
+/* Makes the thread and its descriptors, unless they exist, or logs why not. Watches and timers need this
+ * first. */
 int loop_start(struct loop *loop);
+
+/* thread_start() for any thread of the owner's, and a wait until none is being started. */
+int loop_start_thread(struct loop *loop, pthread_t *thread, const char *name, void *(*body)(void *),
+                      void *argument);
+void loop_await_starts(struct loop *loop);
+
+/* Until loop_notify(), and may return early. Give up once `closing` is set. */
+void loop_wait(struct loop *loop, uint64_t deadline_ns);
+
+void loop_notify(struct loop *loop);
+void loop_dismiss_waiters(struct loop *loop);
 
 /* Ends the thread, letting go of the lock meanwhile. Watches and timers can still be removed. */
 void loop_stop(struct loop *loop);

@@ -1,21 +1,55 @@
 #include "base/os/thread.h"
 
+#include "base/log.h"
 #include "base/os/clock.h"
 
+#include <link.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/*
+ * The usual limit for a stack, as the program's own code runs on these threads: its allocator, and CNO
+ * agents. By default they would get `ulimit -s`, which jobs raise to gigabytes.
+ */
+enum { STACK_BYTES = 8 << 20 };
+
+static int add_thread_locals(struct dl_phdr_info *object, size_t size, void *total)
+{
+	(void)size;
+	for (size_t i = 0; i < object->dlpi_phnum; i++)
+		if (object->dlpi_phdr[i].p_type == PT_TLS)
+			*(size_t *)total += object->dlpi_phdr[i].p_memsz + object->dlpi_phdr[i].p_align;
+	return 0;
+}
+
+/* glibc takes the program's thread-local variables out of a thread's stack. */
+static size_t stack_bytes(void)
+{
+	size_t total = STACK_BYTES;
+	dl_iterate_phdr(add_thread_locals, &total);
+	return total;
+}
+
 int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
 {
+	size_t stack = stack_bytes();
+	pthread_attr_t attributes;
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, stack);
 	sigset_t blocked, before;
 	sigfillset(&blocked);
 	sigdelset(&blocked, SIGSEGV); /* A fault in the program's memory belongs to its handler. */
 	sigdelset(&blocked, SIGBUS);
 	pthread_sigmask(SIG_SETMASK, &blocked, &before);
-	int error = pthread_create(thread, NULL, run, argument);
+	int error = pthread_create(thread, &attributes, run, argument);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (!error)
+	pthread_attr_destroy(&attributes);
+	if (error)
+		log_error("cannot start a thread with a stack of %zu MiB: %s; raise ulimit -v or ulimit -u",
+		          stack >> 20, strerror(error));
+	else
 		pthread_setname_np(*thread, name);
 	return error;
 }

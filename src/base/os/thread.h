@@ -2,7 +2,8 @@
 
 #include <pthread.h>
 
-/* Starts a thread that takes none of the program's signals. Returns an errno. */
+/* Starts a thread that takes none of the program's signals. Returns an errno, and logs it. With no lock held.
+ */
 int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 
 /* Asks that the calling thread, once woken, displace one that spins on its core. */

@@ -206,7 +206,10 @@ static void end_as_relay_did(struct channel *channel, bool closed)
 
 void channel_attend(struct channel *channel)
 {
-	if (channel->listener.sp)
+	assert_locked(channel->mcm->transport.loop->lock);
+	if (channel->awaited)
+		loop_notify(channel->mcm->transport.loop);
+	if (channel->awaited || channel->listener.sp)
 		return; /* The core's until it stops listening, whatever becomes of the relay. */
 	bool closed =
 		channel->relay->stage == STAGE_CLOSED; /* First, so that what follows is its last word. */

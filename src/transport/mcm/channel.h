@@ -20,8 +20,7 @@ struct mcm {
 	/* Guarded by the IA's lock. */
 	struct channel **channels;
 	struct watch socket; /* Watched from the first listen or connect, as that takes a thread. */
-	struct timer attention;
-	bool lost; /* The relay has gone. */
+	bool lost;           /* The relay has gone. */
 };
 
 /* The requester's own record of a descriptor. */
@@ -69,6 +68,7 @@ struct channel {
 	struct control *control;
 	struct half *own, *relay;
 	enum phase phase;
+	bool awaited; /* A listen is waiting for the relay's answer, and will attend to it. */
 	uint64_t qualifier;
 	uint32_t window, segment_bytes;
 	struct timer silence;      /* Of a caller that has not said what it wants. */

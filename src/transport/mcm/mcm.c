@@ -6,7 +6,6 @@
 #include "transport/mcm/channel.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdlib.h>
 
 static struct mcm *mcm_of(struct transport *transport)
@@ -29,18 +28,12 @@ static void look_at_channel(struct area *area, uint32_t number)
 		channel_attend(mcm->channels[number]);
 }
 
-static void attend(struct timer *timer)
-{
-	area_attend(&container_of(timer, struct mcm, attention)->attachment.area, look_at_channel);
-}
-
 static void lose_relay(struct mcm *mcm)
 {
 	log_error("lost %s; close the adapter and open it again",
 	          mcm->attachment.own_relay ? "the device" : "mpxyd");
 	mcm->lost = true;
 	watch_remove(mcm->transport.loop, &mcm->socket);
-	timer_stop(mcm->transport.loop, &mcm->attention);
 	for (uint32_t number = 0; number < mcm->attachment.area.geometry.channels; number++)
 		if (mcm->channels[number])
 			channel_attend(mcm->channels[number]);
@@ -52,7 +45,7 @@ static void socket_ready(struct watch *watch, uint32_t events)
 	(void)events;
 	struct mcm *mcm = container_of(watch, struct mcm, socket);
 	if (area_take_knock(&mcm->attachment.area) == 0)
-		attend(&mcm->attention);
+		area_attend(&mcm->attachment.area, look_at_channel);
 	else
 		lose_relay(mcm);
 }
@@ -91,25 +84,24 @@ static int claim_channel(struct mcm *mcm, enum phase phase, uint64_t qualifier, 
 	return 0;
 }
 
-/* Only the relay knows whether a qualifier is free. What else it says meanwhile is attended to afterwards. */
-static int await_answer(struct mcm *mcm, const struct channel *channel)
+/* Only the relay knows whether a qualifier is free. The service thread hears its answer. */
+static int await_answer(struct mcm *mcm, struct channel *channel)
 {
+	struct loop *loop = mcm->transport.loop;
 	uint64_t deadline = now_ns() + mcm->transport.peer_timeout_ns;
-	int error = 0;
-	while (!error && channel->relay->stage == STAGE_STARTED) {
-		uint64_t now = now_ns();
-		if (now >= deadline) {
-			log_error("mpxyd does not answer");
-			error = ETIMEDOUT;
-		} else {
-			struct timespec left = timespec_of(deadline - now);
-			ppoll(&(struct pollfd){.fd = mcm->socket.fd, .events = POLLIN}, 1, &left, NULL);
-			error = area_take_knock(&mcm->attachment.area);
-		}
+	channel->awaited = true;
+	while (channel->relay->stage == STAGE_STARTED && !mcm->lost && !loop->closing && now_ns() < deadline)
+		loop_wait(loop, deadline);
+	channel->awaited = false;
+	if (mcm->lost || loop->closing)
+		return ENOLINK;
+	uint32_t stage = channel->relay->stage;
+	if (stage == STAGE_LISTENING)
+		return 0;
+	if (stage == STAGE_STARTED) {
+		log_error("mpxyd does not answer");
+		return ETIMEDOUT;
 	}
-	timer_start(mcm->transport.loop, &mcm->attention, 0);
-	if (error || channel->relay->stage == STAGE_LISTENING)
-		return error;
 	uint32_t ending = channel->relay->ending;
 	return ending == ENDING_QUALIFIER_IN_USE        ? EADDRINUSE
 	       : ending == ENDING_QUALIFIER_UNAVAILABLE ? EACCES
@@ -193,7 +185,6 @@ static int mcm_open(struct transport *transport, const char *parameters, struct 
 		relay_detach(&mcm->attachment);
 		return ENOMEM;
 	}
-	mcm->attention.due = attend;
 	if (adapter->max_private_data > MAX_INLINE)
 		adapter->max_private_data = MAX_INLINE;
 	return 0;
@@ -205,11 +196,14 @@ static void mcm_close(struct transport *transport)
 	for (uint32_t number = 0; number < mcm->attachment.area.geometry.channels; number++)
 		if (mcm->channels[number])
 			channel_free(mcm->channels[number]);
-	dispose(mcm->channels);
-	segments_destroy(&mcm->segments);
-	timer_stop(transport->loop, &mcm->attention);
 	watch_remove(transport->loop, &mcm->socket);
+
+	fair_unlock(
+		transport->loop->lock); /* An own relay waits for its peers, and closes another adapter. */
+	free(mcm->channels);
+	segments_destroy(&mcm->segments);
 	relay_detach(&mcm->attachment);
+	fair_lock(transport->loop->lock);
 }
 
 const struct transport_ops mcm_transport = {

@@ -1,4 +1,5 @@
 /* A program whose allocator calls the library, as an MPI's cache of registrations does. */
+#include "harness/lock_rules.h"
 #include "harness/suite.h"
 
 #include <malloc.h>
@@ -23,6 +24,7 @@ static void touch(const struct side *side)
 static void hook(void)
 {
 	static _Thread_local bool inside;
+	check_no_lock_is_held("the allocator");
 	busy++;
 	if (hooked && !inside) {
 		inside = true;
@@ -86,6 +88,48 @@ TEST(free_may_call_the_library_on_any_thread)
 	}
 	pair_part(&a, &b);
 	CHECK(calls >= PAIRS);
+	hooked = false;
+	EVENTUALLY(!busy);
+	pair_close(&a, &b);
+}
+
+static void do_nothing(DAT_PVOID argument, DAT_EVD_HANDLE evd)
+{
+	(void)argument;
+	(void)evd;
+}
+
+/* An ended thread leaves its stack to the next, and pthread_create() then frees what was the first one's. */
+TEST(free_may_call_the_library_while_threads_start_and_a_cno_waits)
+{
+	pair_open(&a, &b);
+	hooked = true;
+	for (int round = 0; round < 3; round++) {
+		DAT_CNO_HANDLE cno;
+		DAT_EVD_HANDLE evd;
+		CHECK_OK(dat_cno_create(a.ia, (DAT_OS_WAIT_PROXY_AGENT){NULL, do_nothing}, &cno));
+		CHECK_FAILS(dat_cno_wait(cno, 0, &evd), DAT_QUEUE_EMPTY);
+		CHECK_OK(dat_cno_free(cno));
+	}
+	pair_join(&a, &b);
+	pair_part(&a, &b);
+	CHECK(calls > 0);
+	hooked = false;
+	EVENTUALLY(!busy);
+	pair_close(&a, &b);
+}
+
+TEST(free_may_call_the_library_while_other_adapters_open_and_close)
+{
+	enum { OTHERS = 8 };
+	struct side others[OTHERS];
+	pair_open(&a, &b);
+	hooked = true;
+	for (size_t i = 0; i < OTHERS; i++)
+		side_open(&others[i], false);
+	for (size_t i = 0; i < OTHERS; i++)
+		side_close(&others[i]);
+	CHECK(calls >= OTHERS);
 	hooked = false;
 	EVENTUALLY(!busy);
 	pair_close(&a, &b);
