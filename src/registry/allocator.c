@@ -5,14 +5,15 @@
 #include "registry/allocator.h"
 
 #include "base/log.h"
+#include "base/mem/dispose.h"
 #include "base/os/fd.h"
 #include "base/sync/process_lock.h"
 
 #include <dapple.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <search.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -25,13 +26,21 @@ struct allocation {
 };
 
 static struct file_place end = {.file = -1}; /* The file closes with the last allocation. */
-static void *allocations;                    /* A tsearch() tree. */
+static struct allocation *allocations; /* By falling address, as mmap() gives them. No tree, as tdelete()
+                                          would free under the lock. */
+static size_t count, capacity;
+
+static void drop_table(void)
+{
+	dispose(allocations);
+	allocations = NULL;
+	count = capacity = 0;
+}
 
 /* The child has neither the mappings nor the descriptor. */
 static void forget_in_child(void)
 {
-	tdestroy(allocations, free);
-	allocations = NULL;
+	drop_table();
 	end = (struct file_place){.file = -1};
 }
 
@@ -41,15 +50,33 @@ PROCESS_LOCK(forget_in_child())
 static int compare(const void *first, const void *second)
 {
 	const struct allocation *a = first, *b = second;
-	return ((uintptr_t)a->start >= (uintptr_t)b->start + b->size) -
-	       ((uintptr_t)b->start >= (uintptr_t)a->start + a->size);
+	return ((uintptr_t)b->start >= (uintptr_t)a->start + a->size) -
+	       ((uintptr_t)a->start >= (uintptr_t)b->start + b->size);
 }
 
 static struct allocation *find(const void *byte)
 {
-	struct allocation **found =
-		tfind(&(struct allocation){.start = (char *)byte, .size = 1}, &allocations, compare);
-	return found ? *found : NULL;
+	const struct allocation wanted = {.start = (char *)byte, .size = 1};
+	return count ? bsearch(&wanted, allocations, count, sizeof wanted, compare) : NULL;
+}
+
+static bool insert(struct allocation allocation)
+{
+	if (count == capacity) {
+		struct allocation *grown = calloc(2 * capacity + 1, sizeof *grown);
+		if (!grown)
+			return false;
+		for (size_t i = 0; i < count; i++)
+			grown[i] = allocations[i];
+		dispose(allocations);
+		allocations = grown;
+		capacity = 2 * capacity + 1;
+	}
+	size_t place = count++;
+	for (; place && compare(&allocations[place - 1], &allocation) > 0; place--)
+		allocations[place] = allocations[place - 1];
+	allocations[place] = allocation;
+	return true;
 }
 
 static bool open_file(void)
@@ -66,8 +93,9 @@ static bool open_file(void)
 
 static void close_file_if_unused(void)
 {
-	if (allocations)
+	if (count)
 		return;
+	drop_table();
 	fd_close(end.file);
 	end.file = -1;
 }
@@ -90,7 +118,7 @@ static bool place_at_end(struct allocation *allocation)
 	madvise(allocation->start, allocation->size, MADV_DONTFORK);
 	if (ftruncate(end.file, (off_t)(end.offset + allocation->size)) == 0) {
 		end.offset += allocation->size;
-		if (tsearch(allocation, &allocations, compare))
+		if (insert(*allocation))
 			return true;
 	}
 	munmap(allocation->start, allocation->size);
@@ -105,16 +133,12 @@ void *dapple_mem_alloc(size_t size)
 		errno = size ? ENOMEM : EINVAL;
 		return NULL;
 	}
-	struct allocation *allocation = malloc(sizeof *allocation);
-	if (!allocation)
-		return NULL;
-	allocation->size = (size + page - 1) / page * page;
+	struct allocation allocation = {.size = (size + page - 1) / page * page};
 	lock();
-	void *memory = place_at_end(allocation) ? allocation->start : NULL;
+	void *memory = place_at_end(&allocation) ? allocation.start : NULL;
 	close_file_if_unused();
 	unlock();
-	if (!memory)
-		free(allocation);
+	dispose_flush();
 	return memory;
 }
 
@@ -125,15 +149,16 @@ void dapple_mem_free(void *memory)
 	lock();
 	struct allocation *allocation = find(memory);
 	if (allocation && allocation->start == memory) {
-		tdelete(allocation, &allocations, compare);
 		madvise(memory, allocation->size, MADV_REMOVE);
 		munmap(memory, allocation->size);
-		free(allocation);
+		memmove(allocation, allocation + 1,
+		        (size_t)(&allocations[--count] - allocation) * sizeof *allocation);
 		close_file_if_unused();
 	} else {
 		log_error("dapple_mem_free: %p is not from dapple_mem_alloc, or was freed before", memory);
 	}
 	unlock();
+	dispose_flush();
 }
 
 bool allocator_locate(const void *start, uint64_t length, struct file_place *place)
