@@ -109,7 +109,7 @@ static inline void finish_receive(struct ep *ep, DAT_DTO_COMPLETION_STATUS statu
 	                                     status ? 0 : work->skipped + arrival.length, DAT_DTO_RECEIVE);
 	queue_pop(&ep->inbox.queue);
 	if (unlikely(ep->supply != &ep->inbox))
-		ep->supply->queue.lent--;
+		ep->supply->queue.level->lent = --ep->supply->queue.lent;
 	uint32_t invalidated = ep->invalidated;
 	if (unlikely(invalidated))
 		ep->invalidated = 0;
@@ -130,7 +130,7 @@ static inline void finish_receive(struct ep *ep, DAT_DTO_COMPLETION_STATUS statu
 
 void leave_supply(struct ep *ep)
 {
-	list_remove(&ep->starving);
+	ep_stop_starving(ep);
 	if (ep->supply == &ep->inbox || !ep->inbox.queue.count)
 		return;
 	struct work *work = queue_at(&ep->inbox.queue, 0);
@@ -141,8 +141,9 @@ void leave_supply(struct ep *ep)
 	work->skipped = 0;
 	queue_take_back(&ep->supply->queue, &ep->inbox.queue);
 	list_for_each (node, &ep->supply->starving) {
-		list_remove(node);
-		source_schedule(&container_of(node, struct ep, starving)->conn->source);
+		struct ep *other = container_of(node, struct ep, starving);
+		ep_stop_starving(other);
+		source_schedule(&other->conn->source);
 	}
 }
 
@@ -258,8 +259,7 @@ void conn_complete_requests(struct conn *conn, uint32_t count)
 	}
 	bool reported = end != evd->head + evd->count;
 	evd->count = end - evd->head;
-	ep->requests.head += count;
-	ep->requests.count -= count;
+	queue_pop_many(&ep->requests, count);
 	ep->issued -= count;
 	if (reported)
 		evd_notify(evd);
@@ -270,8 +270,7 @@ void conn_complete_requests(struct conn *conn, uint32_t count)
 OUT_OF_LINE static const struct work *borrow_receive(struct ep *ep)
 {
 	if (!ep->supply->queue.count) {
-		if (list_empty(&ep->starving))
-			list_append(&ep->supply->starving, &ep->starving);
+		ep_starve(ep);
 		return NULL;
 	}
 	if (!ep_may_hold(ep, 1))

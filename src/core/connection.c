@@ -5,8 +5,6 @@
 #include "core/calls.h"
 #include "core/completion.h"
 #include "core/datagram.h"
-#include "core/door.h"
-#include "core/monitor.h"
 #include "core/sp.h"
 #include "core/transfer.h"
 #include "core/watermark.h"
@@ -53,6 +51,7 @@ static void attach(struct ep *ep, struct conn *conn)
 {
 	ep->conn = conn;
 	conn->ep = ep;
+	ep_publish(ep);
 	source_join(&conn->source, member_domain(&ep->object.member));
 }
 
@@ -63,7 +62,7 @@ static void detach(struct ep *ep, enum cause cause)
 	if (!conn)
 		return;
 	source_stop(&conn->source);
-	list_remove(&ep->starving);
+	ep_stop_starving(ep);
 	conn->transport->ops->release(conn, cause);
 	if (ep->ia->device)
 		bindings_close_with(ep);
@@ -86,7 +85,7 @@ static void end(struct ep *ep, struct ending ending)
 		ep->ia->device->settle(ep->conn);
 	detach(ep, ending.cause);
 	report(ep, ending.event, ending.reply);
-	ep->state = DAT_EP_STATE_DISCONNECTED;
+	ep_set_state(ep, DAT_EP_STATE_DISCONNECTED);
 	flush_queues(ep, ending.request_status, ending.receive_status);
 	if (ep_is_path(ep))
 		timer_start(&ep->ia->loop, &ep->timer, 0);
@@ -117,9 +116,27 @@ static DAT_EVENT_NUMBER event_for(DAT_EP_STATE state, enum cause cause)
 	return DAT_CONNECTION_EVENT_NON_PEER_REJECTED;
 }
 
+/* Tells `dapple status` why, just before the end. */
+static void record_ending(struct ep *ep, enum ending_reason reason, DAT_DTO_COMPLETION_STATUS dto_status)
+{
+	if (reason == REASON_BROKEN && ep->overdrawn && ep->state == DAT_EP_STATE_CONNECTED)
+		reason = REASON_WATERMARK;
+	ep_publish(ep);
+	status_add_ending(&ep->ia->status, ep->record, reason, dto_status);
+}
+
 static void end_for(struct ep *ep, enum cause cause, const struct private_data *reply)
 {
-	monitor_ending(ep, (struct why){.cause = (uint8_t)cause});
+	static const enum ending_reason reasons[] = {
+		[CAUSE_DISCONNECTED] = REASON_PEER_DISCONNECTED,
+		[CAUSE_BROKEN] = REASON_BROKEN,
+		[CAUSE_REJECTED] = REASON_REJECTED,
+		[CAUSE_REFUSED] = REASON_REFUSED,
+		[CAUSE_NO_LISTENER] = REASON_NO_LISTENER,
+		[CAUSE_UNREACHABLE] = REASON_UNREACHABLE,
+		[CAUSE_TIMED_OUT] = REASON_TIMED_OUT,
+	};
+	record_ending(ep, reasons[cause], DAT_DTO_SUCCESS);
 	end(ep, (struct ending){cause, event_for(ep->state, cause), reply, DAT_DTO_ERR_FLUSHED,
 	                        DAT_DTO_ERR_FLUSHED});
 }
@@ -127,7 +144,7 @@ static void end_for(struct ep *ep, enum cause cause, const struct private_data *
 /* By this side's program, which gets the same event in any state. */
 static void hang_up(struct ep *ep)
 {
-	monitor_ending(ep, (struct why){.own_call = OWN_DISCONNECT});
+	record_ending(ep, REASON_DISCONNECTED, DAT_DTO_SUCCESS);
 	end(ep, (struct ending){CAUSE_DISCONNECTED, DAT_CONNECTION_EVENT_DISCONNECTED, NULL,
 	                        DAT_DTO_ERR_FLUSHED, DAT_DTO_ERR_FLUSHED});
 }
@@ -135,9 +152,12 @@ static void hang_up(struct ep *ep)
 void conn_failed(struct conn *conn, DAT_DTO_COMPLETION_STATUS request_status,
                  DAT_DTO_COMPLETION_STATUS receive_status)
 {
-	monitor_ending(conn->ep, (struct why){.request_status = (uint8_t)request_status,
-	                                      .receive_status = (uint8_t)receive_status,
-	                                      .cause = CAUSE_BROKEN});
+	if (request_status > DAT_DTO_ERR_FLUSHED)
+		record_ending(conn->ep, REASON_REQUEST_FAILED, request_status);
+	else if (receive_status > DAT_DTO_ERR_FLUSHED)
+		record_ending(conn->ep, REASON_RECEIVE_FAILED, receive_status);
+	else
+		record_ending(conn->ep, REASON_BROKEN, DAT_DTO_SUCCESS);
 	end(conn->ep,
 	    (struct ending){CAUSE_BROKEN, DAT_CONNECTION_EVENT_BROKEN, NULL, request_status, receive_status});
 }
@@ -163,7 +183,7 @@ void conn_established(struct conn *conn, const struct private_data *reply)
 	timer_stop(&ep->ia->loop, &ep->timer);
 	ia_count(ep->ia, ep->passive ? DCNT_IA_CM_PASSIVE_EST : DCNT_IA_CM_ACTIVE_EST);
 	report(ep, DAT_CONNECTION_EVENT_ESTABLISHED, reply);
-	ep->state = DAT_EP_STATE_CONNECTED;
+	ep_set_state(ep, DAT_EP_STATE_CONNECTED);
 	ep->overdrawn = false;
 	ep_may_hold(ep, ep->inbox.queue.count);
 	if (!ep->ia->device)
@@ -252,14 +272,14 @@ int connection_open_datagrams(struct ep *ep)
 	if (error)
 		return error;
 	attach(ep, conn);
-	ep->state = DAT_EP_STATE_UNCONNECTED; /* Its last one may have broken. */
+	ep_set_state(ep, DAT_EP_STATE_UNCONNECTED); /* Its last one may have broken. */
 	return 0;
 }
 
 void connection_abandon(struct ep *ep)
 {
 	if (ep->conn && !ep_is_datagram(ep))
-		monitor_ending(ep, (struct why){.own_call = OWN_FREE});
+		record_ending(ep, REASON_FREED, DAT_DTO_SUCCESS);
 	if (ep->conn && ep->conn->source.started && ep->conn->transport->ops->send_batch)
 		ep->conn->transport->ops->send_batch(ep->conn);
 	detach(ep, CAUSE_DISCONNECTED);
@@ -272,7 +292,7 @@ void connection_drain(struct ep *ep)
 		hang_up(ep);
 		return;
 	}
-	ep->state = DAT_EP_STATE_DISCONNECT_PENDING;
+	ep_set_state(ep, DAT_EP_STATE_DISCONNECT_PENDING);
 	timer_start(&ep->ia->loop, &ep->timer, now_ns() + ep->ia->disconnect_timeout_ns);
 	domain_end_lease(member_domain(&ep->object.member)); /* The program will wait on another EVD. */
 }
@@ -353,10 +373,10 @@ static int start_attempt(struct ep *ep, const struct conn_request *request, DAT_
 	ep->request = *request;
 	ep->request.ep = ep;
 	ep->passive = false;
-	ep->state = DAT_EP_STATE_ACTIVE_CONNECTION_PENDING;
+	ep_set_state(ep, DAT_EP_STATE_ACTIVE_CONNECTION_PENDING);
 	int error = dial(ep);
 	if (error)
-		ep->state = DAT_EP_STATE_UNCONNECTED;
+		ep_set_state(ep, DAT_EP_STATE_UNCONNECTED);
 	else
 		ep->owner->counters[DCNT_EP_CONNECT]++;
 	return error;
@@ -390,7 +410,6 @@ DAT_RETURN dp_ep_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR address, DAT_C
 		return BAD_HANDLE(_EP);
 	if (!ep->connect_evd.evd)
 		return BAD_HANDLE(_EVD_CONN);
-	door_offer(call.ia);
 
 	struct ep *target = request.datagrams ? path_create(ep) : ep;
 	if (!target)
@@ -437,7 +456,7 @@ void connection_accept(struct ep *ep, struct conn *conn, const struct conn_reque
 {
 	ep->request = *request;
 	ep->passive = true;
-	ep->state = DAT_EP_STATE_COMPLETION_PENDING;
+	ep_set_state(ep, DAT_EP_STATE_COMPLETION_PENDING);
 	if (!conn) {
 		end_for(ep, CAUSE_BROKEN, NULL);
 		return;
@@ -516,7 +535,7 @@ DAT_RETURN dp_ep_reset(DAT_EP_HANDLE handle)
 		return BAD_HANDLE(_EP);
 	struct domain *domain = member_lock(&ep->object.member);
 	if (ep->state == DAT_EP_STATE_DISCONNECTED)
-		ep->state = DAT_EP_STATE_UNCONNECTED;
+		ep_set_state(ep, DAT_EP_STATE_UNCONNECTED);
 	DAT_RETURN status = ep->state == DAT_EP_STATE_UNCONNECTED ? DAT_SUCCESS : ep_state_error(ep->state);
 	domain_unlock(domain);
 	return status;

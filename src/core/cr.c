@@ -16,6 +16,8 @@ static struct conn *take_conn(struct cr *cr)
 	if (conn)
 		conn->cr = NULL;
 	cr->conn = NULL;
+	status_remove(cr->record);
+	cr->record = NULL;
 	return conn;
 }
 
@@ -95,8 +97,12 @@ static struct cr *deliver(struct sp *sp, const struct conn_request *request)
 static void give_conn(struct cr *cr, struct conn *conn)
 {
 	cr->conn = conn;
-	if (conn)
-		conn->cr = cr;
+	if (!conn)
+		return;
+	conn->cr = cr;
+	struct status_record record = {.kind = RECORD_REQUEST};
+	record_peer(&record, &cr->request, true, conn);
+	cr->record = status_add(&cr->object.ia->status, &record);
 }
 
 void conn_requested(struct conn *conn, struct listener *listener, const struct conn_request *request)

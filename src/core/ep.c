@@ -53,12 +53,36 @@ static bool is_spoken_for(DAT_EP_STATE state)
 	       state == DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING;
 }
 
+void record_peer(struct status_record *record, const struct conn_request *request, bool passive,
+                 const struct conn *conn)
+{
+	record->address = request->address;
+	record->qualifier = request->qualifier;
+	record->passive = passive;
+	record->peer_process = conn ? conn->peer_process : 0;
+	static const char none[TRANSPORT_NAME_SIZE];
+	memcpy(record->transport, conn ? conn->transport->ops->name : none, sizeof record->transport);
+}
+
+void ep_publish(const struct ep *ep)
+{
+	struct status_record *record = ep->record;
+	record->state = (uint8_t)ep->state;
+	record->srq = ep->srq ? ep->srq->record->serial : 0;
+	record_peer(record, &ep->request, ep->passive, ep->conn);
+	atomic_store_explicit(&record->kind,
+	                      ep_is_path(ep)       ? RECORD_DATAGRAM_PEER
+	                      : ep_is_datagram(ep) ? RECORD_DATAGRAM_ENDPOINT
+	                                           : RECORD_ENDPOINT,
+	                      memory_order_release);
+}
+
 bool ep_change_state(struct ep *ep, DAT_EP_STATE from, DAT_EP_STATE to)
 {
 	struct domain *domain = member_lock(&ep->object.member);
 	bool was = ep->state == from;
 	if (was)
-		ep->state = to;
+		ep_set_state(ep, to);
 	domain_unlock(domain);
 	return was;
 }
@@ -68,6 +92,14 @@ struct ep *ep_allocate(struct ia *ia)
 	struct ep *ep = pool_get(&eps);
 	if (!ep)
 		return NULL;
+	ep->record = status_add_live(&ia->status, RECORD_ENDPOINT);
+	if (!ep->record) {
+		pool_put(&eps, ep);
+		return NULL;
+	}
+	ep->counters = ep->record->counters;
+	ep->requests.level = &ep->record->requests;
+	ep->inbox.queue.level = &ep->record->receives;
 	ep->ia = ia;
 	ep->owner = ep;
 	ep->supply = &ep->inbox;
@@ -86,6 +118,7 @@ void ep_deallocate(struct ep *ep)
 	timer_stop(&ep->ia->loop, &ep->timer);
 	queue_destroy(&ep->requests);
 	queue_destroy(&ep->inbox.queue);
+	status_remove(ep->record);
 	pool_put(&eps, ep);
 }
 
@@ -248,6 +281,7 @@ static DAT_RETURN follow_recipe(struct ep *ep, const struct recipe *recipe)
 		/* These would point into the caller's memory, and no transport has any. */
 		ep->attributes.ep_transport_specific_count = ep->attributes.ep_provider_specific_count = 0;
 		ep->attributes.ep_transport_specific = ep->attributes.ep_provider_specific = NULL;
+		ep_publish(ep);
 	}
 	domain_unlock(domain);
 	if (status == DAT_SUCCESS) {

@@ -28,8 +28,8 @@ struct attempt {
  */
 struct ep {
 	struct object object;
-	DAT_EP_STATE state;
-	struct conn *conn; /* Borrowed from the transport until release(). */
+	DAT_EP_STATE state; /* Changed by ep_set_state(). */
+	struct conn *conn;  /* Borrowed from the transport until release(). */
 	struct ia *ia;
 	struct pz *pz;
 
@@ -47,10 +47,11 @@ struct ep {
 	struct evd *receive_evd;
 	struct ep *owner; /* Whom events name: itself, or a path's UD endpoint. NULL for an orphaned path. */
 	DAT_EP_ATTR attributes;
-	uint64_t counters[DCNT_EP_ALL_COUNTERS];
+	uint64_t *counters; /* Those in `record`. */
 
 	struct evd_ref connect_evd;
 	struct srq *srq;
+	struct status_record *record;
 	struct conn *spare;   /* See prepare() in device.h. Guarded by the IA's lock. */
 	struct list bindings; /* See binding.h. */
 	struct timer timer;   /* The deadline of the present state. */
@@ -72,6 +73,33 @@ static inline bool ep_is_datagram(const struct ep *ep)
 static inline bool ep_is_path(const struct ep *ep)
 {
 	return ep->owner != ep;
+}
+
+/* A message waits for a receive. */
+static inline void ep_starve(struct ep *ep)
+{
+	if (list_empty(&ep->starving))
+		list_append(&ep->supply->starving, &ep->starving);
+	ep->record->starving = true;
+}
+
+static inline void ep_stop_starving(struct ep *ep)
+{
+	list_remove(&ep->starving);
+	ep->record->starving = false;
+}
+
+/* `conn` may be NULL. */
+void record_peer(struct status_record *record, const struct conn_request *request, bool passive,
+                 const struct conn *conn);
+
+/* Brings `record` up to date, but for what the data path writes there itself. */
+void ep_publish(const struct ep *ep);
+
+static inline void ep_set_state(struct ep *ep, DAT_EP_STATE state)
+{
+	ep->state = state;
+	ep_publish(ep);
 }
 
 DAT_RETURN ep_state_error(DAT_EP_STATE state);

@@ -7,7 +7,6 @@
 #include "core/calls.h"
 #include "core/cno.h"
 #include "core/datagram.h"
-#include "core/monitor.h"
 #include "core/rmr.h"
 #include "core/sp.h"
 #include "core/srq.h"
@@ -131,7 +130,7 @@ static void dismantle(struct ia *ia)
 	}
 	if (member_domain(&ia->datagram_home))
 		member_leave(&ia->datagram_home);
-	monitor_stop(ia);
+	status_close(&ia->status);
 	loop_destroy(&ia->loop);
 	keys_destroy(ia);
 	dispose(ia->registration);
@@ -142,12 +141,14 @@ static DAT_RETURN assemble(struct ia *ia, const char *name, DAT_COUNT async_leng
 {
 	initialise(ia);
 	ia->registration = registration_copy(name);
-	if (!ia->registration || !keys_create(ia) || !monitor_start(ia))
+	if (!ia->registration || !keys_create(ia))
 		return OUT_OF(MEMORY);
 	ia->adapter.name = ia->registration->info.ia_name;
 	int error = open_transports(ia);
 	if (error)
 		return status_of_errno(error);
+	if (!status_open(&ia->status, ia->adapter.name, &ia->adapter.address))
+		return OUT_OF(MEMORY);
 	ia_name_attributes(ia);
 
 	if (*async_evd == DAT_HANDLE_NULL) {

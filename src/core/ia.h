@@ -2,6 +2,7 @@
 
 #include "core/device.h"
 #include "core/evd.h"
+#include "core/status/table.h"
 
 enum { NAMED_ATTRIBUTES = 20 };
 
@@ -33,7 +34,7 @@ struct ia {
 	struct adapter adapter;
 	DAT_NAMED_ATTR named_attributes[NAMED_ATTRIBUTES];
 	char mtu_text[12], transports_text[MAX_TRANSPORTS * TRANSPORT_NAME_SIZE];
-	struct monitor *monitor;
+	struct status status;
 	struct evd_ref async_evd;
 	uint64_t spin_ns, connect_retry_ns, disconnect_timeout_ns, peer_timeout_ns;
 

@@ -379,7 +379,7 @@ OUT_OF_LINE static void feed_starving(struct inbox *inbox)
 {
 	while (inbox->queue.count && !list_empty(&inbox->starving)) {
 		struct ep *ep = container_of(inbox->starving.next, struct ep, starving);
-		list_remove(&ep->starving);
+		ep_stop_starving(ep);
 		conn_receive(ep->conn); /* Now, or whoever is polled first would take them all. */
 		source_resume(&ep->conn->source);
 	}

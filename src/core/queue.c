@@ -33,6 +33,7 @@ bool queue_shape(struct queue *queue, uint32_t depth, uint32_t max_segments)
 	}
 	queue->depth = depth;
 	queue->max_segments = max_segments;
+	queue_publish(queue);
 	return true;
 }
 
@@ -63,7 +64,7 @@ void queue_take_back(struct queue *from, struct queue *to)
 {
 	from->lent--;
 	from->head--;
-	from->count++;
+	queue_push(from);
 	copy_receive(queue_at(from, 0), queue_at(to, 0));
 	queue_pop(to);
 }

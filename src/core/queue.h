@@ -2,11 +2,12 @@
 #pragma once
 
 #include "base/sync/lock.h"
+#include "core/status/format.h"
 #include "core/work.h"
 
 #include <stddef.h>
 
-/* Zeroed, it is empty and takes nothing. */
+/* Zeroed, it is empty and takes nothing. It needs its `level` before anything else. */
 struct queue {
 	char *slots;
 	uint32_t stride, capacity; /* The capacity is 0 or a power of two. */
@@ -14,7 +15,14 @@ struct queue {
 	uint32_t head, count;
 	uint32_t lent; /* Places that are kept: for the return of what queue_lend() took, or for a bind. */
 	uint32_t depth, max_segments;
+	struct queue_level *level; /* A copy for `dapple status`. */
 };
+
+/* After a change to `depth`, or to the `lent` of a device's SRQ. */
+static inline void queue_publish(const struct queue *queue)
+{
+	*queue->level = (struct queue_level){queue->count, queue->lent, queue->depth};
+}
 
 /* Keeps what is queued. False if memory is short, and then nothing has changed. */
 bool queue_shape(struct queue *queue, uint32_t depth, uint32_t max_segments);
@@ -38,13 +46,19 @@ static inline struct work *queue_vacancy(struct queue *queue)
 
 static inline void queue_push(struct queue *queue)
 {
-	queue->count++;
+	queue->level->count = ++queue->count;
+}
+
+static inline void queue_pop_many(struct queue *queue, uint32_t count)
+{
+	queue->head += count;
+	queue->count -= count;
+	queue->level->count = queue->count;
 }
 
 static inline void queue_pop(struct queue *queue)
 {
-	queue->head++;
-	queue->count--;
+	queue_pop_many(queue, 1);
 }
 
 /* Moves the first of `from` to `to`, which is empty and has the same shape and room for one; and back. */

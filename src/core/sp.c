@@ -2,7 +2,6 @@
 
 #include "base/mem/pool.h"
 #include "core/calls.h"
-#include "core/door.h"
 
 #include <errno.h>
 
@@ -81,7 +80,8 @@ DAT_RETURN sp_create(struct ia *ia, enum kind kind, const DAT_CONN_QUAL *qualifi
 	}
 	sp->evd = evd.evd;
 	object_publish(&sp->object, kind, ia);
-	door_offer(ia);
+	sp->record =
+		status_add(&ia->status, &(struct status_record){RECORD_LISTENER, .qualifier = sp->qualifier});
 	ia_count(ia, DCNT_IA_CM_LISTEN);
 	ia_count(ia, kind == KIND_RSP ? DCNT_IA_RSP_CREATE
 	             : qualifier      ? DCNT_IA_PSP_CREATE
@@ -180,6 +180,7 @@ void sp_destroy(struct object *object)
 {
 	struct sp *sp = container_of(object, struct sp, object);
 	stop_listening(sp);
+	status_remove(sp->record);
 	if (sp->ep && !sp->spent)
 		ep_change_state(sp->ep, DAT_EP_STATE_RESERVED, DAT_EP_STATE_UNCONNECTED);
 	evd_drop(evd_ref(sp->evd));

@@ -8,6 +8,7 @@ struct sp {
 	uint64_t qualifier;
 	struct evd *evd;
 	struct listener *listeners[MAX_TRANSPORTS];
+	struct status_record *record;
 	DAT_PSP_FLAGS flags;
 	DAT_COMM comm; /* Of a CSP, with the address that it was given. */
 	union address address;
@@ -22,6 +23,7 @@ struct cr {
 	struct ep *ep;     /* That an RSP had reserved, or a PSP has made. */
 	bool made_ep;
 	struct conn_request request;
+	struct status_record *record; /* While it has `conn`. */
 };
 
 /* `qualifier` is NULL for any. */

@@ -29,19 +29,24 @@ DAT_RETURN dp_srq_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE pz_handle, DAT_S
 	struct srq *srq = ia_has_room(ia, KIND_SRQ) ? pool_get(&srqs) : NULL;
 	if (!srq)
 		return OUT_OF(SRQ);
-	if (!member_found_domain(&srq->object.member, ia, LOCK_DOMAIN)) {
+	srq->record = status_add_live(&ia->status, RECORD_SRQ);
+	if (!srq->record || !member_found_domain(&srq->object.member, ia, LOCK_DOMAIN)) {
+		status_remove(srq->record);
 		pool_put(&srqs, srq);
 		return OUT_OF(MEMORY);
 	}
+	srq->inbox.queue.level = &srq->record->receives;
 	queue_shape(&srq->inbox.queue, (uint32_t)attributes->max_recv_dtos,
 	            (uint32_t)MAX(attributes->max_recv_iov, 1));
 	const struct queue *queue = &srq->inbox.queue;
 	if (ia->device &&
 	    ia->device->create_srq(pz->device, queue->depth, queue->max_segments, &srq->device) != 0) {
 		member_leave(&srq->object.member);
+		status_remove(srq->record);
 		pool_put(&srqs, srq);
 		return OUT_OF(SRQ);
 	}
+	srq->record->on_device = srq->device != NULL;
 	list_init(&srq->inbox.starving);
 	srq->inbox.pz = pz;
 	srq->low_watermark = attributes->low_watermark;
@@ -65,6 +70,7 @@ void srq_destroy(struct object *object)
 	srq->inbox.pz->users--;
 	ia_count(object->ia, DCNT_IA_SRQ_FREE);
 	queue_destroy(&srq->inbox.queue);
+	status_remove(srq->record);
 	pool_put(&srqs, srq);
 }
 
@@ -74,6 +80,7 @@ DAT_RETURN srq_pass_to_device(struct srq *srq)
 	int error = srq->object.ia->device->receive_shared(srq->device, queue_at(queue, 0));
 	queue_pop(queue);
 	queue->lent += !error;
+	queue_publish(queue);
 	return status_of_errno(error);
 }
 
@@ -130,6 +137,7 @@ DAT_RETURN dp_srq_resize(DAT_SRQ_HANDLE handle, DAT_COUNT depth)
 	int error = fits && srq->device ? call.ia->device->resize_srq(srq->device, (uint32_t)depth) : 0;
 	if (fits && !error)
 		queue->depth = (uint32_t)depth;
+	queue_publish(queue);
 	domain_unlock(domain);
 	return fits ? status_of_errno(error) : BAD_STATE(SRQ_IN_USE);
 }

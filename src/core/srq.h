@@ -7,6 +7,7 @@ struct srq {
 	struct object object;
 	struct inbox inbox;
 	struct device_srq *device; /* It holds the receives, which all count as lent. */
+	struct status_record *record;
 	DAT_COUNT low_watermark;
 	bool armed;   /* To report it once. */
 	size_t users; /* Guarded by the IA's lock. */

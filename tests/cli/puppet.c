@@ -1,12 +1,10 @@
 /*
- * usage: puppet ADAPTER [private]
+ * usage: puppet ADAPTER
  * A DAT program for `dapple status` to look at. Each line of its input is a word and a number; it does that,
- * to its newest endpoint, and answers with a line. A private one is not dumpable, which hides its memory as
- * Yama would.
+ * to its newest endpoint, and answers with a line.
  */
+#include "core/ep.h"
 #include "core/ia.h"
-#include "core/monitor.h"
-#include "core/sp.h"
 
 #include <err.h>
 #include <poll.h>
@@ -20,6 +18,7 @@ enum { DEPTH = 8, PATIENCE_US = 50 * 1000 * 1000 };
 static DAT_IA_HANDLE ia;
 static DAT_PZ_HANDLE pz;
 static DAT_EVD_HANDLE requests, connections, completions;
+static DAT_SRQ_HANDLE srq;
 static DAT_EP_HANDLE ep;
 static DAT_CR_HANDLE request;
 static DAT_LMR_CONTEXT key;
@@ -57,7 +56,9 @@ static DAT_EP_HANDLE new_endpoint(void)
 	                          .max_request_iov = 1,
 	                          .max_rdma_write_iov = 1};
 	DAT_EP_HANDLE made;
-	MUST(dat_ep_create(ia, pz, completions, completions, connections, &attributes, &made));
+	MUST(srq ? dat_ep_create_with_srq(ia, pz, completions, completions, connections, srq, &attributes,
+	                                  &made)
+	         : dat_ep_create(ia, pz, completions, completions, connections, &attributes, &made));
 	return made;
 }
 
@@ -93,14 +94,10 @@ static void keep_busy(void)
 	}
 }
 
-static void print_places(void)
+static void add_endpoints(unsigned count)
 {
-	const struct ep *endpoint = ep;
-	const struct monitor *monitor = endpoint->ia->monitor;
-	printf("%p %zu %p %zu %p %zu %p %zu %p %zu %p 8", ep, sizeof *endpoint, (void *)endpoint->ia,
-	       sizeof *endpoint->ia, (void *)monitor, sizeof *monitor, (void *)endpoint->conn,
-	       sizeof *endpoint->conn, (void *)&endpoint->object.node, sizeof endpoint->object.node,
-	       (void *)&container_of(monitor->node.next, struct anchor, monitors)->build.layout);
+	while (count--)
+		ep = new_endpoint();
 }
 
 /* Answers once the child's fork handlers have run. */
@@ -136,7 +133,8 @@ static void obey(const char *word, unsigned number)
 	else if (strcmp(word, "await-event") == 0)
 		await(connections);
 	else if (strcmp(word, "receive") == 0)
-		MUST(dat_ep_post_recv(ep, 1, &segment, cookie, 0));
+		MUST(srq ? dat_srq_post_recv(srq, 1, &segment, cookie)
+		         : dat_ep_post_recv(ep, 1, &segment, cookie, 0));
 	else if (strcmp(word, "send") == 0)
 		MUST(dat_ep_post_send(ep, 1, &segment, cookie, 0));
 	else if (strcmp(word, "write-without-key") == 0)
@@ -151,8 +149,14 @@ static void obey(const char *word, unsigned number)
 		MUST(dat_ia_close(ia, DAT_CLOSE_ABRUPT_FLAG));
 	else if (strcmp(word, "deadlock") == 0)
 		pthread_mutex_lock(&((struct ep *)ep)->ia->lock.mutex);
-	else if (strcmp(word, "places") == 0)
-		print_places();
+	else if (strcmp(word, "endpoints") == 0)
+		add_endpoints(number);
+	else if (strcmp(word, "srq") == 0)
+		MUST(dat_srq_create(ia, pz, &(DAT_SRQ_ATTR){(DAT_COUNT)number, 1, 0}, &srq));
+	else if (strcmp(word, "resize-srq") == 0)
+		MUST(dat_srq_resize(srq, (DAT_COUNT)number));
+	else if (strcmp(word, "hide") == 0)
+		prctl(PR_SET_DUMPABLE, 0);
 	else if (strcmp(word, "fork") == 0)
 		fork_sleeper();
 	else if (strcmp(word, "busy") != 0)
@@ -161,8 +165,8 @@ static void obey(const char *word, unsigned number)
 
 int main(int argc, char **argv)
 {
-	if (argc > 2)
-		prctl(PR_SET_DUMPABLE, 0);
+	if (argc != 2)
+		errx(EXIT_FAILURE, "usage: puppet ADAPTER");
 	open_adapter(argv[1]);
 	for (char line[64]; fgets(line, sizeof line, stdin);) {
 		char *rest = line, *word = strsep(&rest, " \n");

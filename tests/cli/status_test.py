@@ -1,11 +1,10 @@
 """`dapple status`, looking at puppet.c."""
 
-import fcntl
 import os
 import random
+import resource
 import shutil
 import signal
-import socket
 import struct
 import subprocess
 import time
@@ -32,18 +31,15 @@ class Puppet:
         self.process.send_signal(signal.SIGSTOP)
         os.waitid(os.P_PID, self.pid, os.WSTOPPED)
 
-    def holdings(self):
-        return [len(os.listdir(f"/proc/{self.pid}/{what}")) for what in ("fd", "task")]
-
-    def doors(self):
-        return sorted({word for word in Path("/proc/net/unix").read_text().split() if f"-status-{self.pid}-" in word})
+    def tables(self):
+        return [file for file in Path(f"/proc/{self.pid}/fd").iterdir() if "dapple-status" in os.readlink(file)]
 
 
 class Status(HostCase):
-    program, flags, puppet_options, options = HELPERS / "puppet", [], {}, {}
+    program, puppet_options, options = HELPERS / "puppet", {}, {}
 
     def puppet(self, adapter="dapple"):
-        return Puppet(self.start(self.program, adapter, *self.flags, stdin=subprocess.PIPE, **self.puppet_options))
+        return Puppet(self.start(self.program, adapter, stdin=subprocess.PIPE, **self.puppet_options))
 
     def join(self, server, client):
         client.do(f"call {QUALIFIER}")
@@ -83,16 +79,8 @@ class Status(HostCase):
         self.assertEqual(active["peer_pid"], server.pid if transport == "shm" else None)
         return server, client
 
-    def check_busy_program(self):
-        server, client = self.pair()
-        client.do("busy")
-        for _ in range(5):
-            adapter = self.adapter(client)
-            self.assertEqual([connection["state"] for connection in adapter["connections"]], ["connected"])
-        client.do("disconnect")
 
-
-class FromOutside(Status):
+class AsOneUser(Status):
     def test_shared_memory_and_the_text(self):
         server, client = self.check_traffic("dapple", "shm")
         text = self.output("status")
@@ -163,7 +151,41 @@ class FromOutside(Status):
         self.assert_has(adapter, connections=[], idle_endpoints=20)
 
     def test_busy_program(self):
-        self.check_busy_program()
+        server, client = self.pair()
+        client.do("busy")
+        for _ in range(5):
+            self.assertEqual([connection["state"] for connection in self.adapter(client)["connections"]], ["connected"])
+        client.do("disconnect")
+
+    def test_shared_receives(self):
+        server, client = self.puppet(), self.puppet()
+        server.do("srq 5", f"listen {QUALIFIER}")
+        self.join(server, client)
+        client.do("send 8")
+        self.eventually(lambda: self.adapter(server)["connections"][0]["waits_for_receive"])
+        server.do("receive 8", "await-completion", "receive 8", "receive 8", "resize-srq 7")
+        (connection,) = self.adapter(server)["connections"]
+        self.assert_has(connection, shared_receives=True, receives=2, receive_depth=7, waits_for_receive=False, bytes_received=8)
+
+    @unittest.skipIf("GCOV_ERROR_FILE" in os.environ, "gcov's counts would meet the limit too")
+    def test_programs_that_may_write_no_file(self):
+        self.puppet_options = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))}
+        server, client = self.check_traffic("dapple-tcp", "tcp")
+        server.stop()
+        self.assertEqual([table.stat().st_size for table in server.tables()], [0])
+        self.assertEqual(self.adapter(server)["connections"][0]["receives"], 2)
+
+    def test_endpoints_beyond_the_table_still_work(self):
+        server, client = self.puppet(), self.puppet()
+        server.do(f"listen {QUALIFIER}")
+        client.do("endpoints 65535")
+        self.assert_has(self.adapter(client), idle_endpoints=65535, partial=False)
+        self.join(server, client)
+        server.do("receive 8")
+        client.do("send 8", "await-completion")
+        self.assert_has(self.adapter(client), connections=[], partial=True)
+        client.do("free")
+        self.assertFalse(self.adapter(client)["partial"])
 
     def test_forked_child_and_closed_adapter_show_nothing(self):
         server, client = self.pair()
@@ -172,12 +194,15 @@ class FromOutside(Status):
         self.assertEqual(len(self.adapter(client)["connections"]), 1)
         server.do("close")
         self.assertEqual([process["pid"] for process in self.report("status")["processes"]], [client.pid])
-        self.assertIn("No adapter is open", self.output("status", str(child)))
+        self.assert_fails(run("status", str(child)), 1, "has no adapter")
+        for pid in child, server.pid:
+            self.assertNotIn("dapple-status", Path(f"/proc/{pid}/maps").read_text())
+        self.assertEqual(server.tables(), [])
 
     def test_nothing_to_show(self):
         self.assertIn("None of your programs", self.output("status"))
         self.assert_fails(run("status", "999999"), 1, "no such process")
-        self.assert_fails(run("status", str(os.getpid())), 1, "has not opened an adapter")
+        self.assert_fails(run("status", str(os.getpid())), 1, "has no adapter")
         for words in ["0"], ["x"], ["1", "2"], ["9" * 30]:
             self.assert_fails(run("status", *words), 2, "give one process ID")
 
@@ -188,33 +213,28 @@ class FromOutside(Status):
         self.assert_has(self.report("status")["processes"][0], name=self.program.name, stopped=False)
         self.assertIn("a) T \\x1b[2J\\x0a\n", self.output("status"))
 
-    @needs_other_users
-    def test_damaged_memory_is_survived(self):
+    def test_damaged_table_harms_neither_command_nor_program(self):
         server, client = self.pair()
-        numbers = [int(word, 0) for word in client.do("places").split()]
-        *structs, node, layout = zip(numbers[::2], numbers[1::2])
-        client.stop()
-        memory = os.open(f"/proc/{client.pid}/mem", os.O_RDWR)
-        self.addCleanup(os.close, memory)
+        client.do(f"call {QUALIFIER + 1}", "await-event")
+        (path,) = client.tables()
+        table = os.open(path, os.O_RDWR)
+        self.addCleanup(os.close, table)
+        sound = os.pread(table, 2048, 0)
+        self.assertRaises(PermissionError, os.ftruncate, table, 0)
 
-        def status_with(words):
-            saved = {address: os.pread(memory, 8, address) for address in words}
-            for address, value in words.items():
-                os.pwrite(memory, struct.pack("Q", value), address)
-            done = run("status", str(client.pid))
-            for address, value in saved.items():
-                os.pwrite(memory, value, address)
-            self.assertIn((done.returncode, done.stderr), [(0, ""), (1, "")])
-            return done.stdout
+        os.pwrite(table, struct.pack("I", 99), 0)
+        done = run("status")
+        self.assertEqual((done.returncode, done.stderr), (1, ""))
+        self.assertRegex(done.stdout, "(?s)listening on.*another version")
 
-        self.assertIn("another build", status_with({layout[0]: 1}))
-        for wrong in node[0], 0, 2**64 - 1:
-            self.assertIn("There are more", status_with({node[0]: wrong}))
         chance = random.Random(1)
-        places = [start + offset for start, size in structs for offset in range(0, size, 8)]
         for _ in range(15):
-            values = [0, 2**64 - 1, chance.getrandbits(64), chance.choice(places)]
-            status_with({place: chance.choice(values) for place in chance.sample(places, len(places) // 6)})
+            os.pwrite(table, sound, 0)
+            for place in chance.sample(range(4, len(sound), 4), 60):
+                os.pwrite(table, struct.pack("I", chance.choice([0, 1, 5, 2**32 - 1, chance.getrandbits(32)])), place)
+            self.output("status", str(client.pid))
+        self.join(server, client)
+        client.do("send 8", "free", "close")
 
 
 @needs_other_users
@@ -227,85 +247,28 @@ class AsOrdinaryUsers(Status):
         self.options = as_user(NOBODY) | {"command": command}
         self.stranger = as_user(SOMEBODY) | {"command": command}
 
-    def in_child(self, user, job):
-        """Runs the job as that user, and not dumpable. Returns its process ID."""
-        child = os.fork()
-        if child == 0:
-            try:
-                os.setgid(user)
-                os.setuid(user)
-                job()
-                os._exit(0)
-            finally:
-                os._exit(1)
-        return child
-
     def test_only_the_user_and_root_see_a_program(self):
-        for flags in [], ["private"]:
-            self.flags = flags
-            with self.subTest(flags):
-                server, client = self.check_traffic("dapple", "shm")
-                self.assertEqual(len(self.report("status")["processes"]), 2)
-                self.assertEqual(self.report("status", **self.stranger)["processes"], [])
-                self.assert_fails(run("status", str(server.pid), **self.stranger), 1, "another user's")
-                for puppet in server, client:
-                    puppet.process.kill()
-                    puppet.process.wait()
+        server, client = self.check_traffic("dapple", "shm")
+        self.assertEqual(len(self.report("status")["processes"]), 2)
+        self.assertEqual(self.report("status", **self.stranger)["processes"], [])
+        self.assert_fails(run("status", str(server.pid), **self.stranger), 1, "another user's")
+
+    def test_only_root_sees_one_that_is_not_dumpable(self):
+        puppet = self.puppet()
+        puppet.do("hide")
+        self.assert_fails(run("status", str(puppet.pid), **self.options), 1, "not dumpable")
+        self.assertEqual(len(self.report("status")["processes"]), 1)
+
+    def test_program_in_namespaces_of_its_own(self):
+        words = "unshare", "--map-root-user", "--net", "--ipc", "--mount", "--pid", "--mount-proc", "--kill-child"
+        puppet = Puppet(self.start(*words, self.program, "dapple-shm", stdin=subprocess.PIPE, **self.puppet_options))
+        puppet.do(f"listen {QUALIFIER}")
+        (process,) = self.report("status", **self.options)["processes"]
+        self.assertEqual(process["adapters"][0]["listening"], [QUALIFIER])
 
     def test_daemons_counters_are_its_own(self):
         self.start_daemon()
         self.assertIn("only its own user", self.report("status", **self.stranger)["mpxyd"]["error"])
-
-    def test_door_answers_no_stranger_and_leaves_nothing(self):
-        self.flags = ["private"]
-        puppet = self.puppet()
-        puppet.do(f"listen {QUALIFIER}")
-        (door,) = puppet.doors()
-        before = puppet.holdings()
-
-        def knock(size):
-            with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as caller:
-                caller.settimeout(PATIENCE_S)
-                caller.connect("\0" + door[1:])
-                packet, files, _, _ = socket.recv_fds(caller, 100, 1)
-                assert (len(packet), len(files)) == (size, size // 8)
-
-        for user, size in (SOMEBODY, 0), (NOBODY, 8):
-            self.assertEqual(os.waitpid(self.in_child(user, lambda: knock(size)), 0)[1], 0)
-        self.eventually(lambda: puppet.holdings() == before)
-        child = int(puppet.do("fork"))
-        self.addCleanup(os.kill, child, signal.SIGKILL)
-        puppet.do("close")
-        self.eventually(lambda: not puppet.doors())
-
-    def test_busy_program_behind_a_door(self):
-        self.flags = ["private"]
-        self.check_busy_program()
-
-    def test_wrong_answers_are_refused(self):
-        sealed = os.memfd_create("answer", os.MFD_ALLOW_SEALING)
-        self.addCleanup(os.close, sealed)
-        os.write(sealed, b"\xff" * 4096)
-        fcntl.fcntl(sealed, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
-        answers = [(4096, [sealed]), (8192, [sealed]), (2**63, [sealed]), (4096, []), (4096, [1])]
-        ready, announce = os.pipe()
-
-        def answer_wrongly():
-            with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as door:
-                door.settimeout(PATIENCE_S)
-                door.bind(f"\0dapple-status-{os.getpid()}-1")
-                door.listen()
-                os.write(announce, b"!")
-                for size, files in answers:
-                    socket.send_fds(door.accept()[0], [struct.pack("Q", size)], files)
-
-        impostor = self.in_child(NOBODY, answer_wrongly)
-        os.read(ready, 1)
-        for _ in answers:
-            done = run("status", str(impostor), **self.options)
-            self.assertEqual((done.returncode, done.stderr), (1, ""))
-            self.assertIn("another build", done.stdout)
-        self.assertEqual(os.waitpid(impostor, 0)[1], 0)
 
 
 if __name__ == "__main__":

@@ -72,20 +72,16 @@ static const char *explain(int error)
 	case ESRCH:
 		return "there is no such process";
 	case ENOENT:
-		return "it has not opened an adapter of Dapple's; 'dapple doctor PROGRAM' says which library "
-		       "a program loads";
+		return "it has no adapter of Dapple's open; 'dapple doctor PROGRAM' says which library a "
+		       "program loads";
 	case EACCES:
-		return "it is another user's; ask as that user or as root";
+		return "it is another user's, or not dumpable; ask as its user or as root";
 	case EPERM:
-		return "the kernel keeps its memory private (kernel.yama.ptrace_scope), and it has not "
-		       "listened or connected in this network namespace; ask as root";
-	case ETIMEDOUT:
-		return "it does not answer, and the kernel keeps its memory private; let it continue, or ask "
-		       "as root";
-	case EPROTO:
-		return "it runs another build of Dapple; use the dapple command that came with that";
+		return "its limit on file size (ulimit -f) is too low, and the kernel keeps its memory "
+		       "private "
+		       "(kernel.yama.ptrace_scope); ask as root";
 	default:
-		return "its adapters were opening or closing, or its memory is damaged; try again";
+		return "it runs another version of Dapple; use the dapple command that came with that";
 	}
 }
 
@@ -108,14 +104,10 @@ static json_t *identify(pid_t pid)
 }
 
 /* Adds the process to the array if it uses Dapple. Returns an errno. */
-static int look_at(pid_t pid, const json_t *doors, json_t *processes)
+static int look_at(pid_t pid, json_t *processes)
 {
 	json_auto_t *adapters = json_array();
-	int error = read_from_memory(pid, adapters);
-	if (error == EACCES || error == EPERM) {
-		int answer = read_from_doors(pid, doors, adapters);
-		error = answer == ENOENT ? error : answer;
-	}
+	int error = read_adapters(pid, adapters);
 	if (error == ESRCH || error == ENOENT || error == EACCES)
 		return error;
 	json_t *process = identify(pid);
@@ -126,7 +118,7 @@ static int look_at(pid_t pid, const json_t *doors, json_t *processes)
 }
 
 /* Returns whether all that use Dapple could be read. */
-static bool look_at_all(const json_t *doors, json_t *processes)
+static bool look_at_all(json_t *processes)
 {
 	DIR *folder = opendir("/proc");
 	if (!folder)
@@ -134,14 +126,8 @@ static bool look_at_all(const json_t *doors, json_t *processes)
 	bool complete = true;
 	for (const struct dirent *entry; (entry = readdir(folder));) {
 		pid_t pid = parse_pid(entry->d_name);
-		size_t count = json_array_size(processes);
-		int error = pid ? look_at(pid, doors, processes) : ESRCH;
-		if (json_array_size(processes) == count)
-			continue;
-		complete &= !error;
-		/* A provider stays loaded after its last close, and in a forked child. */
-		if (!error && !json_array_size(json_object_get(json_array_get(processes, count), "adapters")))
-			json_array_remove(processes, count);
+		int error = pid ? look_at(pid, processes) : ESRCH;
+		complete &= error != EPERM && error != EPROTO;
 	}
 	closedir(folder);
 	return complete;
@@ -153,10 +139,10 @@ int status_main(int argc, char **argv)
 	struct request request = {0};
 	if (argp_parse(&argp, argc, argv, 0, NULL, &request) != 0)
 		return EXIT_FAILURE;
-	json_auto_t *doors = list_doors(), *processes = json_array(), *daemon = NULL;
+	json_auto_t *processes = json_array(), *daemon = NULL;
 	bool complete;
 	if (request.process) {
-		int error = look_at(request.process, doors, processes);
+		int error = look_at(request.process, processes);
 		if (!json_array_size(processes)) {
 			warnx("cannot show process %d: %s", request.process, explain(error));
 			return EXIT_FAILURE;
@@ -169,7 +155,7 @@ int status_main(int argc, char **argv)
 			daemon = NULL;
 		}
 	} else {
-		complete = look_at_all(doors, processes);
+		complete = look_at_all(processes);
 		daemon = read_daemon();
 	}
 	if (request.json)

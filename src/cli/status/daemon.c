@@ -7,9 +7,30 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/un.h>
 #include <unistd.h>
 
-enum { MOST_TEXT = 16 << 20 };
+enum { MOST_TEXT = 16 << 20, ANSWER_TIMEOUT_S = 5 };
+
+/* Gives a socket on which no call blocks for longer than that, or -1 and errno. */
+static int connect_to(const char *path, struct ucred *owner)
+{
+	struct sockaddr_un address = {.sun_family = AF_UNIX};
+	const struct timeval patience = {.tv_sec = ANSWER_TIMEOUT_S};
+	errno = ENAMETOOLONG;
+	int connection = memccpy(address.sun_path, path, '\0', sizeof address.sun_path)
+	                         ? socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)
+	                         : -1;
+	if (connection < 0)
+		return -1;
+	(void)setsockopt(connection, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+	(void)setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+	if (connect(connection, (struct sockaddr *)&address, sizeof address) == 0 &&
+	    getsockopt(connection, SOL_SOCKET, SO_PEERCRED, owner, &(socklen_t){sizeof *owner}) == 0)
+		return connection;
+	close(connection);
+	return -1;
+}
 
 /* "name value name value" */
 static void add_pairs(json_t *object, char *line)
@@ -56,7 +77,7 @@ json_t *read_daemon(void)
 	const char *socket = setting_text(SETTING_MPXYD_SOCKET) ?: DEFAULT_SOCKET_PATH;
 	OWNED_TEXT path = format("%s" STATUS_SUFFIX, socket);
 	struct ucred owner = {0};
-	int connection = call_socket(SOCK_STREAM, path, strlen(path), &owner), error = errno;
+	int connection = connect_to(path, &owner), error = errno;
 	if (connection < 0 && error != EACCES && error != EAGAIN)
 		return NULL;
 	json_t *daemon = json_pack("{so so?}", "socket", json_text(socket), "pid",

@@ -1,4 +1,5 @@
-/* A snapshot's numbers, as words. */
+/* A table's numbers, as words. */
+#include "base/compare.h"
 #include "cli/output.h"
 #include "cli/status/status.h"
 
@@ -23,10 +24,10 @@ static const char *const states[] = {
 };
 
 static const char *const kinds[] = {
-	[ROW_CALLER] = "request",
-	[ROW_CONNECTION] = "reliable",
-	[ROW_DATAGRAM_ENDPOINT] = "datagram",
-	[ROW_DATAGRAM_PEER] = "datagram-peer",
+	[RECORD_REQUEST] = "request",
+	[RECORD_ENDPOINT] = "reliable",
+	[RECORD_DATAGRAM_ENDPOINT] = "datagram",
+	[RECORD_DATAGRAM_PEER] = "datagram-peer",
 };
 
 static const char *const failures[] = {
@@ -44,24 +45,34 @@ static const char *const failures[] = {
 	[DAT_DTO_ERR_LOCAL_MM_ERROR] = "its window could not be closed (DAT_DTO_ERR_LOCAL_MM_ERROR)",
 };
 
-static const char *const causes[] = {
-	[CAUSE_DISCONNECTED] = "peer-disconnected",
-	[CAUSE_BROKEN] = "broken",
-	[CAUSE_REJECTED] = "rejected",
-	[CAUSE_REFUSED] = "refused",
-	[CAUSE_NO_LISTENER] = "no-listener",
-	[CAUSE_UNREACHABLE] = "unreachable",
-	[CAUSE_TIMED_OUT] = "timed-out",
+static const char *const reasons[] = {
+	[REASON_DISCONNECTED] = "disconnected",
+	[REASON_FREED] = "freed",
+	[REASON_REQUEST_FAILED] = "request-failed",
+	[REASON_RECEIVE_FAILED] = "receive-failed",
+	[REASON_WATERMARK] = "watermark",
+	[REASON_PEER_DISCONNECTED] = "peer-disconnected",
+	[REASON_BROKEN] = "broken",
+	[REASON_REJECTED] = "rejected",
+	[REASON_REFUSED] = "refused",
+	[REASON_NO_LISTENER] = "no-listener",
+	[REASON_UNREACHABLE] = "unreachable",
+	[REASON_TIMED_OUT] = "timed-out",
 };
 
-static const char *const cause_texts[] = {
-	[CAUSE_DISCONNECTED] = "the peer disconnected",
-	[CAUSE_BROKEN] = "it broke: the peer died, a transfer failed there, or the path was lost",
-	[CAUSE_REJECTED] = "the peer's program rejected it",
-	[CAUSE_REFUSED] = "the peer's library refused it, as when its queue of requests is full",
-	[CAUSE_NO_LISTENER] = "nothing listens on that qualifier",
-	[CAUSE_UNREACHABLE] = "this adapter has no way to that address",
-	[CAUSE_TIMED_OUT] = "the peer did not answer in time",
+static const char *const reason_texts[] = {
+	[REASON_DISCONNECTED] = "this program disconnected",
+	[REASON_FREED] = "this program freed the endpoint",
+	[REASON_REQUEST_FAILED] = "a request failed",
+	[REASON_RECEIVE_FAILED] = "a receive failed",
+	[REASON_WATERMARK] = "the endpoint passed its hard watermark",
+	[REASON_PEER_DISCONNECTED] = "the peer disconnected",
+	[REASON_BROKEN] = "it broke: the peer died, a transfer failed there, or the path was lost",
+	[REASON_REJECTED] = "the peer's program rejected it",
+	[REASON_REFUSED] = "the peer's library refused it, as when its queue of requests is full",
+	[REASON_NO_LISTENER] = "nothing listens on that qualifier",
+	[REASON_UNREACHABLE] = "this adapter has no way to that address",
+	[REASON_TIMED_OUT] = "the peer did not answer in time",
 };
 
 /* Of a field that may lack its end. */
@@ -84,80 +95,120 @@ static json_t *unsigned_json(uint64_t number)
 	                           : json_sprintf("%llu", (unsigned long long)number);
 }
 
-static json_t *describe_peer(const struct other_end *peer)
+static json_t *describe_peer(const struct status_record *record)
 {
-	return json_pack("{so so? so sb so}", "peer", address_json(&peer->address), "peer_pid",
-	                 peer->process > 0 ? json_integer(peer->process) : NULL, "qualifier",
-	                 unsigned_json(peer->qualifier), "passive", peer->passive, "transport",
-	                 field_text(peer->transport, sizeof peer->transport));
+	return json_pack("{so so? so sb so}", "peer", address_json(&record->address), "peer_pid",
+	                 record->peer_process > 0 ? json_integer(record->peer_process) : NULL, "qualifier",
+	                 unsigned_json(record->qualifier), "passive", record->passive, "transport",
+	                 field_text(record->transport, sizeof record->transport));
 }
 
-static json_t *describe_row(const struct row *row)
+/* By adapter, and then by age. */
+static int compare_records(const void *first, const void *second)
 {
-	json_t *connection = json_pack("{ss ss}", "kind", WORD(kinds, row->kind), "state",
-	                               row->kind == ROW_CALLER ? "unanswered" : WORD(states, row->state));
-	json_object_update_new(connection, describe_peer(&row->peer));
+	const struct status_record *a = first, *b = second;
+	return compare_numbers(a->adapter, b->adapter) ?: compare_numbers(a->serial, b->serial);
+}
+
+static struct queue_level receives_of(const struct status_table *table, const struct status_record *endpoint)
+{
+	struct status_record key = {.adapter = endpoint->adapter, .serial = endpoint->srq};
+	const struct status_record *srq =
+		endpoint->srq ? bsearch(&key, table->records, table->used, sizeof key, compare_records)
+			      : NULL;
+	struct queue_level level = (srq ?: endpoint)->receives;
+	if (srq && srq->on_device)
+		level.count = level.lent;
+	return level;
+}
+
+static json_t *describe_connection(const struct status_table *table, const struct status_record *record)
+{
+	const uint64_t *counters = record->counters;
+	uint64_t sent = counters[DCNT_EP_POST_SEND_DATA] + counters[DCNT_EP_POST_SEND_UD_DATA] +
+	                counters[DCNT_EP_POST_WRITE_DATA] + counters[DCNT_EP_POST_WRITE_IMM_DATA];
+	uint64_t received = counters[DCNT_EP_RECV_DATA] + counters[DCNT_EP_RECV_UD_DATA] +
+	                    counters[DCNT_EP_RECV_RDMA_IMM_DATA] + counters[DCNT_EP_POST_READ_DATA];
+	struct queue_level receives = receives_of(table, record);
+	json_t *connection =
+		json_pack("{ss ss}", "kind", WORD(kinds, record->kind), "state",
+	                  record->kind == RECORD_REQUEST ? "unanswered" : WORD(states, record->state));
+	json_object_update_new(connection, describe_peer(record));
 	json_object_update_new(
 		connection,
-		json_pack("{so so sI sI sI sI sb sb}", "bytes_sent", unsigned_json(row->bytes_sent),
-	                  "bytes_received", unsigned_json(row->bytes_received), "requests",
-	                  (json_int_t)row->requests, "request_depth", (json_int_t)row->request_depth,
-	                  "receives", (json_int_t)row->receives, "receive_depth",
-	                  (json_int_t)row->receive_depth, "shared_receives", row->shares_receives,
-	                  "waits_for_receive", row->starving));
+		json_pack("{so so sI sI sI sI sb sb}", "bytes_sent", unsigned_json(sent), "bytes_received",
+	                  unsigned_json(received), "requests", (json_int_t)record->requests.count,
+	                  "request_depth", (json_int_t)record->requests.depth, "receives",
+	                  (json_int_t)receives.count, "receive_depth", (json_int_t)receives.depth,
+	                  "shared_receives", record->srq != 0, "waits_for_receive", record->starving));
 	return connection;
 }
 
-static json_t *reason(const char *name, json_t *text)
+static json_t *describe_ending(const struct status_record *record)
 {
-	return json_pack("{ss so}", "reason", name, "text", text);
+	json_t *ending = json_pack("{sI ss}", "time", (json_int_t)MAX(record->end_time, 0), "state",
+	                           WORD(states, record->state));
+	json_object_update_new(ending, describe_peer(record));
+	const char *text = WORD(reason_texts, record->reason);
+	json_object_update_new(
+		ending, json_pack("{ss so}", "reason", WORD(reasons, record->reason), "text",
+	                          record->dto_status
+	                                  ? json_sprintf("%s: %s", text, WORD(failures, record->dto_status))
+	                                  : json_string(text)));
+	return ending;
 }
 
-static json_t *describe_why(const struct why *why)
+static bool is_idle(const struct status_record *endpoint)
 {
-	if (why->own_call == OWN_DISCONNECT)
-		return reason("disconnected", json_string("this program disconnected"));
-	if (why->own_call == OWN_FREE)
-		return reason("freed", json_string("this program freed the endpoint"));
-	if (why->request_status > DAT_DTO_ERR_FLUSHED)
-		return reason("request-failed",
-		              json_sprintf("a request failed: %s", WORD(failures, why->request_status)));
-	if (why->receive_status > DAT_DTO_ERR_FLUSHED)
-		return reason("receive-failed",
-		              json_sprintf("a receive failed: %s", WORD(failures, why->receive_status)));
-	if (why->overdrawn)
-		return reason("watermark", json_string("the endpoint passed its hard watermark"));
-	return reason(WORD(causes, why->cause), json_string(WORD(cause_texts, why->cause)));
+	return endpoint->state != DAT_EP_STATE_ACTIVE_CONNECTION_PENDING &&
+	       endpoint->state != DAT_EP_STATE_COMPLETION_PENDING &&
+	       endpoint->state != DAT_EP_STATE_CONNECTED &&
+	       endpoint->state != DAT_EP_STATE_DISCONNECT_PENDING;
 }
 
-/* Newest first. */
-static json_t *describe_history(const struct history *history)
+/* Its other records follow its own. */
+static json_t *describe_adapter(const struct status_table *table, const struct status_record *adapter)
 {
-	json_t *endings = json_array();
-	for (uint64_t age = 1; age <= MIN(history->count, KEPT_ENDINGS); age++) {
-		const struct past_connection *past = &history->ring[(history->count - age) % KEPT_ENDINGS];
-		if (past->end_time <= 0)
-			continue;
-		json_t *ending = json_pack("{sI ss}", "time", (json_int_t)past->end_time, "state",
-		                           WORD(states, past->state));
-		json_object_update_new(ending, describe_peer(&past->peer));
-		json_object_update_new(ending, describe_why(&past->why));
-		json_array_append_new(endings, ending);
+	json_t *listening = json_array(), *connections = json_array(), *endings = json_array();
+	json_auto_t *endpoints = json_array(); /* They are shown after the requests. */
+	json_int_t idle = 0;
+	for (const struct status_record *record = adapter + 1;
+	     record < table->records + table->used && record->adapter == adapter->adapter &&
+	     record->kind != RECORD_ADAPTER;
+	     record++) {
+		switch (atomic_load_explicit(&record->kind, memory_order_relaxed)) {
+		case RECORD_LISTENER:
+			json_array_append_new(listening, unsigned_json(record->qualifier));
+			break;
+		case RECORD_REQUEST:
+			json_array_append_new(connections, describe_connection(table, record));
+			break;
+		case RECORD_ENDPOINT:
+		case RECORD_DATAGRAM_ENDPOINT:
+		case RECORD_DATAGRAM_PEER:
+			if (record->kind == RECORD_DATAGRAM_ENDPOINT || !is_idle(record))
+				json_array_append_new(endpoints, describe_connection(table, record));
+			else
+				idle += record->kind == RECORD_ENDPOINT;
+			break;
+		case RECORD_ENDING:
+			json_array_insert_new(endings, 0, describe_ending(record));
+			json_array_remove(endings, STATUS_ENDINGS);
+			break;
+		}
 	}
-	return endings;
+	json_array_extend(connections, endpoints);
+	return json_pack("{so so so so sI sb so}", "name", field_text(adapter->name, sizeof adapter->name),
+	                 "address", address_json(&adapter->address), "listening", listening, "connections",
+	                 connections, "idle_endpoints", idle, "partial", table->left_out != 0, "ended",
+	                 endings);
 }
 
-json_t *describe_snapshot(const struct snapshot *snapshot)
+void describe_table(struct status_table *table, json_t *adapters)
 {
-	json_t *listening = json_array(), *connections = json_array();
-	for (const struct row *row = snapshot->rows; row < snapshot->rows + snapshot->row_count; row++) {
-		if (row->kind == ROW_LISTENER)
-			json_array_append_new(listening, unsigned_json(row->peer.qualifier));
-		else
-			json_array_append_new(connections, describe_row(row));
-	}
-	return json_pack("{so so so so sI sb so}", "name", field_text(snapshot->name, sizeof snapshot->name),
-	                 "address", address_json(&snapshot->address), "listening", listening, "connections",
-	                 connections, "idle_endpoints", (json_int_t)snapshot->idle_endpoints, "partial",
-	                 snapshot->partial, "ended", describe_history(&snapshot->history));
+	qsort(table->records, table->used, sizeof *table->records, compare_records);
+	for (const struct status_record *record = table->records; record < table->records + table->used;
+	     record++)
+		if (record->kind == RECORD_ADAPTER)
+			json_array_append_new(adapters, describe_adapter(table, record));
 }

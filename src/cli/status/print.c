@@ -112,7 +112,7 @@ static void print_adapter(const json_t *adapter)
 	putchar('\n');
 	print_connections(connections);
 	if (flag_at(adapter, "partial"))
-		printf("    There are more: they are too many, or they kept changing.\n");
+		printf("    There may be more: the program has too many endpoints to show.\n");
 	print_endings(json_object_get(adapter, "ended"));
 }
 
@@ -135,8 +135,7 @@ static void print_process(const json_t *process)
 	putchar('\n');
 	for (size_t i = 0; i < json_array_size(adapters); i++)
 		print_adapter(json_array_get(adapters, i));
-	if (!print_error(process) && !json_array_size(adapters))
-		printf("  No adapter is open.\n");
+	print_error(process);
 }
 
 static void print_daemon(const json_t *daemon)

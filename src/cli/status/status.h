@@ -1,32 +1,21 @@
 /* The parts of `dapple status`. What they gather is JSON, as docs/command.md describes it. */
 #pragma once
 
-#include "core/snapshot.h"
+#include "core/status/format.h"
 
 #include <jansson.h>
 #include <sys/types.h>
 
-/* Each of these adds what describe_snapshot() gives to an array, and returns an errno. */
-
 /*
- * From outside. ENOENT if the process has no provider of Dapple's, and EPROTO if it has another build's.
- * EACCES if we may not look at it at all, and EPERM if it has a provider but we may not read its memory.
+ * Adds the process's adapters to an array. Returns ENOENT if it has no table, EPROTO for a table of another
+ * version, EACCES if we may not look at the process at all, and EPERM if it has a table that we may not read.
  */
-int read_from_memory(pid_t process, json_t *adapters);
+int read_adapters(pid_t process, json_t *adapters);
 
-/* Through its doors (core/door.h), of those that list_doors() found. ENOENT if it has none. */
-int read_from_doors(pid_t process, const json_t *doors, json_t *adapters);
-json_t *list_doors(void);
-
-/* Believes nothing in it but that `row_count` rows are there. */
-json_t *describe_snapshot(const struct snapshot *snapshot);
+/* The same for one table, which it sorts. It believes nothing in that but `used`. */
+void describe_table(struct status_table *table, json_t *adapters);
 
 /* mpxyd's counters, or why they cannot be had. NULL if no daemon runs. */
 json_t *read_daemon(void);
 
 void print_status(const json_t *processes, const json_t *daemon);
-
-enum { ANSWER_TIMEOUT_S = 5 };
-
-/* Connects a new Unix socket, on which no call blocks for longer than that. Gives it, or -1 and errno. */
-int call_socket(int type, const char *name, size_t length, struct ucred *owner);
