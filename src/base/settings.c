@@ -1,6 +1,5 @@
 #include "base/settings.h"
 
-#include "base/log.h"
 #include "base/number.h"
 
 #include <stdatomic.h>
@@ -93,15 +92,16 @@ uint64_t setting_number(enum setting setting)
 	return text && parse(setting, text, &number) ? number : definitions[setting].standard;
 }
 
-void settings_check(void)
+void settings_check(void (*report)(const char *format, ...))
 {
 	static atomic_bool reported[SETTING_COUNT];
 	for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
 		const struct definition *definition = &definitions[setting];
 		const char *text = given(setting);
-		if (text && !setting_text(setting) && !atomic_exchange(&reported[setting], true))
-			log_error("%s=%.64s is ignored: give a %s from %u to %u", definition->name, text,
-			          takes_powers_of_two(setting) ? "power of two" : "whole number",
-			          definition->least, definition->most);
+		if (text && !setting_text(setting) &&
+		    !atomic_exchange_explicit(&reported[setting], true, memory_order_relaxed))
+			report("%s=%.64s is ignored: give a %s from %u to %u", definition->name, text,
+			       takes_powers_of_two(setting) ? "power of two" : "whole number",
+			       definition->least, definition->most);
 	}
 }

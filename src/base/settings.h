@@ -61,4 +61,4 @@ const char *setting_text(enum setting setting);
 uint64_t setting_number(enum setting setting);
 
 /* Reports each bad number, once, whether or not anything is going to ask for it. */
-void settings_check(void);
+void settings_check(__attribute__((format(printf, 1, 2))) void (*report)(const char *format, ...));

@@ -1,6 +1,7 @@
 /* Opening and closing an adapter. */
 #include "core/ia.h"
 
+#include "base/log.h"
 #include "base/mem/dispose.h"
 #include "base/mem/pool.h"
 #include "base/settings.h"
@@ -68,7 +69,7 @@ static void initialise(struct ia *ia)
 	ia->adapter = core_limits;
 	ia->adapter.address.v4 =
 		(struct sockaddr_in){.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-	settings_check();
+	settings_check(log_error);
 	ia->spin_ns = setting_number(SETTING_SPIN_US) * NS_PER_US;
 	ia->connect_retry_ns = setting_number(SETTING_CONNECT_RETRY_MS) * NS_PER_MS;
 	ia->disconnect_timeout_ns = setting_number(SETTING_DISCONNECT_TIMEOUT_MS) * NS_PER_MS;

@@ -5,19 +5,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-enum { STOP_TIMEOUT_MS = 30000, WORKING_THREADS = 3 };
+enum { STOP_TIMEOUT_S = 30, WORKING_THREADS = 3 };
 
 static int waiting_parent = -1;
 
@@ -100,6 +98,11 @@ void process_unlock(const char *path)
 	unlink(path);
 }
 
+static void interrupt(int signal)
+{
+	(void)signal;
+}
+
 bool process_stop_holder(const char *path)
 {
 	/* The number in the file could be stale, and by now a stranger's. */
@@ -109,14 +112,16 @@ bool process_stop_holder(const char *path)
 		log_error("mpxyd is not running here: no process holds %s", path);
 		return false;
 	}
-	struct pollfd process = {.fd = pidfd_open(holder, 0), .events = POLLIN};
-	if (process.fd < 0 || pidfd_send_signal(process.fd, SIGTERM, NULL, 0) != 0) {
+	if (kill(holder, SIGTERM) != 0) {
 		log_error("cannot stop process %d: %s", holder, strerror(errno));
 		return false;
 	}
-	bool ended = poll(&process, 1, STOP_TIMEOUT_MS) == 1;
+	/* The lock ends with the process. */
+	sigaction(SIGALRM, &(struct sigaction){.sa_handler = interrupt}, NULL);
+	alarm(STOP_TIMEOUT_S);
+	bool ended = fcntl(file, F_SETLKW, &(struct flock){.l_type = F_RDLCK}) == 0;
 	if (!ended)
-		log_error("process %d has not ended after %d s", holder, STOP_TIMEOUT_MS / 1000);
+		log_error("process %d has not ended after %d s", holder, STOP_TIMEOUT_S);
 	return ended;
 }
 

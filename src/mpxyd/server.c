@@ -66,29 +66,31 @@ void server_hang_up(int socket)
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-static void close_door(const struct door *door)
+static void close_listener(const struct listening_socket *listener)
 {
-	unlink(door->name.sun_path);
-	server_hang_up(door->socket);
+	unlink(listener->name.sun_path);
+	server_hang_up(listener->socket);
 }
 
-static bool open_door(struct door *door, int type, mode_t mode, gid_t group, uint32_t backlog)
+static bool open_listener(struct listening_socket *listener, int type, mode_t mode, gid_t group,
+                          uint32_t backlog)
 {
-	const char *path = door->name.sun_path;
-	remove_if_stale(&door->name, type);
-	door->socket = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (door->socket < 0 || bind(door->socket, (struct sockaddr *)&door->name, sizeof door->name) != 0) {
+	const char *path = listener->name.sun_path;
+	remove_if_stale(&listener->name, type);
+	listener->socket = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (listener->socket < 0 ||
+	    bind(listener->socket, (struct sockaddr *)&listener->name, sizeof listener->name) != 0) {
 		log_error("cannot make the socket %s: %s; set another socket_path", path,
 		          errno == EADDRINUSE ? "a daemon or a file has that name" : strerror(errno));
 		return false;
 	}
 	/* Nobody can connect before the listen(). */
 	if (lchown(path, (uid_t)-1, group) == 0 && chmod(path, mode) == 0 &&
-	    listen(door->socket, (int)backlog) == 0)
+	    listen(listener->socket, (int)backlog) == 0)
 		return true;
 	log_error("cannot open %s to group %u: %s; set socket_group to one of this user's", path, group,
 	          strerror(errno));
-	close_door(door);
+	close_listener(listener);
 	return false;
 }
 
@@ -99,19 +101,19 @@ bool server_open(struct server *server, const struct config *config)
 		.status.name = name_of(config, STATUS_SUFFIX),
 		.spare = open("/dev/null", O_RDONLY | O_CLOEXEC),
 	};
-	if (!open_door(&server->status, SOCK_STREAM, 0600, getegid(), SOMAXCONN))
+	if (!open_listener(&server->status, SOCK_STREAM, 0600, getegid(), SOMAXCONN))
 		return false;
-	if (open_door(&server->clients, SOCK_SEQPACKET, config->socket_mode, config->socket_group,
-	              config->backlog))
+	if (open_listener(&server->clients, SOCK_SEQPACKET, config->socket_mode, config->socket_group,
+	                  config->backlog))
 		return true;
-	close_door(&server->status);
+	close_listener(&server->status);
 	return false;
 }
 
 void server_close(struct server *server)
 {
-	close_door(&server->clients);
-	close_door(&server->status);
+	close_listener(&server->clients);
+	close_listener(&server->status);
 }
 
 static void tell_status(struct relay *relay, int reader)
@@ -129,16 +131,16 @@ static void tell_status(struct relay *relay, int reader)
 	close(reader);
 }
 
-static void answer(struct server *server, const struct door *door, struct relay *relay,
+static void answer(struct server *server, const struct listening_socket *listener, struct relay *relay,
                    void (*serve)(struct relay *relay, int caller))
 {
-	int caller = accept4(door->socket, NULL, NULL, SOCK_CLOEXEC);
+	int caller = accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC);
 	if (caller >= 0) {
 		serve(relay, caller);
 	} else if (errno == EMFILE || errno == ENFILE) {
 		log_error("refusing a caller: %s; raise the daemon's limit (ulimit -n)", strerror(errno));
 		close(server->spare);
-		server_hang_up(accept4(door->socket, NULL, NULL, SOCK_CLOEXEC));
+		server_hang_up(accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC));
 		server->spare = open("/dev/null", O_RDONLY | O_CLOEXEC);
 	}
 }

@@ -6,7 +6,7 @@
 #include <sys/un.h>
 
 struct server {
-	struct door {
+	struct listening_socket {
 		int socket;
 		struct sockaddr_un name;
 	} clients, status;

@@ -6,125 +6,125 @@
 #include <poll.h>
 #include <search.h>
 
-static struct link *find(struct relay *relay, uint64_t qualifier)
+static struct proxy *find(struct relay *relay, uint64_t qualifier)
 {
-	struct link **found = tfind(&qualifier, &relay->listeners, compare_64_bits);
+	struct proxy **found = tfind(&qualifier, &relay->listeners, compare_64_bits);
 	return found ? *found : NULL;
 }
 
 /* A free or a death that came before a listen counts, whichever socket this thread reads first. */
-static bool is_abandoned(const struct link *link)
+static bool is_abandoned(const struct proxy *proxy)
 {
-	struct pollfd socket = {.fd = link->guest->socket.fd};
-	return link->guest->dropped || link->control->halves[CLIENT].stage >= STAGE_CLOSED ||
+	struct pollfd socket = {.fd = proxy->client->socket.fd};
+	return proxy->client->dropped || proxy->control->halves[CLIENT].stage >= STAGE_CLOSED ||
 	       poll(&socket, 1, 0) > 0;
 }
 
-static DAT_RETURN take_qualifier(struct link *link)
+static DAT_RETURN take_qualifier(struct proxy *proxy)
 {
-	struct relay *relay = link->guest->relay;
-	struct link *holder = find(relay, link->qualifier);
+	struct relay *relay = proxy->client->relay;
+	struct proxy *holder = find(relay, proxy->qualifier);
 	if (holder && !is_abandoned(holder))
 		return DAT_CONN_QUAL_IN_USE;
 	if (holder)
 		listener_stop(holder);
-	if (!guest_may_open_more(link->guest) || !tsearch(link, &relay->listeners, compare_64_bits))
+	if (!client_may_open_more(proxy->client) || !tsearch(proxy, &relay->listeners, compare_64_bits))
 		return DAT_INSUFFICIENT_RESOURCES;
-	DAT_RETURN status = dat_psp_create(relay->fabric.ia, link->qualifier, relay->fabric.request_evd,
-	                                   DAT_PSP_CONSUMER_FLAG, &link->psp);
+	DAT_RETURN status = dat_psp_create(relay->fabric.ia, proxy->qualifier, relay->fabric.request_evd,
+	                                   DAT_PSP_CONSUMER_FLAG, &proxy->psp);
 	if (status != DAT_SUCCESS)
-		tdelete(link, &relay->listeners, compare_64_bits);
+		tdelete(proxy, &relay->listeners, compare_64_bits);
 	return DAT_GET_TYPE(status);
 }
 
-void listener_start(struct link *link)
+void listener_start(struct proxy *proxy)
 {
-	link->qualifier = link->control->qualifier;
-	DAT_RETURN status = take_qualifier(link);
+	proxy->qualifier = proxy->control->qualifier;
+	DAT_RETURN status = take_qualifier(proxy);
 	if (status == DAT_SUCCESS)
-		count(link->guest, COUNT_LISTENERS, 1);
+		count(proxy->client, COUNT_LISTENERS, 1);
 	else if (status == DAT_CONN_QUAL_IN_USE)
-		link->ending = ENDING_QUALIFIER_IN_USE;
+		proxy->ending = ENDING_QUALIFIER_IN_USE;
 	else if (status != DAT_INSUFFICIENT_RESOURCES)
-		link->ending = ENDING_QUALIFIER_UNAVAILABLE;
-	log_if(link->guest->relay, LOG_CONNECTIONS, "process %d listens on %" PRIu64 ": %s",
-	       link->guest->credentials.pid, link->qualifier, status_name(status));
-	link_report(link, status == DAT_SUCCESS ? STAGE_LISTENING : STAGE_CLOSED);
+		proxy->ending = ENDING_QUALIFIER_UNAVAILABLE;
+	log_if(proxy->client->relay, LOG_CONNECTIONS, "process %d listens on %" PRIu64 ": %s",
+	       proxy->client->credentials.pid, proxy->qualifier, status_name(status));
+	proxy_report(proxy, status == DAT_SUCCESS ? STAGE_LISTENING : STAGE_CLOSED);
 }
 
-void listener_stop(struct link *link)
+void listener_stop(struct proxy *proxy)
 {
-	dat_psp_free(link->psp);
-	link->psp = NULL;
-	tdelete(link, &link->guest->relay->listeners, compare_64_bits);
-	count(link->guest, COUNT_LISTENERS, -1);
-	link_report(link, STAGE_CLOSED);
+	dat_psp_free(proxy->psp);
+	proxy->psp = NULL;
+	tdelete(proxy, &proxy->client->relay->listeners, compare_64_bits);
+	count(proxy->client, COUNT_LISTENERS, -1);
+	proxy_report(proxy, STAGE_CLOSED);
 }
 
-void listener_forget_caller(struct link *link)
+void listener_forget_caller(struct proxy *proxy)
 {
-	link->guest->caller_count -= !list_empty(&link->caller);
-	list_remove(&link->caller);
+	proxy->client->caller_count -= !list_empty(&proxy->caller);
+	list_remove(&proxy->caller);
 }
 
 /* Callers must not use up what the client needs for itself, nor silent ones keep out those that speak. */
-static bool make_room_for_caller(struct guest *guest)
+static bool make_room_for_caller(struct client *client)
 {
-	if (guest->caller_count < (guest->area.geometry.channels + 1) / 2)
+	if (client->caller_count < (client->area.geometry.channels + 1) / 2)
 		return true;
-	list_for_each (node, &guest->callers) {
-		struct link *link = container_of(node, struct link, caller);
-		if (link->in.arrived == FIRST_POSITION) {
-			listener_forget_caller(link);
-			link_go_down(link);
+	list_for_each (node, &client->callers) {
+		struct proxy *proxy = container_of(node, struct proxy, caller);
+		if (proxy->in.arrived == FIRST_POSITION) {
+			listener_forget_caller(proxy);
+			proxy_go_down(proxy);
 			return true;
 		}
 	}
-	log_if(guest->relay, LOG_REFUSALS,
+	log_if(client->relay, LOG_REFUSALS,
 	       "refusing a call to process %d: %u wait for its answer, half of max_connections",
-	       guest->credentials.pid, guest->caller_count);
+	       client->credentials.pid, client->caller_count);
 	return false;
 }
 
-static bool offer(const struct link *listener, DAT_CR_HANDLE request, const DAT_CR_PARAM *caller)
+static bool offer(const struct proxy *listener, DAT_CR_HANDLE request, const DAT_CR_PARAM *caller)
 {
-	struct guest *guest = listener->guest;
-	if (!make_room_for_caller(guest) || !guest_may_open_more(guest))
+	struct client *client = listener->client;
+	if (!make_room_for_caller(client) || !client_may_open_more(client))
 		return false;
-	int32_t channel = area_claim(&guest->area);
+	int32_t channel = area_claim(&client->area);
 	if (channel < 0) {
-		log_if(guest->relay, LOG_REFUSALS,
-		       "refusing a call to process %d: it has max_connections (%u)", guest->credentials.pid,
-		       guest->area.geometry.channels);
+		log_if(client->relay, LOG_REFUSALS,
+		       "refusing a call to process %d: it has max_connections (%u)", client->credentials.pid,
+		       client->area.geometry.channels);
 		return false;
 	}
-	struct link *link = link_create(guest, (uint32_t)channel);
-	if (!link)
+	struct proxy *proxy = proxy_create(client, (uint32_t)channel);
+	if (!proxy)
 		return false;
-	struct control *control = link->control;
+	struct control *control = proxy->control;
 	address_copy(&control->address, caller->remote_ia_address_ptr);
-	if (!link_accept(link, request, caller)) {
-		link_free(link);
+	if (!proxy_accept(proxy, request, caller)) {
+		proxy_free(proxy);
 		return false;
 	}
-	list_append(&guest->callers, &link->caller);
-	guest->caller_count++;
+	list_append(&client->callers, &proxy->caller);
+	client->caller_count++;
 	control->qualifier = listener->qualifier;
 	control->listener = listener->channel;
 	control->halves[RELAY].opening = OPENING_ARRIVAL;
-	area_signal(&guest->area, link->channel);
+	area_signal(&client->area, proxy->channel);
 	return true;
 }
 
 void listener_take_request(struct relay *relay, const DAT_CR_ARRIVAL_EVENT_DATA *arrival)
 {
-	const struct link *listener = find(relay, arrival->conn_qual);
+	const struct proxy *listener = find(relay, arrival->conn_qual);
 	DAT_CR_PARAM caller;
-	if (listener && !listener->guest->dropped &&
+	if (listener && !listener->client->dropped &&
 	    dat_cr_query(arrival->cr_handle, DAT_CR_FIELD_ALL, &caller) == DAT_SUCCESS &&
 	    offer(listener, arrival->cr_handle, &caller))
 		return;
 	if (listener)
-		count(listener->guest, COUNT_REFUSALS, 1);
+		count(listener->client, COUNT_REFUSALS, 1);
 	dat_cr_reject(arrival->cr_handle, 0, NULL);
 }

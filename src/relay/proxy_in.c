@@ -6,15 +6,15 @@
 
 #include <string.h>
 
-static struct inbound *inbound_at(const struct link *link, uint32_t position)
+static struct inbound *inbound_at(const struct proxy *proxy, uint32_t position)
 {
-	return &link->in.ring[ring_index(&link->guest->area, position)];
+	return &proxy->in.ring[ring_index(&proxy->client->area, position)];
 }
 
-bool proxy_in_look(struct link *link)
+bool proxy_in_look(struct proxy *proxy)
 {
-	struct proxy_in *in = &link->in;
-	uint32_t done = link->control->halves[CLIENT].done;
+	struct proxy_in *in = &proxy->in;
+	uint32_t done = proxy->control->halves[CLIENT].done;
 	if (done - in->done > in->published - in->done)
 		return false;
 	in->accepted |= done != in->done;
@@ -22,49 +22,49 @@ bool proxy_in_look(struct link *link)
 	return true;
 }
 
-bool proxy_in_take_descriptor(struct link *link, struct record record, const uint8_t *body)
+bool proxy_in_take_descriptor(struct proxy *proxy, struct record record, const uint8_t *body)
 {
-	struct proxy_in *in = &link->in;
-	const struct area *area = &link->guest->area;
+	struct proxy_in *in = &proxy->in;
+	const struct area *area = &proxy->client->area;
 	struct descriptor descriptor = {.flags = record.flags, .length = record.length};
 	bool in_pool = descriptor.flags & DESCRIPTOR_IN_POOL;
-	if (in->arrived - in->reported >= link->window || (in_pool && !in->accepted) ||
-	    !descriptor_valid(area, &descriptor, link->segment_bytes) ||
+	if (in->arrived - in->reported >= proxy->window || (in_pool && !in->accepted) ||
+	    !descriptor_valid(area, &descriptor, proxy->segment_bytes) ||
 	    record.body_bytes != body_bytes_of(&descriptor))
 		return false;
 
-	struct slot *slot = area_slot(area, link->control, RELAY, in->arrived);
+	struct slot *slot = area_slot(area, proxy->control, RELAY, in->arrived);
 	struct grant grant = {0};
 	memcpy(&descriptor.operation, body, sizeof descriptor.operation);
 	slot->descriptor = descriptor;
 	memcpy(in_pool ? (void *)&grant : slot->data, body + sizeof descriptor.operation,
 	       record.body_bytes - sizeof descriptor.operation);
-	*inbound_at(link, in->arrived++) = (struct inbound){
+	*inbound_at(proxy, in->arrived++) = (struct inbound){
 		.grant = {.address = le64toh(grant.address), .key = le32toh(grant.key)},
 		.length = record.length,
 		.flags = record.flags,
 	};
-	count(link->guest, COUNT_DESCRIPTORS_IN, 1);
-	count(link->guest, record.flags & DESCRIPTOR_FETCHES ? COUNT_BYTES_OUT : COUNT_BYTES_IN,
+	count(proxy->client, COUNT_DESCRIPTORS_IN, 1);
+	count(proxy->client, record.flags & DESCRIPTOR_FETCHES ? COUNT_BYTES_OUT : COUNT_BYTES_IN,
 	      record.length);
 	return true;
 }
 
-static uint32_t free_segments(const struct guest *guest)
+static uint32_t free_segments(const struct client *client)
 {
-	return guest->segments.count - guest->segments.held;
+	return client->segments.count - client->segments.held;
 }
 
-static void feed_starving(const struct guest *guest)
+static void feed_starving(const struct client *client)
 {
-	if (!list_empty(&guest->starving) && free_segments(guest))
-		link_schedule(container_of(guest->starving.next, struct link, in.starving));
+	if (!list_empty(&client->starving) && free_segments(client))
+		proxy_schedule(container_of(client->starving.next, struct proxy, in.starving));
 }
 
-static void stop_starving(struct link *link)
+static void stop_starving(struct proxy *proxy)
 {
-	list_remove(&link->in.starving);
-	feed_starving(link->guest);
+	list_remove(&proxy->in.starving);
+	feed_starving(proxy->client);
 }
 
 /*
@@ -72,205 +72,205 @@ static void stop_starving(struct link *link)
  * with one that has no segment. Any further ahead may come to wait for a receive, and keep its segment for
  * ever. So those leave half of the pool alone, and no connection gets more of the rest than it leaves.
  */
-static bool has_spare_segment(const struct link *link)
+static bool has_spare_segment(const struct proxy *proxy)
 {
-	const struct guest *guest = link->guest;
-	return free_segments(guest) > (guest->segments.count + 1) / 2 + link->in.holding.segments;
+	const struct client *client = proxy->client;
+	return free_segments(client) > (client->segments.count + 1) / 2 + proxy->in.holding.segments;
 }
 
-static bool may_take_segment(struct link *link)
+static bool may_take_segment(struct proxy *proxy)
 {
-	struct guest *guest = link->guest;
-	struct proxy_in *in = &link->in;
+	struct client *client = proxy->client;
+	struct proxy_in *in = &proxy->in;
 	if (in->staged != in->done)
-		return has_spare_segment(link);
+		return has_spare_segment(proxy);
 	if (list_empty(&in->starving))
-		list_append(&guest->starving, &in->starving);
-	if (guest->starving.next == &in->starving && free_segments(guest))
+		list_append(&client->starving, &in->starving);
+	if (client->starving.next == &in->starving && free_segments(client))
 		return true;
-	count(guest, COUNT_POOL_STALLS, 1);
+	count(client, COUNT_POOL_STALLS, 1);
 	return false;
 }
 
-static int32_t find_room(struct link *link, uint32_t length)
+static int32_t find_room(struct proxy *proxy, uint32_t length)
 {
-	struct guest *guest = link->guest;
-	struct holding *holding = &link->in.holding;
-	int32_t page = segments_add_piece(&guest->segments, holding, length);
-	if (page >= 0 || !may_take_segment(link))
+	struct client *client = proxy->client;
+	struct holding *holding = &proxy->in.holding;
+	int32_t page = segments_add_piece(&client->segments, holding, length);
+	if (page >= 0 || !may_take_segment(proxy))
 		return page;
-	bool spare = has_spare_segment(link);
-	page = segments_take(&guest->segments, holding, length);
+	bool spare = has_spare_segment(proxy);
+	page = segments_take(&client->segments, holding, length);
 	if (!spare)
 		holding->pages_left = 0; /* No piece that could come to wait may join this one. */
-	count(guest, COUNT_SEGMENTS, 1);
-	stop_starving(link);
+	count(client, COUNT_SEGMENTS, 1);
+	stop_starving(proxy);
 	return page;
 }
 
-static void return_room(struct link *link, uint32_t page)
+static void return_room(struct proxy *proxy, uint32_t page)
 {
-	if (!segments_remove_piece(&link->guest->segments, &link->in.holding, page))
+	if (!segments_remove_piece(&proxy->client->segments, &proxy->in.holding, page))
 		return;
-	count(link->guest, COUNT_SEGMENTS, -1);
-	feed_starving(link->guest);
+	count(proxy->client, COUNT_SEGMENTS, -1);
+	feed_starving(proxy->client);
 }
 
-static bool may_transfer(const struct link *link)
+static bool may_transfer(const struct proxy *proxy)
 {
-	return link->in.transfers_started - link->in.transfers_finished <
-	       link->guest->relay->config.max_transfers;
+	return proxy->in.transfers_started - proxy->in.transfers_finished <
+	       proxy->client->relay->config.max_transfers;
 }
 
-static void start_transfer(struct link *link, uint32_t position, bool pull)
+static void start_transfer(struct proxy *proxy, uint32_t position, bool pull)
 {
-	struct inbound *inbound = inbound_at(link, position);
+	struct inbound *inbound = inbound_at(proxy, position);
 	inbound->pulling = pull;
-	struct transfer *transfer = &link->in.transfers[link->in.transfers_started++ % MAX_TRANSFERS];
+	struct transfer *transfer = &proxy->in.transfers[proxy->in.transfers_started++ % MAX_TRANSFERS];
 	*transfer = (struct transfer){.position = position, .page = inbound->page, .pull = pull};
-	uint8_t *start = area_page(&link->guest->area, RELAY, inbound->page);
+	uint8_t *start = area_page(&proxy->client->area, RELAY, inbound->page);
 	/* On iWARP, the answer to a read arrives as a write. */
 	DAT_MEM_PRIV_FLAGS rights = pull ? DAT_MEM_PRIV_LOCAL_WRITE_FLAG | DAT_MEM_PRIV_REMOTE_WRITE_FLAG
 	                                 : DAT_MEM_PRIV_LOCAL_READ_FLAG;
-	if (link_register(link, start, inbound->length, rights, &transfer->region))
+	if (proxy_register(proxy, start, inbound->length, rights, &transfer->region))
 		wire_transfer(
-			&link->wire, pull,
+			&proxy->wire, pull,
 			(DAT_LMR_TRIPLET){(uintptr_t)start, inbound->length, transfer->region.local_key},
 			(DAT_RMR_TRIPLET){inbound->grant.address, inbound->length, inbound->grant.key});
 }
 
-void proxy_in_finish_transfer(struct link *link, bool succeeded)
+void proxy_in_finish_transfer(struct proxy *proxy, bool succeeded)
 {
-	struct transfer *transfer = &link->in.transfers[link->in.transfers_finished++ % MAX_TRANSFERS];
-	link_unregister(link, &transfer->region);
+	struct transfer *transfer = &proxy->in.transfers[proxy->in.transfers_finished++ % MAX_TRANSFERS];
+	proxy_unregister(proxy, &transfer->region);
 	if (!transfer->pull)
-		return_room(link, transfer->page);
+		return_room(proxy, transfer->page);
 	else if (succeeded)
-		inbound_at(link, transfer->position)->pulling = false;
+		inbound_at(proxy, transfer->position)->pulling = false;
 }
 
-static bool stage_next(struct link *link)
+static bool stage_next(struct proxy *proxy)
 {
-	uint32_t position = link->in.staged;
-	struct inbound *inbound = inbound_at(link, position);
+	uint32_t position = proxy->in.staged;
+	struct inbound *inbound = inbound_at(proxy, position);
 	if (!(inbound->flags & DESCRIPTOR_IN_POOL))
 		return true;
-	if (link->state != LINK_UP || link->closing) {
-		stop_starving(link);
+	if (proxy->state != PROXY_UP || proxy->closing) {
+		stop_starving(proxy);
 		return false;
 	}
-	int32_t page = may_transfer(link) ? find_room(link, inbound->length) : -1;
+	int32_t page = may_transfer(proxy) ? find_room(proxy, inbound->length) : -1;
 	if (page < 0)
 		return false;
 	inbound->page = (uint32_t)page;
-	area_slot(&link->guest->area, link->control, RELAY, position)->descriptor.page = inbound->page;
+	area_slot(&proxy->client->area, proxy->control, RELAY, position)->descriptor.page = inbound->page;
 	if (!(inbound->flags & DESCRIPTOR_FETCHES))
-		start_transfer(link, position, true);
+		start_transfer(proxy, position, true);
 	return true;
 }
 
-void proxy_in_stage(struct link *link)
+void proxy_in_stage(struct proxy *proxy)
 {
-	struct proxy_in *in = &link->in;
-	while (in->staged != in->arrived && stage_next(link))
+	struct proxy_in *in = &proxy->in;
+	while (in->staged != in->arrived && stage_next(proxy))
 		in->staged++;
-	while (in->published != in->staged && !inbound_at(link, in->published)->pulling)
+	while (in->published != in->staged && !inbound_at(proxy, in->published)->pulling)
 		in->published++;
 }
 
 /* Completes all before `position`, with so many bytes of the last one's answer. */
-static bool report(struct link *link, uint32_t position, uint32_t answer_bytes)
+static bool report(struct proxy *proxy, uint32_t position, uint32_t answer_bytes)
 {
 	struct record record = {
 		.type = RECORD_COMPLETION, .body_bytes = (uint16_t)answer_bytes, .position = position};
-	uint8_t *body = wire_append(&link->wire, record);
+	uint8_t *body = wire_append(&proxy->wire, record);
 	if (!body)
 		return false;
-	memcpy(body, area_completion(&link->guest->area, link->control, CLIENT, position - 1)->answer,
+	memcpy(body, area_completion(&proxy->client->area, proxy->control, CLIENT, position - 1)->answer,
 	       answer_bytes);
-	link->in.reported = position;
+	proxy->in.reported = position;
 	return true;
 }
 
-static bool retire_next(struct link *link)
+static bool retire_next(struct proxy *proxy)
 {
-	uint32_t position = link->in.retired;
-	const struct inbound *inbound = inbound_at(link, position);
+	uint32_t position = proxy->in.retired;
+	const struct inbound *inbound = inbound_at(proxy, position);
 	switch (inbound->flags) {
 	case DESCRIPTOR_IN_POOL:
-		return_room(link, inbound->page);
+		return_room(proxy, inbound->page);
 		return true;
 	case DESCRIPTOR_FETCHES:
-		return report(link, position + 1, inbound->length);
+		return report(proxy, position + 1, inbound->length);
 	case DESCRIPTOR_FETCHES | DESCRIPTOR_IN_POOL:
-		if (!may_transfer(link))
+		if (!may_transfer(proxy))
 			return false;
-		start_transfer(link, position, false); /* The fabric delivers it ahead of its completion. */
+		start_transfer(proxy, position, false); /* The fabric delivers it ahead of its completion. */
 		return true;
 	default:
 		return true;
 	}
 }
 
-void proxy_in_answer(struct link *link)
+void proxy_in_answer(struct proxy *proxy)
 {
-	struct proxy_in *in = &link->in;
-	while (in->retired != in->done && link->state == LINK_UP && retire_next(link))
+	struct proxy_in *in = &proxy->in;
+	while (in->retired != in->done && proxy->state == PROXY_UP && retire_next(proxy))
 		in->retired++;
 	if (in->reported != in->retired)
-		report(link, in->retired, 0);
+		report(proxy, in->retired, 0);
 }
 
-static void start_patience(struct link *link)
+static void start_stall_timer(struct proxy *proxy)
 {
-	timer_start(&link->guest->relay->loop, &link->in.patience,
-	            now_ns() + link->guest->relay->peer_timeout_ns);
+	timer_start(&proxy->client->relay->loop, &proxy->in.stall_timer,
+	            now_ns() + proxy->client->relay->peer_timeout_ns);
 }
 
 /* A peer that has stopped may keep its connection, but not segments that others are waiting for. */
-static void lose_patience(struct timer *timer)
+static void end_stall(struct timer *timer)
 {
-	struct link *link = container_of(timer, struct link, in.patience);
-	if (list_empty(&link->guest->starving)) {
-		start_patience(link);
+	struct proxy *proxy = container_of(timer, struct proxy, in.stall_timer);
+	if (list_empty(&proxy->client->starving)) {
+		start_stall_timer(proxy);
 		return;
 	}
 	log_error(
 		"ending a connection of process %d: its peer has held up the pool for DAPPLE_PEER_TIMEOUT_MS",
-		link->guest->credentials.pid);
-	link_go_down(link);
-	relay_work(link->guest->relay);
+		proxy->client->credentials.pid);
+	proxy_go_down(proxy);
+	relay_work(proxy->client->relay);
 }
 
-void proxy_in_mind_peer(struct link *link)
+void proxy_in_mind_peer(struct proxy *proxy)
 {
-	struct proxy_in *in = &link->in;
+	struct proxy_in *in = &proxy->in;
 	uint32_t progress = in->transfers_finished + in->retired;
-	bool waiting = link->state == LINK_UP && in->holding.segments &&
+	bool waiting = proxy->state == PROXY_UP && in->holding.segments &&
 	               (in->transfers_finished != in->transfers_started || in->retired != in->done);
-	in->patience.due = lose_patience;
+	in->stall_timer.due = end_stall;
 	if (waiting && (!in->waiting || progress != in->progress))
-		start_patience(link);
+		start_stall_timer(proxy);
 	else if (!waiting && in->waiting)
-		timer_stop(&link->guest->relay->loop, &in->patience);
+		timer_stop(&proxy->client->relay->loop, &in->stall_timer);
 	in->waiting = waiting;
 	in->progress = progress;
 }
 
 /* Only once the endpoint is gone. */
-void proxy_in_abandon_transfers(struct link *link)
+void proxy_in_abandon_transfers(struct proxy *proxy)
 {
-	while (link->in.transfers_finished != link->in.transfers_started)
-		proxy_in_finish_transfer(link, false);
+	while (proxy->in.transfers_finished != proxy->in.transfers_started)
+		proxy_in_finish_transfer(proxy, false);
 }
 
 /* Only once neither the fabric nor the client can touch the segments. */
-void proxy_in_release(struct link *link)
+void proxy_in_release(struct proxy *proxy)
 {
-	struct proxy_in *in = &link->in;
-	stop_starving(link);
-	timer_stop(&link->guest->relay->loop, &in->patience);
+	struct proxy_in *in = &proxy->in;
+	stop_starving(proxy);
+	timer_stop(&proxy->client->relay->loop, &in->stall_timer);
 	for (; in->retired != in->staged; in->retired++)
-		if (inbound_at(link, in->retired)->flags & DESCRIPTOR_IN_POOL)
-			return_room(link, inbound_at(link, in->retired)->page);
+		if (inbound_at(proxy, in->retired)->flags & DESCRIPTOR_IN_POOL)
+			return_room(proxy, inbound_at(proxy, in->retired)->page);
 }

@@ -1,3 +1,5 @@
+#include "relay/relay.h"
+
 #include "base/settings.h"
 #include "relay/state.h"
 
@@ -26,25 +28,25 @@ static const char *const counter_names[COUNTERS] = {
 void relay_work(struct relay *relay)
 {
 	while (!list_empty(&relay->scheduled)) {
-		struct link *link = container_of(relay->scheduled.next, struct link, scheduled);
-		list_remove(&link->scheduled);
-		link_turn(link);
+		struct proxy *proxy = container_of(relay->scheduled.next, struct proxy, scheduled);
+		list_remove(&proxy->scheduled);
+		proxy_turn(proxy);
 	}
 	list_for_each (node, &relay->departed)
-		guest_free(container_of(node, struct guest, node));
+		client_free(container_of(node, struct client, node));
 }
 
 static void drop_all(struct relay *relay)
 {
-	list_for_each (node, &relay->guests)
-		guest_drop(container_of(node, struct guest, node));
+	list_for_each (node, &relay->clients)
+		client_drop(container_of(node, struct client, node));
 }
 
 static void take_event(struct fabric *fabric, const DAT_EVENT *event)
 {
 	struct relay *relay = container_of(fabric, struct relay, fabric);
 	if (event->event_number == DAT_DTO_COMPLETION_EVENT) {
-		link_take_completion(&event->event_data.dto_completion_event_data);
+		proxy_take_completion(&event->event_data.dto_completion_event_data);
 	} else if (event->event_number == DAT_CONNECTION_REQUEST_EVENT) {
 		listener_take_request(relay, &event->event_data.cr_arrival_event_data);
 	} else if (event->evd_handle == fabric->request_evd) { /* From a UD endpoint. */
@@ -55,7 +57,7 @@ static void take_event(struct fabric *fabric, const DAT_EVENT *event)
 		if (relay->config.failed)
 			relay->config.failed();
 	} else if (event->evd_handle == fabric->connection_evd) {
-		link_take_connection_event(event);
+		proxy_take_connection_event(event);
 	}
 }
 
@@ -103,7 +105,7 @@ int relay_start(const char *adapter, const struct relay_config *config, struct r
 	address_copy(&relay->welcome.address, relay->fabric.attributes.ia_address_ptr);
 	(void)snprintf(relay->welcome.adapter, sizeof relay->welcome.adapter, "%s", adapter);
 	list_init(&relay->users);
-	list_init(&relay->guests);
+	list_init(&relay->clients);
 	list_init(&relay->scheduled);
 	list_init(&relay->departed);
 	loop_init(&relay->loop, &relay->lock);
@@ -120,31 +122,31 @@ int relay_start(const char *adapter, const struct relay_config *config, struct r
 void relay_admit(struct relay *relay, int socket)
 {
 	fair_lock(&relay->lock);
-	guest_admit(relay, socket);
+	client_admit(relay, socket);
 	relay_work(relay);
 	fair_unlock(&relay->lock);
 }
 
-void describe_guest(const struct guest *guest, FILE *stream)
+void describe_client(const struct client *client, FILE *stream)
 {
-	(void)fprintf(stream, "client pid %d uid %u", guest->credentials.pid, guest->credentials.uid);
+	(void)fprintf(stream, "client pid %d uid %u", client->credentials.pid, client->credentials.uid);
 	for (enum counter counter = 0; counter < COUNTERS; counter++)
-		(void)fprintf(stream, " %s %" PRId64, counter_names[counter], guest->counters[counter]);
+		(void)fprintf(stream, " %s %" PRId64, counter_names[counter], client->counters[counter]);
 	(void)fputc('\n', stream);
 }
 
 void relay_describe(struct relay *relay, FILE *stream)
 {
 	fair_lock(&relay->lock);
-	(void)fprintf(stream, "adapter %s\nclients %u\n", relay->welcome.adapter, relay->guest_count);
+	(void)fprintf(stream, "adapter %s\nclients %u\n", relay->welcome.adapter, relay->client_count);
 	(void)fprintf(stream,
 	              "clients_admitted %" PRIu64 "\nclients_refused %" PRIu64 "\nclients_expelled %" PRIu64
 	              "\n",
 	              relay->admitted, relay->turned_away, relay->expelled);
 	for (enum counter counter = 0; counter < COUNTERS; counter++)
 		(void)fprintf(stream, "%s %" PRId64 "\n", counter_names[counter], relay->counters[counter]);
-	list_for_each (node, &relay->guests)
-		describe_guest(container_of(node, struct guest, node), stream);
+	list_for_each (node, &relay->clients)
+		describe_client(container_of(node, struct client, node), stream);
 	fair_unlock(&relay->lock);
 }
 
@@ -153,16 +155,16 @@ void relay_stop(struct relay *relay)
 	fair_lock(&relay->lock);
 	drop_all(relay);
 	relay_work(relay);
-	fair_await_zero(&relay->lock, &relay->guest_count, FAREWELL_NS);
+	fair_await_zero(&relay->lock, &relay->client_count, FAREWELL_NS);
 	loop_stop(&relay->loop);
 	fair_unlock(&relay->lock);
 
-	/* Nobody takes events any more, so links can go without waiting for theirs. */
-	list_for_each (node, &relay->guests) {
-		struct guest *guest = container_of(node, struct guest, node);
-		for (uint32_t channel = 0; guest->link_count; channel++)
-			if (guest->links[channel])
-				link_free(guest->links[channel]);
+	/* Nobody takes events any more, so proxies can go without waiting for theirs. */
+	list_for_each (node, &relay->clients) {
+		struct client *client = container_of(node, struct client, node);
+		for (uint32_t channel = 0; client->proxy_count; channel++)
+			if (client->proxies[channel])
+				proxy_free(client->proxies[channel]);
 	}
 	relay_work(relay);
 	loop_destroy(&relay->loop);

@@ -1,6 +1,6 @@
 /*
- * The inside of a relay. One lock guards all of it. Events only note what happened and schedule a link;
- * relay_work() then gives each scheduled link a turn, and is the one place that frees links and guests.
+ * The inside of a relay. One lock guards all of it. Events only note what happened and schedule a proxy;
+ * relay_work() then gives each scheduled proxy a turn, and is the one place that frees proxies and clients.
  */
 #pragma once
 
@@ -8,9 +8,10 @@
 #include "base/loop/loop.h"
 #include "relay/area/area.h"
 #include "relay/area/segments.h"
-#include "relay/relay.h"
+#include "relay/config.h"
 #include "relay/wire.h"
 
+#include <stdio.h>
 #include <sys/socket.h>
 
 enum counter {
@@ -40,11 +41,11 @@ struct relay {
 	struct loop loop; /* Its thread hears the clients and the fabric. */
 	struct watch events;
 
-	struct list users, guests;
-	_Atomic uint32_t guest_count; /* relay_stop() sleeps on it. */
-	struct list scheduled;        /* Links. */
-	struct list departed;         /* Guests that are dropped and have no link left. */
-	void *listeners;              /* A tsearch() tree of links, by qualifier. */
+	struct list users, clients;
+	_Atomic uint32_t client_count; /* relay_stop() sleeps on it. */
+	struct list scheduled;         /* Proxies. */
+	struct list departed;          /* Clients that are dropped and have no proxy left. */
+	void *listeners;               /* A tsearch() tree of proxies, by qualifier. */
 
 	int64_t counters[COUNTERS];
 	uint64_t admitted, turned_away, expelled;
@@ -53,29 +54,29 @@ struct relay {
 /* What all clients with one user ID hold together. */
 struct user {
 	uid_t id;
-	uint32_t guests;
+	uint32_t clients;
 	int64_t counters[COUNTERS];
 	struct list node;
 };
 
-/* A client, as its relay sees it. It outlives its socket until its last link has ended. */
-struct guest {
+/* A client, as its relay sees it. It outlives its socket until its last proxy has ended. */
+struct client {
 	struct relay *relay;
 	struct watch socket;
 	struct ucred credentials;
 	struct user *user;
 	struct area area;
 	bool dropped;
-	struct link **links; /* By channel. */
-	uint32_t link_count;
+	struct proxy **proxies; /* By channel. */
+	uint32_t proxy_count;
 	struct list node;
 
-	struct list callers; /* Links that it has not answered yet, oldest first. */
+	struct list callers; /* Proxies that it has not answered yet, oldest first. */
 	uint32_t caller_count;
 
 	uint32_t pages_granted;   /* Of the client's half. */
 	struct segments segments; /* The relay's half. */
-	struct list starving;     /* Links that wait for one, first come, first served. */
+	struct list starving;     /* Proxies that wait for one, first come, first served. */
 
 	int64_t counters[COUNTERS];
 };
@@ -116,17 +117,17 @@ struct proxy_in {
 	struct list starving;
 
 	/* Runs while only the peer can free the segments, from when `progress` last changed. */
-	struct timer patience;
+	struct timer stall_timer;
 	bool waiting;
 	uint32_t progress;
 };
 
-enum link_state { LINK_CONNECTING, LINK_ACCEPTING, LINK_UP, LINK_DOWN };
+enum proxy_state { PROXY_CONNECTING, PROXY_ACCEPTING, PROXY_UP, PROXY_DOWN };
 
-/* The relay's end of a channel: a listener, or a connection. */
-struct link {
+/* The relay's end of a channel. It stands in on the fabric for a client's listener or connection. */
+struct proxy {
 	uint64_t qualifier; /* First, to be the tree's key. */
-	struct guest *guest;
+	struct client *client;
 	uint32_t channel;
 	struct control *control;
 	struct list scheduled;
@@ -135,7 +136,7 @@ struct link {
 
 	struct wire wire;
 	struct completion_queue *queue;
-	enum link_state state;
+	enum proxy_state state;
 	bool flushing; /* The connection event that ends it has come. */
 	bool garbled;  /* The peer has broken the protocol, and is not heard any more. */
 	uint32_t window, segment_bytes;
@@ -153,59 +154,59 @@ struct link {
 
 #define log_if(relay, level, ...) ((relay)->config.log_level & (level) ? log_asked(__VA_ARGS__) : (void)0)
 
-static inline void count(struct guest *guest, enum counter counter, int64_t change)
+static inline void count(struct client *client, enum counter counter, int64_t change)
 {
-	guest->counters[counter] += change;
-	guest->user->counters[counter] += change;
-	guest->relay->counters[counter] += change;
+	client->counters[counter] += change;
+	client->user->counters[counter] += change;
+	client->relay->counters[counter] += change;
 }
 
 /* relay.c */
 void relay_work(struct relay *relay);
-void describe_guest(const struct guest *guest, FILE *stream);
+void describe_client(const struct client *client, FILE *stream);
 
-/* guest.c */
-void guest_admit(struct relay *relay, int socket);
-bool guest_may_open_more(const struct guest *guest); /* Logs why not. */
-void guest_drop(struct guest *guest);
-void guest_expel(struct guest *guest, const char *offence);
-void guest_note_link_freed(struct guest *guest);
-void guest_free(struct guest *guest);
+/* client.c */
+void client_admit(struct relay *relay, int socket);
+bool client_may_open_more(const struct client *client); /* Logs why not. */
+void client_drop(struct client *client);
+void client_expel(struct client *client, const char *offence);
+void client_note_proxy_freed(struct client *client);
+void client_free(struct client *client);
 
-/* link.c */
-struct link *link_create(struct guest *guest, uint32_t channel);
-void link_connect(struct link *link);
-bool link_accept(struct link *link, DAT_CR_HANDLE request, const DAT_CR_PARAM *caller);
-void link_take_connection_event(const DAT_EVENT *event);
-void link_take_completion(const DAT_DTO_COMPLETION_EVENT_DATA *completion);
-void link_schedule(struct link *link);
-void link_go_down(struct link *link);
-void link_turn(struct link *link);
-void link_report(const struct link *link, enum stage stage);
-void link_free(struct link *link);
+/* proxy.c */
+struct proxy *proxy_create(struct client *client, uint32_t channel);
+void proxy_connect(struct proxy *proxy);
+bool proxy_accept(struct proxy *proxy, DAT_CR_HANDLE request, const DAT_CR_PARAM *caller);
+void proxy_take_connection_event(const DAT_EVENT *event);
+void proxy_take_completion(const DAT_DTO_COMPLETION_EVENT_DATA *completion);
+void proxy_schedule(struct proxy *proxy);
+void proxy_go_down(struct proxy *proxy);
+void proxy_turn(struct proxy *proxy);
+void proxy_report(const struct proxy *proxy, enum stage stage);
+void proxy_free(struct proxy *proxy);
 
 /* Registers part of a segment for this connection alone. A failure ends it. */
-bool link_register(struct link *link, void *start, uint32_t length, DAT_MEM_PRIV_FLAGS rights,
-                   struct region *region);
-void link_unregister(struct link *link, struct region *region); /* Harmless for a zeroed one. */
+bool proxy_register(struct proxy *proxy, void *start, uint32_t length, DAT_MEM_PRIV_FLAGS rights,
+                    struct region *region);
+void proxy_unregister(struct proxy *proxy, struct region *region); /* Harmless for a zeroed one. */
 
 /* listener.c */
-void listener_start(struct link *link);
-void listener_stop(struct link *link);
+void listener_start(struct proxy *proxy);
+void listener_stop(struct proxy *proxy);
 void listener_take_request(struct relay *relay, const DAT_CR_ARRIVAL_EVENT_DATA *arrival);
-void listener_forget_caller(struct link *link); /* Harmless if it is none. */
+void listener_forget_caller(struct proxy *proxy); /* Harmless if it is none. */
 
 /* proxy_out.c and proxy_in.c. A `look` reads the client's half, a `take` a record; false if it is wrong. */
-bool proxy_out_look(struct link *link);
-void proxy_out_forward(struct link *link);
-bool proxy_out_take_completion(struct link *link, struct record record, const uint8_t *body);
-void proxy_out_revoke(struct link *link);
+bool proxy_out_look(struct proxy *proxy);
+void proxy_out_forward(struct proxy *proxy);
+bool proxy_out_take_completion(struct proxy *proxy, struct record record, const uint8_t *body);
+void proxy_out_revoke(struct proxy *proxy);
 
-bool proxy_in_look(struct link *link);
-bool proxy_in_take_descriptor(struct link *link, struct record record, const uint8_t *body);
-void proxy_in_stage(struct link *link);
-void proxy_in_finish_transfer(struct link *link, bool succeeded);
-void proxy_in_answer(struct link *link);
-void proxy_in_mind_peer(struct link *link);
-void proxy_in_abandon_transfers(struct link *link);
-void proxy_in_release(struct link *link);
+bool proxy_in_look(struct proxy *proxy);
+bool proxy_in_take_descriptor(struct proxy *proxy, struct record record, const uint8_t *body);
+void proxy_in_stage(struct proxy *proxy);
+void proxy_in_finish_transfer(struct proxy *proxy, bool succeeded);
+void proxy_in_answer(struct proxy *proxy);
+void proxy_in_mind_peer(struct proxy *proxy);
+void proxy_in_abandon_transfers(struct proxy *proxy);
+void proxy_in_release(struct proxy *proxy);

@@ -31,7 +31,7 @@ static void mock_open(struct mock *mock)
 	CHECK(ftruncate(memory, 0) != 0); /* Or it could make the daemon fault. */
 	*mock = (struct mock){
 		.area = {CLIENT, fd, welcome.geometry, share_map(memory, area_bytes(&welcome.geometry))}};
-	CHECK(mock->area.board);
+	CHECK(mock->area.header);
 	close(memory);
 	mock->channel = (uint32_t)area_claim(&mock->area);
 	mock->control = area_control(&mock->area, mock->channel);
@@ -41,7 +41,7 @@ static void mock_open(struct mock *mock)
 
 static void mock_close(struct mock *mock)
 {
-	munmap(mock->area.board, area_bytes(&mock->area.geometry));
+	munmap(mock->area.header, area_bytes(&mock->area.geometry));
 	close(mock->area.socket);
 }
 
@@ -137,7 +137,7 @@ TEST(each_mistake_drops_that_client_alone)
 		struct mock mock;
 		mock_connect(&mock, &partner);
 		make_mistake(&mock, mistake);
-		EVENTUALLY(area_take_knock(&mock.area) != 0);
+		EVENTUALLY(area_take_wakeup(&mock.area) != 0);
 		expect_broken(&partner);
 		CHECK_EQ(daemon_counter(&mpxyd, "clients_expelled"), mistake + 1);
 		mock_close(&mock);
@@ -163,9 +163,9 @@ TEST(channels_and_data_of_others_are_out_of_reach)
 			area_control(&mock.area, channel)->halves[CLIENT].stage = STAGE_GONE;
 		area_signal(&mock.area, channel);
 	}
-	EVENTUALLY(!mock.area.board->bells[RELAY].attention.words[0]);
+	EVENTUALLY(!mock.area.header->doorbells[RELAY].attention.words[0]);
 	transfer(&a, &b, READ, 0, LARGE);
-	const uint8_t *end = (uint8_t *)mock.area.board + area_bytes(&mock.area.geometry);
+	const uint8_t *end = (uint8_t *)mock.area.header + area_bytes(&mock.area.geometry);
 	for (const uint8_t *byte = area_page(&mock.area, CLIENT, 0); byte < end; byte += 512)
 		CHECK_EQ(*byte, 0);
 	mock_close(&mock);

@@ -16,7 +16,7 @@ def source(path):
 def number(expression):
     """Of a constant expression in C. Names are looked up in the files that the tables draw on."""
     known = {"UINT32_MAX": 2**32 - 1, "INT_MAX": 2**31 - 1, "PATH_MAX": 4096, "CPU_SETSIZE": 1024}
-    files = "base/settings.c", "relay/area/format.h", "relay/area/bitmap.h", "relay/relay.h"
+    files = "base/settings.c", "relay/area/format.h", "relay/area/bitmap.h", "relay/config.h"
     for name in set(re.findall(r"\b[A-Z_][A-Z0-9_]+", expression)) - known.keys():
         known[name] = number(re.search(rf"\b{name} = ([^,}}]+)", "".join(map(source, files)))[1])
     return eval(re.sub(r"\b0(?=\d)", "0o", expression.strip()), known)

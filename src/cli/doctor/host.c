@@ -1,3 +1,4 @@
+#include "base/log.h"
 #include "base/settings.h"
 #include "cli/doctor/checks.h"
 #include "cli/isolate.h"
@@ -18,7 +19,7 @@ enum { USUAL_DESCRIPTORS = 1024, USUAL_LOCKED_BYTES = 8 << 20, LINE_SIZE = 64 };
 static void read_settings(void *unused)
 {
 	(void)unused;
-	settings_check();
+	settings_check(log_error);
 }
 
 static void check_settings(struct findings *findings)

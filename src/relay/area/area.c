@@ -20,7 +20,7 @@ bool geometry_valid(const struct geometry *geometry)
 static size_t channel_offset(const struct geometry *geometry, uint32_t channel)
 {
 	size_t rings = 2 * geometry->depth * (sizeof(struct slot) + sizeof(struct completion));
-	return roundup(sizeof(struct switchboard), (size_t)PAGE_BYTES) +
+	return roundup(sizeof(struct area_header), (size_t)PAGE_BYTES) +
 	       channel * roundup(sizeof(struct control) + rings, (size_t)PAGE_BYTES);
 }
 
@@ -37,18 +37,18 @@ size_t area_bytes(const struct geometry *geometry)
 
 struct control *area_control(const struct area *area, uint32_t channel)
 {
-	return (struct control *)((uint8_t *)area->board + channel_offset(&area->geometry, channel));
+	return (struct control *)((uint8_t *)area->header + channel_offset(&area->geometry, channel));
 }
 
 uint8_t *area_page(const struct area *area, enum party owner, uint32_t page)
 {
-	return (uint8_t *)area->board +
+	return (uint8_t *)area->header +
 	       page_offset(&area->geometry, owner * pool_pages(&area->geometry) + page);
 }
 
 int32_t area_claim(const struct area *area)
 {
-	int32_t channel = bitmap_claim(&area->board->claimed, area->geometry.channels);
+	int32_t channel = bitmap_claim(&area->header->claimed, area->geometry.channels);
 	for (enum party side = CLIENT; channel >= 0 && side <= RELAY; side++) {
 		struct half *half = &area_control(area, (uint32_t)channel)->halves[side];
 		half->tail = half->done = FIRST_POSITION;
@@ -60,33 +60,33 @@ int32_t area_claim(const struct area *area)
 
 void area_signal(const struct area *area, uint32_t channel)
 {
-	static const struct knock knock = {MCM_VERSION};
-	struct bell *bell = &area->board->bells[!area->side];
-	bitmap_add(&bell->attention, channel);
-	if (bell->rung || atomic_exchange(&bell->rung, true))
+	static const struct wakeup wakeup = {MCM_VERSION};
+	struct doorbell *doorbell = &area->header->doorbells[!area->side];
+	bitmap_add(&doorbell->attention, channel);
+	if (doorbell->rung || atomic_exchange(&doorbell->rung, true))
 		return;
-	/* A full socket has knocks enough. After any other failure, both sides must see the end. */
-	if (syscall(SYS_sendto, area->socket, &knock, sizeof knock, MSG_DONTWAIT | MSG_NOSIGNAL, NULL, 0) <
+	/* A full socket has wake-ups enough. After any other failure, both sides must see the end. */
+	if (syscall(SYS_sendto, area->socket, &wakeup, sizeof wakeup, MSG_DONTWAIT | MSG_NOSIGNAL, NULL, 0) <
 	            0 &&
 	    errno != EAGAIN)
 		shutdown(area->socket, SHUT_RDWR);
 }
 
-int area_take_knock(const struct area *area)
+int area_take_wakeup(const struct area *area)
 {
 	/* There is only ever one, unless the other side cheats; and the socket stays readable. */
-	struct knock knock;
-	ssize_t size = recv(area->socket, &knock, sizeof knock, MSG_DONTWAIT | MSG_TRUNC);
-	area->board->bells[area->side].rung = false;
+	struct wakeup wakeup;
+	ssize_t size = recv(area->socket, &wakeup, sizeof wakeup, MSG_DONTWAIT | MSG_TRUNC);
+	area->header->doorbells[area->side].rung = false;
 	if (size <= 0)
 		return size < 0 && errno == EAGAIN ? 0 : EPIPE;
-	return size == sizeof knock && knock.version == MCM_VERSION ? 0 : EPROTO;
+	return size == sizeof wakeup && wakeup.version == MCM_VERSION ? 0 : EPROTO;
 }
 
 void area_attend(struct area *area, void (*look)(struct area *area, uint32_t channel))
 {
 	for (uint32_t first = 0; first < area->geometry.channels; first += 64) {
-		_Atomic uint64_t *word = &area->board->bells[area->side].attention.words[first / 64];
+		_Atomic uint64_t *word = &area->header->doorbells[area->side].attention.words[first / 64];
 		for (uint64_t bits = *word ? atomic_exchange(word, 0) : 0; bits; bits &= bits - 1) {
 			uint32_t channel = first + (uint32_t)__builtin_ctzll(bits);
 			if (channel < area->geometry.channels)

@@ -9,7 +9,7 @@ struct area {
 	enum party side;
 	int socket; /* Borrowed. */
 	struct geometry geometry;
-	struct switchboard *board;
+	struct area_header *header;
 };
 
 bool geometry_valid(const struct geometry *geometry);
@@ -24,8 +24,8 @@ int32_t area_claim(const struct area *area);
 /* Has the other side look at the channel. Never blocks, and is no cancellation point. */
 void area_signal(const struct area *area, uint32_t channel);
 
-/* Lets the other side knock again. Returns 0, EPIPE if the other side has left, or EPROTO. */
-int area_take_knock(const struct area *area);
+/* Lets the other side ring again. Returns 0, EPIPE if the other side has left, or EPROTO. */
+int area_take_wakeup(const struct area *area);
 
 /* Calls `look` for each channel that was signalled since the last time. */
 void area_attend(struct area *area, void (*look)(struct area *area, uint32_t channel));

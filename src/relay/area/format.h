@@ -49,7 +49,7 @@ struct welcome {
 };
 
 /* Every other packet, either way. It says: look at your `attention`. */
-struct knock {
+struct wakeup {
 	uint32_t version;
 };
 
@@ -145,10 +145,10 @@ struct control {
 };
 
 /* Followed by the channels, and then, from a multiple of 64 KiB, by both halves of the pool. */
-struct switchboard {
-	struct bell {
-		alignas(128) _Atomic uint32_t rung; /* A knock is on its way. */
+struct area_header {
+	struct doorbell {
+		alignas(128) _Atomic uint32_t rung; /* A wake-up is on its way. */
 		struct bitmap attention;            /* Channels to look at. */
-	} bells[2];
+	} doorbells[2];
 	alignas(128) struct bitmap claimed;
 };

@@ -125,8 +125,8 @@ static int take_welcome(struct area *area, uint64_t deadline_ns, struct adapter 
 	int error = check_welcome(&welcome, size);
 	if (!error) {
 		area->geometry = welcome.geometry;
-		area->board = share_map(memory, area_bytes(&area->geometry));
-		error = area->board ? 0 : errno;
+		area->header = share_map(memory, area_bytes(&area->geometry));
+		error = area->header ? 0 : errno;
 		address_copy(&adapter->address, &welcome.address.any);
 		adapter->ip_addresses =
 			adapter->address.any.sa_family == AF_INET; /* ucm's looks like IPv6. */
@@ -200,8 +200,8 @@ void relay_detach(struct attachment *attachment)
 {
 	struct area *area = &attachment->area;
 	fd_close(area->socket);
-	if (area->board)
-		munmap(area->board, area_bytes(&area->geometry));
+	if (area->header)
+		munmap(area->header, area_bytes(&area->geometry));
 	if (attachment->own_relay)
 		relay_stop(attachment->own_relay);
 }

@@ -44,7 +44,7 @@ static void socket_ready(struct watch *watch, uint32_t events)
 {
 	(void)events;
 	struct mcm *mcm = container_of(watch, struct mcm, socket);
-	if (area_take_knock(&mcm->attachment.area) == 0)
+	if (area_take_wakeup(&mcm->attachment.area) == 0)
 		area_attend(&mcm->attachment.area, look_at_channel);
 	else
 		lose_relay(mcm);
@@ -76,7 +76,7 @@ static int claim_channel(struct mcm *mcm, enum phase phase, uint64_t qualifier, 
 	}
 	struct channel *channel = channel_create(mcm, (uint32_t)number, phase);
 	if (!channel) {
-		bitmap_remove(&area->board->claimed, (uint32_t)number);
+		bitmap_remove(&area->header->claimed, (uint32_t)number);
 		return ENOMEM;
 	}
 	channel->control->qualifier = channel->qualifier = qualifier;

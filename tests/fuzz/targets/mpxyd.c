@@ -1,6 +1,6 @@
 /*
- * What the daemon takes from a client: packets, requests to listen and connect, rings and bells. The client
- * connects to itself, and so is both ends. Another client, which keeps the rules, must not notice.
+ * What the daemon takes from a client: packets, requests to listen and connect, rings and doorbells. The
+ * client connects to itself, and so is both ends. Another client, which keeps the rules, must not notice.
  */
 #include "base/mem/share.h"
 #include "base/os/clock.h"
@@ -77,7 +77,7 @@ static void join(struct area *client, unsigned qualifier)
 	REQUIRE(share_receive(ends[0], &welcome, sizeof welcome, 0, &memory) == sizeof welcome);
 	*client = (struct area){CLIENT, ends[0], welcome.geometry,
 	                        share_map(memory, area_bytes(&welcome.geometry))};
-	REQUIRE(client->board);
+	REQUIRE(client->header);
 	close(memory);
 	for (uint32_t channel = 0; channel < CHANNEL_COUNT; channel++)
 		area_control(client, channel)->qualifier = qualifier_of(qualifier);
@@ -96,7 +96,7 @@ static void join(struct area *client, unsigned qualifier)
 static void part(struct area *client)
 {
 	hang_up(&client->socket);
-	munmap(client->board, area_bytes(&client->geometry));
+	munmap(client->header, area_bytes(&client->geometry));
 }
 
 static void put_any(uint32_t channel)
@@ -113,7 +113,7 @@ static void change_word(uint32_t channel)
 {
 	struct control *control = area_control(&suspect, channel);
 	struct half *half = &control->halves[take_one_in(4) ? RELAY : CLIENT];
-	struct switchboard *board = suspect.board;
+	struct area_header *header = suspect.header;
 	void *words[] = {&half->tail,
 	                 &half->done,
 	                 &half->polling,
@@ -123,9 +123,9 @@ static void change_word(uint32_t channel)
 	                 &half->fault,
 	                 &control->window,
 	                 &control->segment_bytes,
-	                 &board->claimed,
-	                 &board->bells[RELAY].attention,
-	                 &board->bells[CLIENT].rung};
+	                 &header->claimed,
+	                 &board->doorbells[RELAY].attention,
+	                 &board->doorbells[CLIENT].rung};
 	_Atomic uint32_t *word = words[take_below(COUNT_OF(words))];
 	uint32_t value = *word + take_below(8) - 2;
 	take_damage(&value, sizeof value);
@@ -136,7 +136,7 @@ static void send_packet(void)
 {
 	uint32_t packet[4] = {MCM_VERSION};
 	take_damage(packet, sizeof packet);
-	size_t size = take_size(sizeof(struct knock), sizeof packet);
+	size_t size = take_size(sizeof(struct wakeup), sizeof packet);
 	int passed = take_one_in(8) ? socket(AF_UNIX, SOCK_DGRAM, 0) : -1;
 	share_send(suspect.socket, packet, size, passed);
 	hang_up(&passed);
