@@ -1,5 +1,5 @@
-add_library(cli OBJECT adapters.c binary.c info.c isolate.c locate.c main.c output.c run.c table.c)
-target_sources(cli PRIVATE bench/command.c bench/link.c bench/loops.c bench/measure.c bench/partner.c
+add_library(cli OBJECT adapters.c binary.c info.c locate.c main.c output.c run.c subprocess.c table.c)
+target_sources(cli PRIVATE bench/command.c bench/endpoint.c bench/loops.c bench/measure.c bench/partner.c
 	bench/remote.c bench/report.c)
 target_sources(cli PRIVATE doctor/command.c doctor/findings.c doctor/host.c doctor/loader.c doctor/program.c
 	doctor/registry.c doctor/transfer.c)

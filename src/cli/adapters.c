@@ -2,8 +2,8 @@
 
 #include "base/os/clock.h"
 #include "base/settings.h"
-#include "cli/isolate.h"
 #include "cli/output.h"
+#include "cli/subprocess.h"
 
 #include <err.h>
 #include <string.h>
@@ -35,18 +35,18 @@ char *take_forced_adapter(void)
 	return copy;
 }
 
-struct catalog list_adapters(void)
+struct adapter_list list_adapters(void)
 {
 	DAT_COUNT count = 0;
 	(void)dat_registry_list_providers(0, &count, NULL); /* It fails, and gives the number. */
-	struct catalog catalog = {.entries = must_have(calloc((size_t)count + 1, sizeof *catalog.entries))};
+	struct adapter_list list = {.entries = must_have(calloc((size_t)count + 1, sizeof *list.entries))};
 	DAT_PROVIDER_INFO **places = must_have(calloc((size_t)count + 1, sizeof(DAT_PROVIDER_INFO *)));
 	for (DAT_COUNT i = 0; i < count; i++)
-		places[i] = &catalog.entries[i];
-	if (dat_registry_list_providers(count, &catalog.count, places) != DAT_SUCCESS)
+		places[i] = &list.entries[i];
+	if (dat_registry_list_providers(count, &list.count, places) != DAT_SUCCESS)
 		errx(EXIT_FAILURE, "cannot list the adapters: out of memory");
 	free(places);
-	return catalog;
+	return list;
 }
 
 DAT_PROVIDER_INFO entry_named(const char *name)
@@ -152,7 +152,7 @@ static json_t *outcome(const DAT_PROVIDER_INFO *entry)
 	*probe = (struct probe){.entry = *entry, .hurried = hurried};
 	uint64_t start = now_ns();
 	OWNED_TEXT output = NULL;
-	OWNED_TEXT death = describe_death(isolate(open_and_query, probe, &output));
+	OWNED_TEXT death = describe_death(run_in_child(open_and_query, probe, &output));
 	hurried |= probe->status != DAT_SUCCESS && now_ns() - start >= 10 * NS_PER_S;
 	if (!probe->finished) {
 		OWNED_TEXT cause =
@@ -181,7 +181,7 @@ bool is_usable(const json_t *adapter)
 	return flag_at(adapter, "usable");
 }
 
-void file_under_cure(json_t *by_cure, json_t *adapter)
+void group_by_cure(json_t *by_cure, json_t *adapter)
 {
 	const char *cure = text_at(adapter, "cure");
 	if (!json_object_get(by_cure, cure))

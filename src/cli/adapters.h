@@ -12,13 +12,13 @@ const char *adapter_argument(const char *argument, const struct argp_state *stat
 /* Returns DAPPLE_IA, for free(), or NULL; and unsets it, as it would hide every other adapter. */
 char *take_forced_adapter(void);
 
-struct catalog {
+struct adapter_list {
 	DAT_PROVIDER_INFO *entries; /* For free(). */
 	DAT_COUNT count;
 };
 
 /* The library reports wrong lines of dat.conf on standard error meanwhile. */
-struct catalog list_adapters(void);
+struct adapter_list list_adapters(void);
 
 /* The entry that an ordinary program would get for the name, whether or not it is listed. */
 DAT_PROVIDER_INFO entry_named(const char *name);
@@ -29,4 +29,4 @@ json_t *probe_adapter(const DAT_PROVIDER_INFO *entry);
 bool is_usable(const json_t *adapter);
 
 /* A stock dat.conf has dozens of lines for absent devices. This adds one to an object of arrays. */
-void file_under_cure(json_t *by_cure, json_t *adapter);
+void group_by_cure(json_t *by_cure, json_t *adapter);

@@ -3,7 +3,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/table.h"
-#include "registry/conf_path.h"
+#include "registry/catalog/conf_path.h"
 
 #include <argp.h>
 
@@ -64,7 +64,7 @@ static void print_unusable(const json_t *adapters)
 	json_t *adapter, *group;
 	json_array_foreach (adapters, i, adapter)
 		if (!is_usable(adapter))
-			file_under_cure(by_cure, adapter);
+			group_by_cure(by_cure, adapter);
 	const char *cure;
 	json_object_foreach (by_cure, cure, group) {
 		json_array_foreach (group, i, adapter) {
@@ -81,10 +81,10 @@ static void print_unusable(const json_t *adapters)
 static json_t *probe_all(void)
 {
 	json_t *adapters = json_array();
-	struct catalog catalog = list_adapters();
-	for (DAT_COUNT i = 0; i < catalog.count; i++)
-		json_array_append_new(adapters, probe_adapter(&catalog.entries[i]));
-	free(catalog.entries);
+	struct adapter_list list = list_adapters();
+	for (DAT_COUNT i = 0; i < list.count; i++)
+		json_array_append_new(adapters, probe_adapter(&list.entries[i]));
+	free(list.entries);
 	return adapters;
 }
 

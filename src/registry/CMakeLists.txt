@@ -1,6 +1,6 @@
-add_library(dat2 SHARED
-	adapter.c allocator.c builtin.c catalog.c conf.c conf_file.c devices.c dispatch.c entry.c
-	handles.c open.c related.c strerror.c)
+add_library(dat2 SHARED allocator.c dispatch.c handles.c loader.c open.c related.c strerror.c)
+target_sources(dat2 PRIVATE catalog/builtin.c catalog/catalog.c catalog/conf.c catalog/conf_file.c catalog/devices.c
+	catalog/entry.c)
 add_library(dat2::dat2 ALIAS dat2) # Its name once installed.
 target_link_libraries(dat2 PRIVATE base)
 # nodelete: what is read once per process then needs no destructor, which could race with threads at exit.

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 
 struct slot {
-	struct adapter *adapter; /* NULL if the slot is free. */
-	void *object;            /* NULL until the open has worked. */
+	struct loaded_adapter *adapter; /* NULL if the slot is free. */
+	void *object;                   /* NULL until the open has worked. */
 	bool closing;
 };
 
@@ -59,7 +59,7 @@ static struct slot *find_free(struct slot **outgrown)
 	return &slots[old_count];
 }
 
-DAT_IA_HANDLE handle_reserve(struct adapter *adapter)
+DAT_IA_HANDLE handle_reserve(struct loaded_adapter *adapter)
 {
 	DAT_IA_HANDLE number = DAT_HANDLE_NULL;
 	struct slot *outgrown = NULL;

@@ -7,7 +7,7 @@
 #include <dat2/udat.h>
 #include <stdbool.h>
 
-struct adapter;
+struct loaded_adapter;
 
 /* Above every IA's number and below every object's address. */
 #define HANDLE_NUMBER_LIMIT ((uintptr_t)1 << 20)
@@ -19,7 +19,7 @@ static inline bool handle_is_address(DAT_HANDLE handle)
 }
 
 /* Takes the lowest free number, for an IA that is about to be opened. NULL if memory ran out. */
-DAT_IA_HANDLE handle_reserve(struct adapter *adapter);
+DAT_IA_HANDLE handle_reserve(struct loaded_adapter *adapter);
 
 /* Makes the number valid: after an open that worked, or a close that did not. */
 void handle_publish(DAT_IA_HANDLE number, void *object);
@@ -38,7 +38,7 @@ static inline void *handle_any_object(DAT_HANDLE handle)
 struct open_ia {
 	DAT_IA_HANDLE number;
 	void *object;
-	struct adapter *adapter;
+	struct loaded_adapter *adapter;
 };
 
 /* Gives one caller the right to close an IA. It must then publish the number again, or free it. */

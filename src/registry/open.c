@@ -3,8 +3,8 @@
 #include "base/settings.h"
 #include "base/status.h"
 #include "base/sync/cancel.h"
-#include "registry/adapter.h"
 #include "registry/handles.h"
+#include "registry/loader.h"
 
 #include <string.h>
 

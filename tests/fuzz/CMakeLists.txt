@@ -3,7 +3,7 @@ set(harness daemon.c device.c entry.c fiber.c input.c loopback.c memory.c progra
 file(GLOB targets CONFIGURE_DEPENDS targets/*.c)
 set(src ${PROJECT_SOURCE_DIR}/src)
 add_executable(fuzzer EXCLUDE_FROM_ALL ${harness} ${targets}
-	${src}/mpxyd/config.c ${src}/registry/conf.c ${src}/registry/entry.c)
+	${src}/mpxyd/config.c ${src}/registry/catalog/conf.c ${src}/registry/catalog/entry.c)
 target_include_directories(fuzzer PRIVATE .)
 target_compile_definitions(fuzzer PRIVATE LIBRARY_FOLDER="$<TARGET_FILE_DIR:dat2>")
 target_link_libraries(fuzzer PRIVATE relay iwarp_protocol verbs_protocol)

@@ -6,7 +6,7 @@ add_executable(registry_probe probe.c)
 target_link_libraries(registry_probe PRIVATE base dat2)
 set_target_properties(registry_probe PROPERTIES BUILD_RPATH_USE_ORIGIN OFF) # A set-uid copy would ignore it.
 
-add_executable(registry_conf_test conf_test.c ${PROJECT_SOURCE_DIR}/src/registry/conf.c)
+add_executable(registry_conf_test conf_test.c ${PROJECT_SOURCE_DIR}/src/registry/catalog/conf.c)
 target_link_libraries(registry_conf_test PRIVATE base cmocka)
 add_test(NAME registry-conf COMMAND registry_conf_test)
 

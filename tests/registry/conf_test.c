@@ -1,5 +1,5 @@
 /* The syntax of dat.conf. */
-#include "registry/conf.h"
+#include "registry/catalog/conf.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,7 +1,7 @@
 /* `dapple bench`: its command line, and the run that this asks for. */
 #include "base/os/clock.h"
 #include "cli/adapters.h"
-#include "cli/bench/link.h"
+#include "cli/bench/endpoint.h"
 #include "cli/bench/remote.h"
 #include "cli/bench/report.h"
 #include "cli/commands.h"

@@ -4,13 +4,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct link;
+struct bench_endpoint;
 
 struct test {
 	const char *name;
 	/* Tells the follower the count, runs the batch and returns the nanoseconds that it took. */
-	uint64_t (*lead)(struct link *link, uint64_t count);
-	void (*follow)(struct link *link, uint64_t count);
+	uint64_t (*lead)(struct bench_endpoint *endpoint, uint64_t count);
+	void (*follow)(struct bench_endpoint *endpoint, uint64_t count);
 	unsigned legs; /* Operations for each one counted: 2 in a ping-pong. */
 	bool stream;   /* The result is a rate, not a latency. */
 };

@@ -1,7 +1,7 @@
 #include "cli/bench/measure.h"
 
 #include "base/os/clock.h"
-#include "cli/bench/link.h"
+#include "cli/bench/endpoint.h"
 
 #include <err.h>
 #include <stdlib.h>
@@ -24,14 +24,15 @@ struct pace {
 };
 
 /* Runs a batch that, at the pace of the one before, takes the time wanted. */
-static void run_batch(const struct test *test, struct link *link, struct pace *pace, uint64_t wanted_ns)
+static void run_batch(const struct test *test, struct bench_endpoint *endpoint, struct pace *pace,
+                      uint64_t wanted_ns)
 {
 	double growth = (double)wanted_ns / (double)pace->elapsed_ns;
 	pace->count = 1 + (uint64_t)((double)pace->count * MIN(growth, MOST_GROWTH));
-	pace->elapsed_ns = 1 + test->lead(link, pace->count); /* Never 0, however coarse the clock. */
+	pace->elapsed_ns = 1 + test->lead(endpoint, pace->count); /* Never 0, however coarse the clock. */
 }
 
-static void lead(struct measurement *measurement, struct link *link, uint64_t duration_ns)
+static void lead(struct measurement *measurement, struct bench_endpoint *endpoint, uint64_t duration_ns)
 {
 	const struct test *test = measurement->test;
 	struct pace pace = {.count = 0, .elapsed_ns = 1};
@@ -39,26 +40,26 @@ static void lead(struct measurement *measurement, struct link *link, uint64_t du
 	uint64_t batch_ns = MIN(duration_ns / BATCHES, NS_PER_S);
 	uint64_t warm_up_ns = MIN(duration_ns / WARM_UP_SHARE, NS_PER_S);
 	for (uint64_t spent = 0; spent < warm_up_ns; spent += pace.elapsed_ns)
-		run_batch(test, link, &pace, warm_up_ns / 2);
+		run_batch(test, endpoint, &pace, warm_up_ns / 2);
 
 	/* To the nearest batch: a short last one would spend its time filling and draining the window. */
 	while (measurement->elapsed_ns + batch_ns / 2 < duration_ns) {
-		run_batch(test, link, &pace, batch_ns);
+		run_batch(test, endpoint, &pace, batch_ns);
 		measurement->operations += pace.count * test->legs;
 		measurement->elapsed_ns += pace.elapsed_ns;
 	}
 	uint64_t no_more = 0;
-	partner_tell(link->partner, &no_more, sizeof no_more);
+	partner_tell(endpoint->partner, &no_more, sizeof no_more);
 }
 
-static void follow(const struct test *test, struct link *link)
+static void follow(const struct test *test, struct bench_endpoint *endpoint)
 {
 	for (;;) {
 		uint64_t count;
-		partner_hear(link->partner, &count, sizeof count);
+		partner_hear(endpoint->partner, &count, sizeof count);
 		if (count == 0)
 			return;
-		test->follow(link, count);
+		test->follow(endpoint, count);
 	}
 }
 
@@ -68,11 +69,11 @@ void measure(struct measurement *measurement, const struct conditions *condition
 	struct order order = {(uint32_t)(measurement->test - tests), measurement->size, conditions->blocking,
 	                      conditions->mem_alloc};
 	partner_tell(partner, &order, sizeof order);
-	struct link link;
-	link_open(&link, partner, conditions->ia_name, order.size, measurement->test->stream, order.blocking,
-	          order.mem_alloc);
-	lead(measurement, &link, conditions->duration_ns);
-	link_close(&link);
+	struct bench_endpoint endpoint;
+	endpoint_open(&endpoint, partner, conditions->ia_name, order.size, measurement->test->stream,
+	              order.blocking, order.mem_alloc);
+	lead(measurement, &endpoint, conditions->duration_ns);
+	endpoint_close(&endpoint);
 }
 
 void dismiss(const struct partner *partner)
@@ -94,10 +95,10 @@ void follow_orders(const char *ia_name, const struct partner *partner,
 			     "the benchmark's other process asked for a test that does not exist");
 		if (progress)
 			progress(&(struct measurement){&tests[order.test], .size = order.size});
-		struct link link;
-		link_open(&link, partner, ia_name, order.size, tests[order.test].stream, order.blocking,
-		          order.mem_alloc);
-		follow(&tests[order.test], &link);
-		link_close(&link);
+		struct bench_endpoint endpoint;
+		endpoint_open(&endpoint, partner, ia_name, order.size, tests[order.test].stream,
+		              order.blocking, order.mem_alloc);
+		follow(&tests[order.test], &endpoint);
+		endpoint_close(&endpoint);
 	}
 }

@@ -1,8 +1,8 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "cli/doctor/checks.h"
-#include "cli/isolate.h"
 #include "cli/output.h"
+#include "cli/subprocess.h"
 
 #include <errno.h>
 #include <glob.h>
@@ -24,7 +24,7 @@ static void read_settings(void *unused)
 
 static void check_settings(struct findings *findings)
 {
-	OWNED_TEXT complaints = overhear(read_settings, NULL);
+	OWNED_TEXT complaints = capture_stderr(read_settings, NULL);
 	for (char *rest = complaints, *line; (line = next_message(&rest));)
 		find(findings, WARNING, "variable", "correct the variable, or unset it", "%s", line);
 }
@@ -148,7 +148,7 @@ static void check_direct_copies(struct findings *findings)
 		return;
 	}
 	OWNED_TEXT output = NULL;
-	int status = isolate(try_copies, NULL, &output);
+	int status = run_in_child(try_copies, NULL, &output);
 	OWNED_TEXT death = describe_death(status);
 	if (death)
 		find(findings, PROBLEM, check,

@@ -1,8 +1,8 @@
 #include "cli/doctor/checks.h"
 #include "cli/doctor/loader.h"
-#include "cli/isolate.h"
 #include "cli/locate.h"
 #include "cli/output.h"
+#include "cli/subprocess.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 #include "base/settings.h"
 #include "cli/adapters.h"
 #include "cli/doctor/checks.h"
-#include "cli/isolate.h"
 #include "cli/output.h"
-#include "registry/conf_path.h"
+#include "cli/subprocess.h"
+#include "registry/catalog/conf_path.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -12,16 +12,16 @@
 
 static void list(void *catalog)
 {
-	*(struct catalog *)catalog = list_adapters();
+	*(struct adapter_list *)catalog = list_adapters();
 }
 
-static struct catalog check_file(struct findings *findings)
+static struct adapter_list check_file(struct findings *findings)
 {
 	static const char example[] = "correct the line, or start it with #. A right one: "
 				      "NAME u2.0 nonthreadsafe default libdapple.so.2 dapl.2.0 \"auto\" \"\"";
 	const char *path = conf_file_path();
-	struct catalog catalog;
-	OWNED_TEXT complaints = overhear(list, &catalog);
+	struct adapter_list catalog;
+	OWNED_TEXT complaints = capture_stderr(list, &catalog);
 	if (!*complaints && access(path, F_OK) == 0)
 		find(findings, FINE, "dat.conf", NULL, "%s has no wrong line", path);
 	else if (!*complaints)
@@ -90,7 +90,7 @@ static bool check_main_adapter(struct findings *findings, const char *name)
 
 json_t *check_adapters(struct findings *findings, const char *chosen)
 {
-	struct catalog catalog = check_file(findings);
+	struct adapter_list catalog = check_file(findings);
 	const char *main_name = chosen ? chosen : "dapple";
 	json_t *to_try = json_array();
 	if (check_main_adapter(findings, main_name))
@@ -106,7 +106,7 @@ json_t *check_adapters(struct findings *findings, const char *chosen)
 		if (strcmp(entry->ia_name, PROXY) == 0)
 			report_proxy(findings, adapter, false);
 		else if (!is_usable(adapter))
-			file_under_cure(by_cure, adapter);
+			group_by_cure(by_cure, adapter);
 		/* `dapple` has tried shared memory. */
 		if (is_usable(adapter) && !entry->is_thread_safe && !strstr(transport, "shm") &&
 		    !json_object_get(by_transport, transport)) {

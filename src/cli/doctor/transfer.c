@@ -1,7 +1,7 @@
 #include "cli/commands.h"
 #include "cli/doctor/checks.h"
-#include "cli/isolate.h"
 #include "cli/output.h"
+#include "cli/subprocess.h"
 
 #include <string.h>
 
@@ -17,7 +17,7 @@ static int transfer(void *ia_name)
 void check_transfer(struct findings *findings, const char *ia_name)
 {
 	OWNED_TEXT output = NULL;
-	int status = isolate(transfer, (void *)ia_name, &output);
+	int status = run_in_child(transfer, (void *)ia_name, &output);
 	if (status == 0) {
 		find(findings, FINE, "transfer", NULL,
 		     "two processes sent, wrote and read through %s, and the data was right", ia_name);

@@ -1,7 +1,7 @@
 /* dat.conf and mpxyd.conf. The input is the file, and must mean the same when it is saved another way. */
 #include "fuzz.h"
 #include "mpxyd/config.h"
-#include "registry/conf.h"
+#include "registry/catalog/conf.h"
 #include "relay/area/area.h"
 #include "world.h"
 

@@ -1,7 +1,7 @@
 /* The adapters that need no dat.conf. */
 #pragma once
 
-#include "registry/entry.h"
+#include "registry/catalog/entry.h"
 
 /*
  * Appends them in the order of listing, as the machine is now. Given a `name`, it may leave out others.

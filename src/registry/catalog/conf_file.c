@@ -1,8 +1,8 @@
-#include "registry/conf_file.h"
+#include "registry/catalog/conf_file.h"
 
 #include "base/log.h"
 #include "base/settings.h"
-#include "registry/conf.h"
+#include "registry/catalog/conf.h"
 
 #include <errno.h>
 #include <pthread.h>

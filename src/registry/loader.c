@@ -1,10 +1,10 @@
-#include "registry/adapter.h"
+#include "registry/loader.h"
 
 #include "base/log.h"
 #include "base/status.h"
 #include "base/sync/mutex.h"
 #include "base/sync/process_lock.h"
-#include "registry/catalog.h"
+#include "registry/catalog/catalog.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -28,10 +28,10 @@ static struct list adapters = {&adapters, &adapters};
 PROCESS_LOCK(pthread_mutex_init(&lifecycle_lock, NULL))
 
 /* Needs the list's lock. */
-static struct adapter *find(const DAT_PROVIDER_INFO *info)
+static struct loaded_adapter *find(const DAT_PROVIDER_INFO *info)
 {
-	list_for_each (link, &adapters) {
-		struct adapter *adapter = container_of(link, struct adapter, link);
+	list_for_each (node, &adapters) {
+		struct loaded_adapter *adapter = container_of(node, struct loaded_adapter, node);
 		if (info_compare(&adapter->info, info) == 0)
 			return adapter;
 	}
@@ -42,15 +42,15 @@ DAT_RETURN dat_registry_add_provider(const DAT_PROVIDER *table, const DAT_PROVID
 {
 	if (!table || !info)
 		return DAT_ERROR(DAT_INVALID_PARAMETER, table ? DAT_INVALID_ARG2 : DAT_INVALID_ARG1);
-	struct adapter *adapter = malloc(sizeof *adapter);
+	struct loaded_adapter *adapter = malloc(sizeof *adapter);
 	if (!adapter)
 		return DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY);
-	*adapter = (struct adapter){.info = *info, .table = table};
+	*adapter = (struct loaded_adapter){.info = *info, .table = table};
 
 	lock();
 	bool taken = find(info);
 	if (!taken)
-		list_append(&adapters, &adapter->link);
+		list_append(&adapters, &adapter->node);
 	unlock();
 	if (!taken)
 		return DAT_SUCCESS;
@@ -64,13 +64,13 @@ DAT_RETURN dat_registry_remove_provider(const DAT_PROVIDER *table, const DAT_PRO
 		return DAT_ERROR(DAT_INVALID_PARAMETER, table ? DAT_INVALID_ARG2 : DAT_INVALID_ARG1);
 	DAT_RETURN status = DAT_SUCCESS;
 	lock();
-	struct adapter *adapter = find(info);
+	struct loaded_adapter *adapter = find(info);
 	if (!adapter) {
 		status = NOT_FOUND;
 	} else if (adapter->users) {
 		status = DAT_ERROR(DAT_PROVIDER_IN_USE, DAT_NO_SUBTYPE);
 	} else {
-		list_remove(&adapter->link);
+		list_remove(&adapter->node);
 	}
 	unlock();
 	if (status == DAT_SUCCESS)
@@ -79,10 +79,10 @@ DAT_RETURN dat_registry_remove_provider(const DAT_PROVIDER *table, const DAT_PRO
 }
 
 /* Needs lifecycle_lock. NULL if there is no such adapter. */
-static struct adapter *add_user(const DAT_PROVIDER_INFO *info)
+static struct loaded_adapter *add_user(const DAT_PROVIDER_INFO *info)
 {
 	lock();
-	struct adapter *adapter = find(info);
+	struct loaded_adapter *adapter = find(info);
 	if (adapter)
 		adapter->users++;
 	unlock();
@@ -107,7 +107,7 @@ struct failure {
 	char text[512];
 };
 
-static struct adapter *load(const struct ia_entry *entry, struct failure *failure)
+static struct loaded_adapter *load(const struct ia_entry *entry, struct failure *failure)
 {
 	const int flags = RTLD_NOW | RTLD_GLOBAL;
 	void *library =
@@ -123,7 +123,7 @@ static struct adapter *load(const struct ia_entry *entry, struct failure *failur
 	DAT_PROVIDER_FINI_FUNC fini = (DAT_PROVIDER_FINI_FUNC)dlsym(library, DAT_PROVIDER_FINI_FUNC_STR);
 
 	mutex_lock(&lifecycle_lock, LOCK_PROVIDERS);
-	struct adapter *adapter = add_user(&entry->info); /* Another thread may have been quicker. */
+	struct loaded_adapter *adapter = add_user(&entry->info); /* Another thread may have been quicker. */
 	if (!adapter) {
 		init(&entry->info, entry->parameters);
 		adapter = add_user(&entry->info);
@@ -143,15 +143,15 @@ static struct adapter *load(const struct ia_entry *entry, struct failure *failur
 	return adapter;
 }
 
-static struct adapter *load_first(const DAT_PROVIDER_INFO *wanted, struct list *entries)
+static struct loaded_adapter *load_first(const DAT_PROVIDER_INFO *wanted, struct list *entries)
 {
 	if (list_empty(entries)) {
 		catalog_report_miss(wanted);
 		return NULL;
 	}
 	struct failure failure;
-	list_for_each (link, entries) {
-		struct adapter *adapter = load(entry_of(link), &failure);
+	list_for_each (node, entries) {
+		struct loaded_adapter *adapter = load(entry_of(node), &failure);
 		if (adapter)
 			return adapter;
 		log_debug("%s: %s", wanted->ia_name, failure.text);
@@ -163,7 +163,7 @@ static struct adapter *load_first(const DAT_PROVIDER_INFO *wanted, struct list *
 	return NULL;
 }
 
-DAT_RETURN adapter_acquire(const DAT_PROVIDER_INFO *wanted, struct adapter **adapter)
+DAT_RETURN adapter_acquire(const DAT_PROVIDER_INFO *wanted, struct loaded_adapter **adapter)
 {
 	mutex_lock(&lifecycle_lock, LOCK_PROVIDERS);
 	*adapter = add_user(wanted);
@@ -182,12 +182,12 @@ DAT_RETURN adapter_acquire(const DAT_PROVIDER_INFO *wanted, struct adapter **ada
 	return status;
 }
 
-void adapter_release(struct adapter *adapter)
+void adapter_release(struct loaded_adapter *adapter)
 {
 	mutex_lock(&lifecycle_lock, LOCK_PROVIDERS);
 	lock();
 	adapter->users--;
-	struct adapter last = *adapter; /* With no users, its provider may free it at any time. */
+	struct loaded_adapter last = *adapter; /* With no users, its provider may free it at any time. */
 	unlock();
 
 	bool unload = last.users == 0 && last.library;

@@ -1,4 +1,4 @@
-#include "registry/entry.h"
+#include "registry/catalog/entry.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -25,13 +25,13 @@ bool entries_append(struct list *entries, const struct ia_entry *entry)
 	*copy = *entry;
 	copy->library = memcpy(strings, entry->library, library_size);
 	copy->parameters = memcpy(strings + library_size, entry->parameters, parameters_size);
-	list_append(entries, &copy->link);
+	list_append(entries, &copy->node);
 	return true;
 }
 
 void entries_free(struct list *entries)
 {
-	list_for_each (link, entries)
-		free(entry_of(link));
+	list_for_each (node, entries)
+		free(entry_of(node));
 	list_init(entries);
 }

@@ -1,4 +1,4 @@
-#include "registry/conf.h"
+#include "registry/catalog/conf.h"
 
 #include <stdlib.h>
 #include <string.h>

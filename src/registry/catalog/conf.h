@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/text_file.h"
-#include "registry/entry.h"
+#include "registry/catalog/entry.h"
 
 enum conf_result { CONF_ENTRY, CONF_WRONG_LINE, CONF_END };
 

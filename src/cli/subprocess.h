@@ -7,7 +7,7 @@
  * Runs the job in a child, so results have to go to memory from shared_memory(). Gives a wait
  * status; SIGALRM stands for too long. `*output` is what it printed on either stream, for free().
  */
-int isolate(int (*job)(void *argument), void *argument, char **output);
+int run_in_child(int (*job)(void *argument), void *argument, char **output);
 
 /* What a status says of a job that died, for free(). NULL if it exited. */
 char *describe_death(int status);
@@ -16,7 +16,7 @@ char *describe_death(int status);
 void *shared_memory(size_t size);
 
 /* Runs the job in this process and gives what it put on standard error, for free(). */
-char *overhear(void (*job)(void *argument), void *argument);
+char *capture_stderr(void (*job)(void *argument), void *argument);
 
 /* Cuts the next line out of such output, without its "dapple: HOST[PID]: ". NULL after the last. */
 char *next_message(char **output);

@@ -1,10 +1,10 @@
-#include "registry/catalog.h"
+#include "registry/catalog/catalog.h"
 
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/status.h"
-#include "registry/builtin.h"
-#include "registry/conf_file.h"
+#include "registry/catalog/builtin.h"
+#include "registry/catalog/conf_file.h"
 
 #include <search.h>
 #include <string.h>
@@ -17,8 +17,8 @@ static bool same_version(const DAT_PROVIDER_INFO *a, const DAT_PROVIDER_INFO *b)
 
 static bool file_takes_name(const DAT_PROVIDER_INFO *builtin)
 {
-	list_for_each (link, conf_file_entries()) {
-		const DAT_PROVIDER_INFO *info = &entry_of(link)->info;
+	list_for_each (node, conf_file_entries()) {
+		const DAT_PROVIDER_INFO *info = &entry_of(node)->info;
 		if (strcmp(info->ia_name, builtin->ia_name) == 0 && same_version(info, builtin))
 			return true;
 	}
@@ -38,12 +38,12 @@ static bool collect(const char *name, struct list *entries)
 	struct list builtins;
 	list_init(&builtins);
 	bool ok = builtin_append(&builtins, name);
-	list_for_each (link, conf_file_entries())
-		if (ok && has_name(entry_of(link), name))
-			ok = entries_append(entries, entry_of(link));
-	list_for_each (link, &builtins)
-		if (ok && has_name(entry_of(link), name) && !file_takes_name(&entry_of(link)->info))
-			ok = entries_append(entries, entry_of(link));
+	list_for_each (node, conf_file_entries())
+		if (ok && has_name(entry_of(node), name))
+			ok = entries_append(entries, entry_of(node));
+	list_for_each (node, &builtins)
+		if (ok && has_name(entry_of(node), name) && !file_takes_name(&entry_of(node)->info))
+			ok = entries_append(entries, entry_of(node));
 	entries_free(&builtins);
 	return ok;
 }
@@ -59,10 +59,10 @@ bool catalog_find(const DAT_PROVIDER_INFO *wanted, struct list *found)
 	struct list named;
 	list_init(&named);
 	bool ok = collect(wanted->ia_name, &named);
-	list_for_each (link, &named) {
-		if (serves(entry_of(link), wanted)) {
-			list_remove(link);
-			list_append(found, link);
+	list_for_each (node, &named) {
+		if (serves(entry_of(node), wanted)) {
+			list_remove(node);
+			list_append(found, node);
 		}
 	}
 	entries_free(&named);
@@ -123,8 +123,8 @@ static DAT_RETURN copy_distinct(struct list *entries, DAT_COUNT capacity, DAT_PR
 {
 	DAT_RETURN status = DAT_SUCCESS;
 	void *seen = NULL;
-	list_for_each (link, entries) {
-		const DAT_PROVIDER_INFO *info = &entry_of(link)->info;
+	list_for_each (node, entries) {
+		const DAT_PROVIDER_INFO *info = &entry_of(node)->info;
 		const DAT_PROVIDER_INFO **first = tsearch(info, &seen, compare);
 		if (!first) {
 			status = DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY);

@@ -10,12 +10,12 @@ struct ia_entry {
 	const char *library;
 	const char *parameters; /* For dat_provider_init(). */
 	bool builtin;
-	struct list link;
+	struct list node;
 };
 
-static inline struct ia_entry *entry_of(struct list *link)
+static inline struct ia_entry *entry_of(struct list *node)
 {
-	return container_of(link, struct ia_entry, link);
+	return container_of(node, struct ia_entry, node);
 }
 
 /* A total order. Name, version and thread-safety together identify an adapter. */

@@ -1,7 +1,7 @@
 /* Which adapters there are: dat.conf's entries, then the built-in ones whose names it leaves free. */
 #pragma once
 
-#include "registry/entry.h"
+#include "registry/catalog/entry.h"
 
 /* Appends the entries that can serve `wanted`, in the order to try them. False if memory ran out. */
 bool catalog_find(const DAT_PROVIDER_INFO *wanted, struct list *found);

@@ -1,4 +1,4 @@
-#include "cli/isolate.h"
+#include "cli/subprocess.h"
 
 #include "cli/output.h"
 
@@ -24,11 +24,9 @@ static char *drain(int ends[2])
 {
 	close(ends[1]);
 	char *text = must_have(malloc(MOST_OUTPUT + 1));
-	size_t size = 0;
-	for (ssize_t more; (more = read(ends[0], text + size, MOST_OUTPUT - size)) > 0;)
-		size += (size_t)more;
-	text[size] = '\0';
-	close(ends[0]);
+	FILE *stream = must_have(fdopen(ends[0], "r"));
+	text[fread(text, 1, MOST_OUTPUT, stream)] = '\0';
+	(void)fclose(stream);
 	return text;
 }
 
@@ -47,7 +45,7 @@ static _Noreturn void be_child(int (*job)(void *argument), void *argument, int e
 	_exit(job(argument));
 }
 
-int isolate(int (*job)(void *argument), void *argument, char **output)
+int run_in_child(int (*job)(void *argument), void *argument, char **output)
 {
 	int ends[2], status;
 	make_pipe(ends, 0);
@@ -79,7 +77,7 @@ void *shared_memory(size_t size)
 	return must_have(memory == MAP_FAILED ? NULL : memory);
 }
 
-char *overhear(void (*job)(void *argument), void *argument)
+char *capture_stderr(void (*job)(void *argument), void *argument)
 {
 	int ends[2];
 	make_pipe(ends, O_NONBLOCK);

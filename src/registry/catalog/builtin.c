@@ -1,6 +1,6 @@
-#include "registry/builtin.h"
+#include "registry/catalog/builtin.h"
 
-#include "registry/devices.h"
+#include "registry/catalog/devices.h"
 
 #include <errno.h>
 #include <ifaddrs.h>

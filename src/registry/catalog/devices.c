@@ -1,4 +1,4 @@
-#include "registry/devices.h"
+#include "registry/catalog/devices.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

@@ -1,8 +1,8 @@
 /* The process's dat.conf. */
 #pragma once
 
-#include "registry/conf_path.h"
-#include "registry/entry.h"
+#include "registry/catalog/conf_path.h"
+#include "registry/catalog/entry.h"
 
 /*
  * In file order, and never changed. The first call reads the file and reports what is wrong with it. NULL
