@@ -78,12 +78,12 @@ static void take_out(struct ia *ia, const struct binding *binding)
 /* All under the lock, so that whoever finds it closed knows that the device has let go. */
 static void shut(struct ia *ia, struct binding *binding)
 {
-	if (!binding || binding->region.state == REGION_CLOSED)
+	if (!binding || atomic_load_explicit(&binding->region.state, memory_order_acquire) == REGION_CLOSED)
 		return;
 	take_out(ia, binding);
 	list_remove(&binding->of_ep);
 	ia->device->destroy_region(&binding->device);
-	binding->region.state = REGION_CLOSED;
+	atomic_store_explicit(&binding->region.state, REGION_CLOSED, memory_order_seq_cst);
 }
 
 int binding_open(struct binding *binding, struct ep *binder)
@@ -116,7 +116,8 @@ void binding_close(struct ia *ia, struct binding *binding)
 bool binding_lingers(struct ia *ia, struct binding *binding)
 {
 	lock(ia);
-	bool lingers = binding->region.binder_only && binding->region.state == REGION_PENDING;
+	bool lingers = binding->region.binder_only &&
+	               atomic_load_explicit(&binding->region.state, memory_order_acquire) == REGION_PENDING;
 	binding->replaced = true;
 	unlock(ia);
 	return lingers;
@@ -138,7 +139,7 @@ void binding_finish(struct ep *ep, const struct work *bind, bool succeeded)
 		if (!succeeded || binding->replaced)
 			shut(ep->ia, binding);
 		else
-			binding->region.state = REGION_OPEN;
+			atomic_store_explicit(&binding->region.state, REGION_OPEN, memory_order_seq_cst);
 		if (!binding->region.binder_only)
 			list_remove(&binding->of_ep);
 	}

@@ -40,7 +40,7 @@ static void unlock_and_announce(struct cno *cno)
 {
 	bool wake = cno->has_sleeper;
 	cno->has_sleeper = false;
-	cno->changes++;
+	atomic_fetch_add_explicit(&cno->changes, 1, memory_order_relaxed);
 	mutex_unlock(&cno->mutex);
 	if (wake)
 		futex_wake(&cno->changes);
@@ -49,7 +49,7 @@ static void unlock_and_announce(struct cno *cno)
 /* Returns the value to sleep on. */
 static uint32_t unlock_to_sleep(struct cno *cno)
 {
-	uint32_t seen = cno->changes;
+	uint32_t seen = atomic_load_explicit(&cno->changes, memory_order_relaxed);
 	cno->has_sleeper = true;
 	mutex_unlock(&cno->mutex);
 	return seen;
@@ -114,7 +114,7 @@ void cno_assign(struct evd *evd, struct cno *cno)
 		list_remove(&evd->cno_node);
 		mutex_lock(&old->mutex, LOCK_CNO);
 		set_triggered(old, evd, false);
-		if (list_empty(&old->evds) && object_is(old->object.ia, KIND_IA))
+		if (list_empty(&old->evds) && object_is(object_ia(&old->object), KIND_IA))
 			old->times_emptied++;
 		unlock_and_announce(old);
 	}
@@ -136,7 +136,7 @@ static void *run_agents(void *argument)
 	free(argument);
 	struct cno *cno = start.cno;
 	mutex_lock(&cno->mutex, LOCK_CNO);
-	while (cno->object.serial == start.serial) {
+	while (object_serial(&cno->object) == start.serial) {
 		DAT_OS_WAIT_PROXY_AGENT agent = cno->due_agent;
 		DAT_EVD_HANDLE evd = cno->due_evd;
 		if (agent.proxy_agent_func) {
@@ -159,7 +159,7 @@ static DAT_RETURN set_agent(struct ia *ia, struct cno *cno, DAT_OS_WAIT_PROXY_AG
 		struct agent_start *start = malloc(sizeof *start);
 		if (!start)
 			return OUT_OF(MEMORY);
-		*start = (struct agent_start){.cno = cno, .serial = cno->object.serial};
+		*start = (struct agent_start){.cno = cno, .serial = object_serial(&cno->object)};
 		int error = loop_start_thread(&ia->loop, &cno->thread, "dapple-agent", run_agents, start);
 		if (error) {
 			dispose(start);
@@ -270,7 +270,7 @@ DAT_RETURN dp_cno_query(DAT_CNO_HANDLE handle, DAT_CNO_PARAM_MASK mask, DAT_CNO_
 void cno_destroy(struct object *object)
 {
 	struct cno *cno = container_of(object, struct cno, object);
-	struct ia *ia = object->ia;
+	struct ia *ia = object_ia(object);
 	mutex_lock(&cno->mutex, LOCK_CNO);
 	object_retire(object);
 	unlock_and_announce(cno);
@@ -322,7 +322,7 @@ static DAT_RETURN await_trigger(struct cno *cno, uint32_t serial, uint32_t times
 	for (bool spinning = true, timed_out = false;; mutex_lock(&cno->mutex, LOCK_CNO)) {
 		if (cno->times_emptied != times_emptied)
 			return DAT_SUCCESS;
-		if (cno->object.serial != serial)
+		if (object_serial(&cno->object) != serial)
 			return DAT_ERROR(DAT_ABORT, DAT_NO_SUBTYPE);
 		cno->habits = wait->habits;
 		*handle = take_triggered(cno);
@@ -353,7 +353,7 @@ static DAT_RETURN wait_for_trigger(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, D
 	*evd = DAT_HANDLE_NULL;
 	mutex_lock(&cno->mutex, LOCK_CNO);
 	struct wait wait = wait_begin(timeout, call.ia->spin_ns, cno->habits);
-	uint32_t serial = cno->object.serial, times_emptied = cno->times_emptied;
+	uint32_t serial = object_serial(&cno->object), times_emptied = cno->times_emptied;
 	mutex_unlock(&cno->mutex);
 	call_leave(&call);
 

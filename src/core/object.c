@@ -20,7 +20,7 @@ __attribute__((constructor)) static void watch_forks(void)
 
 enum kind object_kind(const struct object *object)
 {
-	return (enum kind)(object->tag - object_epoch);
+	return (enum kind)(atomic_load_explicit(&object->tag, memory_order_acquire) - object_epoch);
 }
 
 void object_publish(struct object *object, enum kind kind, struct ia *ia)
@@ -30,29 +30,29 @@ void object_publish(struct object *object, enum kind kind, struct ia *ia)
 		object->provider = kind == KIND_EP ? ia->device->ep_calls : ia->device->evd_calls;
 	else if (!object->provider)
 		object->provider = &core_calls;
-	object->ia = ia;
+	atomic_store_explicit(&object->ia, ia, memory_order_release);
 	object->context.as_64 = 0;
 	list_append(&ia->objects[kind], &object->node);
 	ia->object_counts[kind]++;
-	object->tag = object_epoch + kind;
+	atomic_store_explicit(&object->tag, object_epoch + kind, memory_order_release);
 }
 
 void object_retire(struct object *object)
 {
-	struct ia *ia = object->ia;
+	struct ia *ia = object_ia(object);
 	assert_locked(&ia->lock);
 	ia->object_counts[object_kind(object)]--;
 	list_remove(&object->node);
 	if (ia->device && object != &ia->object)
 		object->provider = &core_calls; /* Express calls take a handle on trust. */
-	object->tag = 0;
-	object->serial++;
+	atomic_store_explicit(&object->tag, 0, memory_order_release);
+	atomic_fetch_add_explicit(&object->serial, 1, memory_order_release);
 }
 
 void *object_of(struct ia *ia, DAT_HANDLE handle, enum kind kind)
 {
 	struct object *object = handle;
-	return object_is(object, kind) && object->ia == ia ? object : NULL;
+	return object_is(object, kind) && object_ia(object) == ia ? object : NULL;
 }
 
 void call_lock(struct call *call, struct ia *ia)
@@ -72,7 +72,7 @@ void *call_enter(struct call *call, DAT_HANDLE handle, enum kind kind)
 	}
 	if (!object_is(object, kind))
 		return NULL;
-	call_lock(call, object->ia);
+	call_lock(call, object_ia(object));
 	/* Closing lets go of the lock now and then, but retires the IA first. */
 	return object_is(call->ia, KIND_IA) ? object_of(call->ia, object, kind) : NULL;
 }

@@ -48,6 +48,16 @@ static inline bool object_is(DAT_HANDLE handle, enum kind kind)
 	       atomic_load_explicit(&object->tag, memory_order_acquire) == object_epoch + kind;
 }
 
+static inline struct ia *object_ia(const struct object *object)
+{
+	return atomic_load_explicit(&object->ia, memory_order_acquire);
+}
+
+static inline uint32_t object_serial(const struct object *object)
+{
+	return atomic_load_explicit(&object->serial, memory_order_acquire);
+}
+
 /* Makes the handle valid, or invalid. With the IA's lock; retiring also needs a member's domain lock. */
 void object_publish(struct object *object, enum kind kind, struct ia *ia);
 void object_retire(struct object *object);

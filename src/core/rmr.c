@@ -47,15 +47,15 @@ DAT_RETURN dp_rmr_create_for_ep(DAT_PZ_HANDLE pz, DAT_RMR_HANDLE *handle)
 static bool is_live(const struct binding *binding)
 {
 	const struct region *region = &binding->region;
-	enum region_state state = region->state;
+	enum region_state state = atomic_load_explicit(&region->state, memory_order_acquire);
 	return state == REGION_OPEN ||
-	       (state == REGION_PENDING && region->binder->object.serial == region->binder_serial);
+	       (state == REGION_PENDING && object_serial(&region->binder->object) == region->binder_serial);
 }
 
 static void drop(struct binding *binding)
 {
 	struct rmr *rmr = binding->region.window;
-	struct ia *ia = rmr->object.ia;
+	struct ia *ia = object_ia(&rmr->object);
 	if (ia->device)
 		binding_close(ia, binding);
 	else
@@ -69,7 +69,7 @@ static void drop(struct binding *binding)
 
 static void unbind(struct rmr *rmr)
 {
-	struct ia *ia = rmr->object.ia;
+	struct ia *ia = object_ia(&rmr->object);
 	rmr->bound = NULL;
 	list_for_each (node, &rmr->bindings) {
 		struct binding *binding = container_of(node, struct binding, of_rmr);
@@ -94,7 +94,7 @@ void rmr_destroy(struct object *object)
 	list_for_each (node, &rmr->bindings)
 		drop(container_of(node, struct binding, of_rmr));
 	rmr->pz->users--;
-	ia_count(object->ia, DCNT_IA_RMR_FREE);
+	ia_count(object_ia(object), DCNT_IA_RMR_FREE);
 	object_retire(object);
 	pool_put(&rmrs, rmr);
 }
@@ -170,7 +170,7 @@ static DAT_RETURN prepare(struct rmr *rmr, const struct lmr *lmr, const DAT_LMR_
 		.window = rmr,
 		.state = REGION_PENDING,
 		.binder = ep,
-		.binder_serial = ep->object.serial,
+		.binder_serial = object_serial(&ep->object),
 		.binder_only = rmr->scope == DAT_RMR_SCOPE_EP,
 	};
 	list_init(&binding->of_rmr);
@@ -259,7 +259,8 @@ OUT_OF_LINE void rmr_finish_bind(struct ep *ep, const struct work *work, DAT_DTO
 	/* It is gone if the RMR was freed or bound again meanwhile. */
 	struct region *region = region_find(ep->ia, work->remote_key);
 	if (region && region->window == work->window)
-		region->state = status == DAT_DTO_SUCCESS ? REGION_OPEN : REGION_CLOSED;
+		atomic_store_explicit(&region->state, status == DAT_DTO_SUCCESS ? REGION_OPEN : REGION_CLOSED,
+		                      memory_order_seq_cst);
 	if (ep->ia->device)
 		binding_finish(ep, work, status == DAT_DTO_SUCCESS);
 	if (status == DAT_DTO_SUCCESS && work->flags & DAT_COMPLETION_SUPPRESS_FLAG)
@@ -280,7 +281,7 @@ OUT_OF_LINE bool conn_invalidate(struct conn *conn, uint32_t key)
 	struct region *region = region_find(ep->ia, key);
 	if (!region || !region->window || region->pz != ep->pz || !window_serves(region, ep))
 		return false;
-	region->state = REGION_CLOSED;
+	atomic_store_explicit(&region->state, REGION_CLOSED, memory_order_seq_cst);
 	region_revoke(member_domain(&ep->object.member), region);
 	ep->invalidated = key;
 	return true;

@@ -26,6 +26,7 @@ void rmr_finish_bind(struct ep *ep, const struct work *work, DAT_DTO_COMPLETION_
 
 static inline bool window_serves(const struct region *region, const struct ep *ep)
 {
-	return region->state == REGION_OPEN &&
-	       (!region->binder_only || (region->binder == ep && region->binder_serial == ep->object.serial));
+	return atomic_load_explicit(&region->state, memory_order_acquire) == REGION_OPEN &&
+	       (!region->binder_only ||
+	        (region->binder == ep && region->binder_serial == object_serial(&ep->object)));
 }

@@ -34,7 +34,7 @@ static atomic_bool adapter_failed;
 
 static void stop_for_failure(void)
 {
-	adapter_failed = true;
+	atomic_store_explicit(&adapter_failed, true, memory_order_relaxed);
 	kill(getpid(), SIGTERM);
 }
 
@@ -117,7 +117,7 @@ static bool serve(struct config *config, int signals)
 		server_close(&server);
 	}
 	relay_stop(relay);
-	return opened && !adapter_failed;
+	return opened && !atomic_load_explicit(&adapter_failed, memory_order_relaxed);
 }
 
 static bool run(const struct options *options)

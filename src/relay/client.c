@@ -14,7 +14,9 @@ static void look_at_channel(struct area *area, uint32_t channel)
 	if (client->dropped)
 		return;
 	_Atomic uint32_t *wish = &area_control(area, channel)->halves[CLIENT].opening;
-	uint32_t opening = *wish ? atomic_exchange(wish, OPENING_NONE) : OPENING_NONE;
+	uint32_t opening = atomic_load_explicit(wish, memory_order_acquire)
+	                           ? atomic_exchange_explicit(wish, OPENING_NONE, memory_order_acquire)
+	                           : OPENING_NONE;
 	if (opening > OPENING_LISTEN) {
 		client_expel(client, "an unknown request");
 		return;
@@ -89,7 +91,7 @@ static enum refusal make_client(struct relay *relay, int socket, struct ucred cr
                                 struct client **made)
 {
 	struct user *user = find_user(relay, credentials.uid);
-	if (relay->client_count >= relay->config.max_clients)
+	if (atomic_load_explicit(&relay->client_count, memory_order_relaxed) >= relay->config.max_clients)
 		return REFUSAL_TOO_MANY_CLIENTS;
 	if (user && user->clients >= relay->config.max_clients_per_user)
 		return REFUSAL_TOO_MANY_OF_USER;
@@ -112,7 +114,7 @@ static enum refusal make_client(struct relay *relay, int socket, struct ucred cr
 	list_init(&client->callers);
 	list_init(&client->starving);
 	list_append(&relay->clients, &client->node);
-	relay->client_count++;
+	atomic_fetch_add_explicit(&relay->client_count, 1, memory_order_relaxed);
 	user->clients++;
 	*made = client;
 	return REFUSAL_NONE;
@@ -218,6 +220,6 @@ void client_free(struct client *client)
 	segments_destroy(&client->segments);
 	free(client->proxies);
 	free(client);
-	if (--relay->client_count == 0)
+	if (atomic_fetch_sub_explicit(&relay->client_count, 1, memory_order_relaxed) == 1)
 		futex_wake(&relay->client_count);
 }

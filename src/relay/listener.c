@@ -16,7 +16,9 @@ static struct proxy *find(struct relay *relay, uint64_t qualifier)
 static bool is_abandoned(const struct proxy *proxy)
 {
 	struct pollfd socket = {.fd = proxy->client->socket.fd};
-	return proxy->client->dropped || proxy->control->halves[CLIENT].stage >= STAGE_CLOSED ||
+	return proxy->client->dropped ||
+	       atomic_load_explicit(&proxy->control->halves[CLIENT].stage, memory_order_acquire) >=
+	               STAGE_CLOSED ||
 	       poll(&socket, 1, 0) > 0;
 }
 
@@ -111,7 +113,7 @@ static bool offer(const struct proxy *listener, DAT_CR_HANDLE request, const DAT
 	client->caller_count++;
 	control->qualifier = listener->qualifier;
 	control->listener = listener->channel;
-	control->halves[RELAY].opening = OPENING_ARRIVAL;
+	atomic_store_explicit(&control->halves[RELAY].opening, OPENING_ARRIVAL, memory_order_release);
 	area_signal(&client->area, proxy->channel);
 	return true;
 }

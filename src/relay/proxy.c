@@ -103,9 +103,9 @@ void proxy_free(struct proxy *proxy)
 void proxy_report(const struct proxy *proxy, enum stage stage)
 {
 	struct half *own = &proxy->control->halves[RELAY];
-	own->ending = proxy->ending;
-	own->fault = proxy->fault;
-	own->stage = stage;
+	atomic_store_explicit(&own->ending, proxy->ending, memory_order_relaxed);
+	atomic_store_explicit(&own->fault, proxy->fault, memory_order_relaxed);
+	atomic_store_explicit(&own->stage, stage, memory_order_release);
 	if (!proxy->client->dropped)
 		area_signal(&proxy->client->area, proxy->channel);
 }
@@ -198,8 +198,10 @@ static bool take_greeting(struct proxy *proxy, const void *bytes, DAT_COUNT size
 		          proxy->client->credentials.pid, WIRE_VERSION);
 		return false;
 	}
-	proxy->control->window = proxy->window = window;
-	proxy->control->segment_bytes = proxy->segment_bytes = segment_bytes;
+	proxy->window = window;
+	proxy->segment_bytes = segment_bytes;
+	atomic_store_explicit(&proxy->control->window, window, memory_order_relaxed);
+	atomic_store_explicit(&proxy->control->segment_bytes, segment_bytes, memory_order_relaxed);
 	return true;
 }
 
@@ -332,7 +334,8 @@ void proxy_take_completion(const DAT_DTO_COMPLETION_EVENT_DATA *completion)
 static void look_at_client(struct proxy *proxy)
 {
 	const struct half *half = &proxy->control->halves[CLIENT];
-	bool closed = half->stage >= STAGE_CLOSED; /* First, so that what follows is its last word. */
+	/* First, so that what follows is its last word. */
+	bool closed = atomic_load_explicit(&half->stage, memory_order_acquire) >= STAGE_CLOSED;
 	if (!proxy_out_look(proxy) || !proxy_in_look(proxy))
 		client_expel(proxy->client, "a ring position that is out of bounds");
 	if (proxy->out.tail != FIRST_POSITION)
@@ -342,8 +345,9 @@ static void look_at_client(struct proxy *proxy)
 	proxy->closing = true;
 	proxy->close = (struct record){
 		.type = RECORD_CLOSE,
-		.flags = (uint8_t)(closed ? half->ending : ENDING_BROKEN),
-		.fault = closed ? half->fault : 0,
+		.flags = (uint8_t)(closed ? atomic_load_explicit(&half->ending, memory_order_relaxed)
+	                                  : ENDING_BROKEN),
+		.fault = closed ? atomic_load_explicit(&half->fault, memory_order_relaxed) : 0,
 	};
 	if (proxy->state == PROXY_CONNECTING)
 		proxy_go_down(proxy);
@@ -364,11 +368,13 @@ static void talk_to_peer(struct proxy *proxy)
 static void show_client(const struct proxy *proxy)
 {
 	struct half *own = &proxy->control->halves[RELAY];
-	if (own->tail == proxy->in.published && own->done == proxy->out.completed)
+	if (atomic_load_explicit(&own->tail, memory_order_seq_cst) == proxy->in.published &&
+	    atomic_load_explicit(&own->done, memory_order_seq_cst) == proxy->out.completed)
 		return;
-	own->done = proxy->out.completed;
-	own->tail = proxy->in.published;
-	if (!proxy->control->halves[CLIENT].polling && !proxy->closing)
+	atomic_store_explicit(&own->done, proxy->out.completed, memory_order_seq_cst);
+	atomic_store_explicit(&own->tail, proxy->in.published, memory_order_seq_cst);
+	if (!atomic_load_explicit(&proxy->control->halves[CLIENT].polling, memory_order_seq_cst) &&
+	    !proxy->closing)
 		area_signal(&proxy->client->area, proxy->channel);
 }
 
@@ -389,7 +395,9 @@ static void connection_turn(struct proxy *proxy)
 
 void proxy_turn(struct proxy *proxy)
 {
-	uint32_t stage = proxy->client->dropped ? STAGE_GONE : proxy->control->halves[CLIENT].stage;
+	uint32_t stage = proxy->client->dropped ? STAGE_GONE
+	                                        : atomic_load_explicit(&proxy->control->halves[CLIENT].stage,
+	                                                               memory_order_acquire);
 	if (proxy->psp && stage >= STAGE_CLOSED)
 		listener_stop(proxy);
 	if (proxy->wire.ep)

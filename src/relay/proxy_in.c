@@ -14,7 +14,7 @@ static struct inbound *inbound_at(const struct proxy *proxy, uint32_t position)
 bool proxy_in_look(struct proxy *proxy)
 {
 	struct proxy_in *in = &proxy->in;
-	uint32_t done = proxy->control->halves[CLIENT].done;
+	uint32_t done = atomic_load_explicit(&proxy->control->halves[CLIENT].done, memory_order_seq_cst);
 	if (done - in->done > in->published - in->done)
 		return false;
 	in->accepted |= done != in->done;
@@ -52,7 +52,7 @@ bool proxy_in_take_descriptor(struct proxy *proxy, struct record record, const u
 
 static uint32_t free_segments(const struct client *client)
 {
-	return client->segments.count - client->segments.held;
+	return client->segments.count - atomic_load_explicit(&client->segments.held, memory_order_relaxed);
 }
 
 static void feed_starving(const struct client *client)

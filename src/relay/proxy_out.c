@@ -11,7 +11,7 @@ static struct outbound *outbound_at(const struct proxy *proxy, uint32_t position
 bool proxy_out_look(struct proxy *proxy)
 {
 	struct proxy_out *out = &proxy->out;
-	uint32_t tail = proxy->control->halves[CLIENT].tail;
+	uint32_t tail = atomic_load_explicit(&proxy->control->halves[CLIENT].tail, memory_order_seq_cst);
 	uint32_t in_ring = tail - out->completed;
 	if (in_ring > proxy->window || in_ring < out->tail - out->completed)
 		return false;

@@ -138,7 +138,8 @@ void describe_client(const struct client *client, FILE *stream)
 void relay_describe(struct relay *relay, FILE *stream)
 {
 	fair_lock(&relay->lock);
-	(void)fprintf(stream, "adapter %s\nclients %u\n", relay->welcome.adapter, relay->client_count);
+	(void)fprintf(stream, "adapter %s\nclients %u\n", relay->welcome.adapter,
+	              atomic_load_explicit(&relay->client_count, memory_order_relaxed));
 	(void)fprintf(stream,
 	              "clients_admitted %" PRIu64 "\nclients_refused %" PRIu64 "\nclients_expelled %" PRIu64
 	              "\n",

@@ -22,7 +22,8 @@ OUT_OF_LINE void dispose(void *block)
 	void *next = atomic_load_explicit(&disposed, memory_order_relaxed);
 	do
 		memcpy(block, &next, sizeof next);
-	while (!atomic_compare_exchange_weak(&disposed, &next, block));
+	while (!atomic_compare_exchange_weak_explicit(&disposed, &next, block, memory_order_release,
+	                                              memory_order_relaxed));
 #endif
 }
 
@@ -30,7 +31,8 @@ void dispose_flush(void)
 {
 	if (!atomic_load_explicit(&disposed, memory_order_relaxed))
 		return;
-	for (void *block = atomic_exchange(&disposed, NULL), *next; block; block = next) {
+	for (void *block = atomic_exchange_explicit(&disposed, NULL, memory_order_acquire), *next; block;
+	     block = next) {
 		memcpy(&next, block, sizeof next);
 		free(block);
 	}

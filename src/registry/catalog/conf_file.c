@@ -58,7 +58,8 @@ static void load(void)
 	const char *path = conf_file_path();
 	int error = read_file(path, entries);
 	bool shortage = error == ENOMEM || error == EMFILE || error == ENFILE;
-	if (shortage || !atomic_compare_exchange_strong(&loaded, &none, entries))
+	if (shortage || !atomic_compare_exchange_strong_explicit(&loaded, &none, entries,
+	                                                         memory_order_release, memory_order_relaxed))
 		discard(entries);
 	if (shortage)
 		log_error("cannot read %s for now: %s", path, text_file_cause(error));
@@ -73,7 +74,7 @@ struct list *conf_file_entries(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	pthread_once(&once, load);
-	if (!loaded)
+	if (!atomic_load_explicit(&loaded, memory_order_acquire))
 		load();
-	return loaded;
+	return atomic_load_explicit(&loaded, memory_order_acquire);
 }

@@ -51,9 +51,11 @@ int32_t area_claim(const struct area *area)
 	int32_t channel = bitmap_claim(&area->header->claimed, area->geometry.channels);
 	for (enum party side = CLIENT; channel >= 0 && side <= RELAY; side++) {
 		struct half *half = &area_control(area, (uint32_t)channel)->halves[side];
-		half->tail = half->done = FIRST_POSITION;
-		half->polling = half->fault = 0;
-		half->stage = STAGE_STARTED;
+		atomic_store_explicit(&half->tail, FIRST_POSITION, memory_order_relaxed);
+		atomic_store_explicit(&half->done, FIRST_POSITION, memory_order_relaxed);
+		atomic_store_explicit(&half->polling, false, memory_order_relaxed);
+		atomic_store_explicit(&half->fault, 0, memory_order_relaxed);
+		atomic_store_explicit(&half->stage, STAGE_STARTED, memory_order_release);
 	}
 	return channel;
 }
@@ -63,7 +65,8 @@ void area_signal(const struct area *area, uint32_t channel)
 	static const struct wakeup wakeup = {MCM_VERSION};
 	struct doorbell *doorbell = &area->header->doorbells[!area->side];
 	bitmap_add(&doorbell->attention, channel);
-	if (doorbell->rung || atomic_exchange(&doorbell->rung, true))
+	if (atomic_load_explicit(&doorbell->rung, memory_order_seq_cst) ||
+	    atomic_exchange_explicit(&doorbell->rung, true, memory_order_seq_cst))
 		return;
 	/* A full socket has wake-ups enough. After any other failure, both sides must see the end. */
 	if (syscall(SYS_sendto, area->socket, &wakeup, sizeof wakeup, MSG_DONTWAIT | MSG_NOSIGNAL, NULL, 0) <
@@ -77,7 +80,7 @@ int area_take_wakeup(const struct area *area)
 	/* There is only ever one, unless the other side cheats; and the socket stays readable. */
 	struct wakeup wakeup;
 	ssize_t size = recv(area->socket, &wakeup, sizeof wakeup, MSG_DONTWAIT | MSG_TRUNC);
-	area->header->doorbells[area->side].rung = false;
+	atomic_store_explicit(&area->header->doorbells[area->side].rung, false, memory_order_seq_cst);
 	if (size <= 0)
 		return size < 0 && errno == EAGAIN ? 0 : EPIPE;
 	return size == sizeof wakeup && wakeup.version == MCM_VERSION ? 0 : EPROTO;
@@ -87,7 +90,10 @@ void area_attend(struct area *area, void (*look)(struct area *area, uint32_t cha
 {
 	for (uint32_t first = 0; first < area->geometry.channels; first += 64) {
 		_Atomic uint64_t *word = &area->header->doorbells[area->side].attention.words[first / 64];
-		for (uint64_t bits = *word ? atomic_exchange(word, 0) : 0; bits; bits &= bits - 1) {
+		for (uint64_t bits = atomic_load_explicit(word, memory_order_seq_cst)
+		                             ? atomic_exchange_explicit(word, 0, memory_order_seq_cst)
+		                             : 0;
+		     bits; bits &= bits - 1) {
 			uint32_t channel = first + (uint32_t)__builtin_ctzll(bits);
 			if (channel < area->geometry.channels)
 				look(area, channel);

@@ -12,12 +12,14 @@ struct bitmap {
 
 static inline void bitmap_add(struct bitmap *bitmap, uint32_t number)
 {
-	bitmap->words[number / 64] |= UINT64_C(1) << number % 64;
+	atomic_fetch_or_explicit(&bitmap->words[number / 64], UINT64_C(1) << number % 64,
+	                         memory_order_seq_cst);
 }
 
 static inline void bitmap_remove(struct bitmap *bitmap, uint32_t number)
 {
-	bitmap->words[number / 64] &= ~(UINT64_C(1) << number % 64);
+	atomic_fetch_and_explicit(&bitmap->words[number / 64], ~(UINT64_C(1) << number % 64),
+	                          memory_order_seq_cst);
 }
 
 /*
@@ -28,10 +30,12 @@ static inline int32_t bitmap_claim(struct bitmap *bitmap, uint32_t limit)
 {
 	for (uint32_t first = 0; first < limit; first += 64) {
 		_Atomic uint64_t *word = &bitmap->words[first / 64];
-		for (uint64_t missing = ~*word; missing; missing &= missing - 1) {
+		for (uint64_t missing = ~atomic_load_explicit(word, memory_order_seq_cst); missing;
+		     missing &= missing - 1) {
 			uint32_t number = first + (uint32_t)__builtin_ctzll(missing);
 			uint64_t bit = missing & -missing;
-			if (number < limit && !(atomic_fetch_or(word, bit) & bit))
+			if (number < limit &&
+			    !(atomic_fetch_or_explicit(word, bit, memory_order_seq_cst) & bit))
 				return (int32_t)number;
 		}
 	}

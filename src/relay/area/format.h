@@ -118,7 +118,11 @@ enum ending {
 	ENDING_QUALIFIER_UNAVAILABLE,
 };
 
-/* One side's part of a channel. The relay's mirrors the client at the far end. */
+/*
+ * One side's part of a channel. The relay's mirrors the client at the far end. The positions, `polling` and
+ * the doorbells are sequentially consistent: each side stores its own and then reads the other's, and one of
+ * them must see the other's store. `opening` and `stage` release what was stored before them.
+ */
 struct half {
 	alignas(128) _Atomic uint32_t tail; /* Of its descriptor ring. */
 	_Atomic uint32_t done; /* Of its completion ring, which answers the other's descriptors. */

@@ -31,7 +31,7 @@ int32_t segments_take(struct segments *pool, struct holding *holding, uint32_t l
 	int32_t segment = bitmap_claim(&pool->claimed, pool->count);
 	if (segment < 0)
 		return -1;
-	pool->held++;
+	atomic_fetch_add_explicit(&pool->held, 1, memory_order_relaxed);
 	*holding = (struct holding){holding->segments + 1, (uint32_t)segment * pool->pages_each,
 	                            pool->pages_each};
 	return segments_add_piece(pool, holding, length);
@@ -45,7 +45,7 @@ bool segments_remove_piece(struct segments *pool, struct holding *holding, uint3
 	if (holding->next_page / pool->pages_each == segment)
 		holding->pages_left = 0;
 	holding->segments--;
-	pool->held--;
+	atomic_fetch_sub_explicit(&pool->held, 1, memory_order_relaxed);
 	bitmap_remove(&pool->claimed, segment);
 	return true;
 }

@@ -10,7 +10,8 @@
 
 static void watch(struct source *source, bool on)
 {
-	container_of(source, struct channel, conn.source)->own->polling = !on;
+	atomic_store_explicit(&container_of(source, struct channel, conn.source)->own->polling, !on,
+	                      memory_order_seq_cst);
 }
 
 static bool poll(struct source *source)
@@ -66,16 +67,16 @@ void channel_close(struct channel *channel, enum ending ending)
 	if (channel->phase == PHASE_RELEASED)
 		return;
 	channel->phase = PHASE_RELEASED;
-	channel->own->done = channel->responder.head;
-	channel->own->ending = ending;
-	channel->own->stage = STAGE_CLOSED;
+	atomic_store_explicit(&channel->own->done, channel->responder.head, memory_order_seq_cst);
+	atomic_store_explicit(&channel->own->ending, ending, memory_order_relaxed);
+	atomic_store_explicit(&channel->own->stage, STAGE_CLOSED, memory_order_release);
 	area_signal(area_of(channel), channel->number);
 }
 
 void channel_fail(struct channel *channel, DAT_DTO_COMPLETION_STATUS own_request,
                   DAT_DTO_COMPLETION_STATUS own_receive, DAT_DTO_COMPLETION_STATUS peer_request)
 {
-	channel->own->fault = peer_request;
+	atomic_store_explicit(&channel->own->fault, peer_request, memory_order_relaxed);
 	conn_failed(&channel->conn, own_request ? own_request : DAT_DTO_ERR_FLUSHED,
 	            own_receive ? own_receive : DAT_DTO_ERR_FLUSHED);
 }
@@ -116,7 +117,8 @@ static void take_request(struct channel *channel, uint8_t flags, const struct pr
 static void establish(struct channel *channel, const struct private_data *reply)
 {
 	const struct geometry *geometry = &area_of(channel)->geometry;
-	uint32_t window = channel->control->window, segment_bytes = channel->control->segment_bytes;
+	uint32_t window = atomic_load_explicit(&channel->control->window, memory_order_relaxed);
+	uint32_t segment_bytes = atomic_load_explicit(&channel->control->segment_bytes, memory_order_relaxed);
 	channel->window = MIN(MAX(window, LEAST_DEPTH), geometry->depth);
 	channel->segment_bytes = MIN(MAX(segment_bytes, LEAST_SEGMENT_BYTES), geometry->segment_bytes);
 	channel->phase = PHASE_OPEN;
@@ -127,14 +129,14 @@ static void confirm(struct channel *channel, const struct private_data *reply)
 {
 	channel->phase = PHASE_CONFIRMING;
 	channel->reply = *reply;
-	channel->own->done = channel->responder.head;
+	atomic_store_explicit(&channel->own->done, channel->responder.head, memory_order_seq_cst);
 	requester_say(channel, STEP_READY, 0, &(struct private_data){0});
 }
 
 /* The caller may hear of it a moment early, but this thread takes its next word only after the event. */
 static void take_confirmation(struct channel *channel)
 {
-	channel->own->done = channel->responder.head;
+	atomic_store_explicit(&channel->own->done, channel->responder.head, memory_order_seq_cst);
 	area_signal(area_of(channel), channel->number);
 	establish(channel, NULL);
 }
@@ -168,9 +170,10 @@ static void take_step(struct channel *channel)
 static void shake_hands(struct channel *channel)
 {
 	while (channel->phase < PHASE_OPEN && channel->phase != PHASE_CONFIRMING &&
-	       channel->responder.head != channel->relay->tail)
+	       channel->responder.head != atomic_load_explicit(&channel->relay->tail, memory_order_seq_cst))
 		take_step(channel);
-	if (channel->phase == PHASE_CONFIRMING && channel->relay->done == channel->requester.tail)
+	if (channel->phase == PHASE_CONFIRMING &&
+	    atomic_load_explicit(&channel->relay->done, memory_order_seq_cst) == channel->requester.tail)
 		establish(channel, &channel->reply);
 }
 
@@ -196,7 +199,9 @@ static void end_as_relay_did(struct channel *channel, bool closed)
 		;
 	if (source->started)
 		requester_reap(channel);
-	uint32_t ending = closed ? channel->relay->ending : ENDING_BROKEN, fault = channel->relay->fault;
+	uint32_t ending =
+		closed ? atomic_load_explicit(&channel->relay->ending, memory_order_relaxed) : ENDING_BROKEN;
+	uint32_t fault = atomic_load_explicit(&channel->relay->fault, memory_order_relaxed);
 	if (ending == ENDING_BROKEN && source->started &&
 	    (fault == DAT_DTO_ERR_REMOTE_ACCESS || fault == DAT_DTO_ERR_REMOTE_RESPONDER))
 		channel_fail(channel, fault, 0, 0);
@@ -211,8 +216,8 @@ void channel_attend(struct channel *channel)
 		loop_notify(channel->mcm->transport.loop);
 	if (channel->awaited || channel->listener.sp)
 		return; /* The core's until it stops listening, whatever becomes of the relay. */
-	bool closed =
-		channel->relay->stage == STAGE_CLOSED; /* First, so that what follows is its last word. */
+	/* First, so that what follows is its last word. */
+	bool closed = relay_stage(channel) == STAGE_CLOSED;
 	bool over = closed || channel->mcm->lost;
 	conn_lock(&channel->conn);
 	shake_hands(channel);
@@ -223,7 +228,7 @@ void channel_attend(struct channel *channel)
 	conn_unlock(&channel->conn);
 	if (!over)
 		return;
-	channel->own->stage = STAGE_GONE;
+	atomic_store_explicit(&channel->own->stage, STAGE_GONE, memory_order_release);
 	area_signal(area_of(channel), channel->number);
 	channel_free(channel);
 }

@@ -88,6 +88,11 @@ static inline struct area *area_of(const struct channel *channel)
 	return &channel->mcm->attachment.area;
 }
 
+static inline uint32_t relay_stage(const struct channel *channel)
+{
+	return atomic_load_explicit(&channel->relay->stage, memory_order_acquire);
+}
+
 /* channel.c. The first three need the IA's lock. */
 struct channel *channel_create(struct mcm *mcm, uint32_t number, enum phase phase);
 void channel_free(struct channel *channel);

@@ -18,10 +18,11 @@ static void look_at_channel(struct area *area, uint32_t number)
 	struct mcm *mcm = container_of(area, struct mcm, attachment.area);
 	struct half *halves = area_control(area, number)->halves;
 	if (!mcm->channels[number] &&
-	    atomic_exchange(&halves[RELAY].opening, OPENING_NONE) == OPENING_ARRIVAL &&
+	    atomic_exchange_explicit(&halves[RELAY].opening, OPENING_NONE, memory_order_acquire) ==
+	            OPENING_ARRIVAL &&
 	    !channel_create(mcm, number, PHASE_CALLED)) {
-		halves[CLIENT].ending = ENDING_REFUSED;
-		halves[CLIENT].stage = STAGE_GONE;
+		atomic_store_explicit(&halves[CLIENT].ending, ENDING_REFUSED, memory_order_relaxed);
+		atomic_store_explicit(&halves[CLIENT].stage, STAGE_GONE, memory_order_release);
 		area_signal(area, number);
 	}
 	if (mcm->channels[number])
@@ -90,19 +91,19 @@ static int await_answer(struct mcm *mcm, struct channel *channel)
 	struct loop *loop = mcm->transport.loop;
 	uint64_t deadline = now_ns() + mcm->transport.peer_timeout_ns;
 	channel->awaited = true;
-	while (channel->relay->stage == STAGE_STARTED && !mcm->lost && !loop->closing && now_ns() < deadline)
+	while (relay_stage(channel) == STAGE_STARTED && !mcm->lost && !loop->closing && now_ns() < deadline)
 		loop_wait(loop, deadline);
 	channel->awaited = false;
 	if (mcm->lost || loop->closing)
 		return ENOLINK;
-	uint32_t stage = channel->relay->stage;
+	uint32_t stage = relay_stage(channel);
 	if (stage == STAGE_LISTENING)
 		return 0;
 	if (stage == STAGE_STARTED) {
 		log_error("mpxyd does not answer");
 		return ETIMEDOUT;
 	}
-	uint32_t ending = channel->relay->ending;
+	uint32_t ending = atomic_load_explicit(&channel->relay->ending, memory_order_relaxed);
 	return ending == ENDING_QUALIFIER_IN_USE        ? EADDRINUSE
 	       : ending == ENDING_QUALIFIER_UNAVAILABLE ? EACCES
 	                                                : ENOBUFS;
@@ -115,7 +116,7 @@ static int mcm_listen(struct transport *transport, uint64_t qualifier, struct li
 	int error = claim_channel(mcm, PHASE_LISTENING, qualifier, &channel);
 	if (error)
 		return error;
-	channel->own->opening = OPENING_LISTEN;
+	atomic_store_explicit(&channel->own->opening, OPENING_LISTEN, memory_order_release);
 	area_signal(area_of(channel), channel->number);
 	error = await_answer(mcm, channel);
 	if (!error) {
@@ -144,7 +145,7 @@ static int mcm_connect(struct transport *transport, const struct conn_request *r
 	if (error)
 		return error;
 	channel->control->address = request->address;
-	channel->own->opening = OPENING_CONNECT;
+	atomic_store_explicit(&channel->own->opening, OPENING_CONNECT, memory_order_release);
 	requester_say(channel, STEP_REQUEST, request->datagrams ? OPERATION_DATAGRAMS : 0,
 	              &request->private_data);
 	*conn = &channel->conn;

@@ -46,7 +46,9 @@ static int32_t find_room(struct channel *channel, uint32_t length)
 	struct holding *holding = &channel->requester.holding;
 	uint32_t held = holding->segments;
 	int32_t page = segments_add_piece(pool, holding, length);
-	if (page < 0 && (!held || (held < MOST_SEGMENTS_HELD && held + pool->held < pool->count / 2)))
+	if (page < 0 &&
+	    (!held || (held < MOST_SEGMENTS_HELD &&
+	               held + atomic_load_explicit(&pool->held, memory_order_relaxed) < pool->count / 2)))
 		page = segments_take(pool, holding, length);
 	return page;
 }
@@ -160,7 +162,7 @@ static bool place_answer(struct channel *channel, const struct sent *sent)
 bool requester_reap(struct channel *channel)
 {
 	struct requester *requester = &channel->requester;
-	uint32_t done = channel->relay->done;
+	uint32_t done = atomic_load_explicit(&channel->relay->done, memory_order_seq_cst);
 	if (done == requester->reaped)
 		return false;
 	if (done - requester->reaped > requester->tail - requester->reaped) {
