@@ -1,10 +1,8 @@
 #include "core/binding.h"
 
-#include "base/mem/dispose.h"
 #include "base/sync/mutex.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 static void lock(struct ia *ia)
 {
@@ -16,63 +14,10 @@ static void unlock(struct ia *ia)
 	mutex_unlock(&ia->bindings_lock);
 }
 
-/* Chained through the bindings, as tdelete() would free under the lock. There is none while it would be
- * empty. */
-struct binding_table {
-	uint32_t size, count;
-	struct binding *chains[];
-};
-
-/* Where the chain points at that key's binding, or ends. */
-static struct binding **place_of(struct binding_table *table, uint32_t key)
-{
-	struct binding **place = &table->chains[key % table->size];
-	while (*place && (*place)->region.key != key)
-		place = &(*place)->next;
-	return place;
-}
-
 static struct binding *find(const struct ia *ia, uint32_t key)
 {
-	return ia->bindings ? *place_of(ia->bindings, key) : NULL;
-}
-
-static void insert(struct binding_table *table, struct binding *binding)
-{
-	struct binding **chain = &table->chains[binding->region.key % table->size];
-	binding->next = *chain;
-	*chain = binding;
-	table->count++;
-}
-
-static bool make_room(struct ia *ia)
-{
-	struct binding_table *old = ia->bindings;
-	if (old && old->count < old->size)
-		return true;
-	uint32_t size = old ? 2 * old->size + 1 : 15; /* Odd, as a key's lowest byte may be constant. */
-	struct binding_table *table = calloc(1, sizeof *table + size * sizeof(struct binding *));
-	if (!table)
-		return false;
-	table->size = size;
-	for (uint32_t i = 0; old && i < old->size; i++) {
-		for (struct binding *binding = old->chains[i], *next; binding; binding = next) {
-			next = binding->next;
-			insert(table, binding);
-		}
-	}
-	dispose(old);
-	ia->bindings = table;
-	return true;
-}
-
-static void take_out(struct ia *ia, const struct binding *binding)
-{
-	*place_of(ia->bindings, binding->region.key) = binding->next;
-	if (--ia->bindings->count == 0) {
-		dispose(ia->bindings);
-		ia->bindings = NULL;
-	}
+	struct table_entry *entry = table_find(&ia->bindings, key);
+	return entry ? container_of(entry, struct binding, by_key) : NULL;
 }
 
 /* All under the lock, so that whoever finds it closed knows that the device has let go. */
@@ -80,7 +25,7 @@ static void shut(struct ia *ia, struct binding *binding)
 {
 	if (!binding || atomic_load_explicit(&binding->region.state, memory_order_acquire) == REGION_CLOSED)
 		return;
-	take_out(ia, binding);
+	table_remove(&ia->bindings, &binding->by_key);
 	list_remove(&binding->of_ep);
 	ia->device->destroy_region(&binding->device);
 	atomic_store_explicit(&binding->region.state, REGION_CLOSED, memory_order_seq_cst);
@@ -95,11 +40,9 @@ int binding_open(struct binding *binding, struct ep *binder)
 		return error;
 	region->key = binding->device.remote_key;
 	lock(ia);
-	bool added = make_room(ia);
-	if (added) {
-		insert(ia->bindings, binding);
+	bool added = table_insert(&ia->bindings, &binding->by_key, region->key);
+	if (added)
 		list_append(&binder->bindings, &binding->of_ep);
-	}
 	unlock(ia);
 	if (!added)
 		ia->device->destroy_region(&binding->device);

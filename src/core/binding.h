@@ -12,7 +12,7 @@ struct binding {
 	struct list of_rmr, of_lmr; /* Guarded by the IA's lock. */
 
 	/* On a device, until it is closed. Guarded by that table's lock. */
-	struct binding *next;
+	struct table_entry by_key;
 	struct device_region device;
 	struct list of_ep; /* While it would close with its binder's connection. */
 	bool replaced;

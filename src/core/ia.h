@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/mem/table.h"
 #include "core/device.h"
 #include "core/evd.h"
 #include "core/status/table.h"
@@ -44,7 +45,7 @@ struct ia {
 	_Atomic uint64_t counters[DCNT_IA_ALL_COUNTERS];
 
 	pthread_mutex_t bindings_lock;
-	struct binding_table *bindings; /* On a device: see binding.h. */
+	struct table bindings; /* On a device: see binding.h. */
 
 	/* Guarded by `lock`. */
 	struct loop loop;
