@@ -81,6 +81,8 @@ void call_leave(struct call *call)
 {
 	if (!call->ia)
 		return;
+	if (object_is(call->ia, KIND_IA)) /* Otherwise its close does that. */
+		loop_run_deferred(&call->ia->loop);
 	fair_unlock(&call->ia->lock);
 	call->ia = NULL;
 	dispose_flush();

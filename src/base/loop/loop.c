@@ -77,6 +77,7 @@ static bool run_timers(struct loop *loop, bool alarm_fired)
 		heap_remove(&loop->timers, &timer->node);
 		mutex_unlock(&loop->timer_mutex);
 		timer->due(timer);
+		loop_run_deferred(loop);
 		mutex_lock(&loop->timer_mutex, LOCK_TIMERS);
 	}
 	uint64_t next = loop->timers ? loop->timers->key : NEVER;
@@ -116,6 +117,7 @@ static void *run(void *argument)
 			else
 				dispatch(loop, &events[i]);
 		}
+		loop_run_deferred(loop);
 		busy = run_timers(loop, alarm_fired);
 		fair_unlock(loop->lock);
 		dispose_flush();
@@ -124,25 +126,65 @@ static void *run(void *argument)
 	return NULL;
 }
 
-static void step_out(struct loop *loop)
+/* The service thread is joined, not waited for. A flood of events could keep it from ever being in. */
+static bool counts_as_waiter(const struct loop *loop)
 {
-	atomic_fetch_add_explicit(&loop->waiters, 1, memory_order_relaxed);
-	fair_unlock(loop->lock);
+	return !loop->running || !pthread_equal(pthread_self(), loop->thread);
 }
 
-static void step_in(struct loop *loop)
+/* It takes its jobs along, or the next holder of the lock would run them. */
+struct absence loop_step_out(struct loop *loop)
 {
+	struct absence absence = {loop, loop->deferred, counts_as_waiter(loop)};
+	loop->deferred = NULL;
+	atomic_fetch_add_explicit(&loop->waiters, absence.counted, memory_order_relaxed);
+	fair_unlock(loop->lock);
+	return absence;
+}
+
+void loop_step_in(struct absence *absence)
+{
+	struct loop *loop = absence->from;
 	fair_lock(loop->lock);
-	if (atomic_fetch_sub_explicit(&loop->waiters, 1, memory_order_relaxed) == 1 && loop->closing)
+	if (absence->counted && atomic_fetch_sub_explicit(&loop->waiters, 1, memory_order_relaxed) == 1 &&
+	    loop->closing)
 		futex_wake(&loop->waiters);
+	struct job **end = &loop->deferred; /* A call that has met the close leaves its jobs behind. */
+	while (*end)
+		end = &(*end)->next;
+	*end = absence->deferred;
+	absence->from = NULL;
+}
+
+void loop_defer(struct loop *loop, struct job *job, void (*run_job)(struct job *job))
+{
+	assert_locked(loop->lock);
+	*job = (struct job){loop->deferred, run_job};
+	loop->deferred = job;
+}
+
+void loop_run_deferred(struct loop *loop)
+{
+	while (loop->deferred) {
+		struct job *oldest = NULL;
+		while (loop->deferred) {
+			struct job *job = loop->deferred;
+			loop->deferred = job->next;
+			job->next = oldest;
+			oldest = job;
+		}
+		for (struct job *next; oldest; oldest = next) {
+			next = oldest->next;
+			oldest->run(oldest);
+		}
+	}
 }
 
 void loop_wait(struct loop *loop, uint64_t deadline_ns)
 {
 	uint32_t seen = atomic_load_explicit(&loop->notices, memory_order_relaxed);
-	step_out(loop);
-	futex_wait(&loop->notices, seen, deadline_ns);
-	step_in(loop);
+	without_lock (loop)
+		futex_wait(&loop->notices, seen, deadline_ns);
 }
 
 void loop_notify(struct loop *loop)
@@ -164,9 +206,9 @@ int loop_start_thread(struct loop *loop, pthread_t *thread, const char *name, vo
                       void *argument)
 {
 	loop->starting++;
-	step_out(loop);
-	int error = thread_start(thread, name, body, argument);
-	step_in(loop);
+	int error = 0;
+	without_lock (loop)
+		error = thread_start(thread, name, body, argument);
 	loop->starting--;
 	loop_notify(loop);
 	return error;

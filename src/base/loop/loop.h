@@ -24,14 +24,21 @@ struct timer {
 	void (*due)(struct timer *timer);
 };
 
+/* See loop_defer(). */
+struct job {
+	struct job *next;
+	void (*run)(struct job *job);
+};
+
 struct loop {
 	struct fair_lock *lock; /* The owner's. Guards the next group. */
 
 	bool running, stopping;
 	bool closing;             /* The owner is waiting for the waiters, and will then go. */
 	uint32_t starting;        /* Calls in loop_start_thread(). */
-	_Atomic uint32_t waiters; /* Those, and calls in loop_wait(). */
+	_Atomic uint32_t waiters; /* Calls that have let go of the lock. */
 	_Atomic uint32_t notices;
+	struct job *deferred; /* The newest first. */
 	pthread_t thread;
 	int epoll_fd, timer_fd;
 	struct watch **watches; /* By descriptor. */
@@ -65,6 +72,29 @@ void loop_wait(struct loop *loop, uint64_t deadline_ns);
 
 void loop_notify(struct loop *loop);
 void loop_dismiss_waiters(struct loop *loop);
+
+/*
+ * Lets go of the lock for one statement, which may then block or free, but not jump out. The same holds as
+ * for the four above, but handlers and jobs may do it too.
+ */
+#define without_lock(loop)                                                                                   \
+	for (struct absence absence = loop_step_out(loop); absence.from; loop_step_in(&absence))
+
+struct absence {
+	struct loop *from;
+	struct job *deferred;
+	bool counted;
+};
+
+struct absence loop_step_out(struct loop *loop);
+void loop_step_in(struct absence *absence);
+
+/*
+ * For what needs without_lock() where that is not safe, as under a second lock. This thread runs the job,
+ * with the lock, before its call returns or the service thread sleeps. Jobs start in the order given.
+ */
+void loop_defer(struct loop *loop, struct job *job, void (*run_job)(struct job *job));
+void loop_run_deferred(struct loop *loop);
 
 /* Ends the thread, letting go of the lock meanwhile. Watches and timers can still be removed. */
 void loop_stop(struct loop *loop);
