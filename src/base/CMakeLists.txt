@@ -1,5 +1,5 @@
 add_library(base STATIC address.c log.c settings.c text_file.c
-	loop/acceptor.c loop/heap.c loop/loop.c
+	loop/acceptor.c loop/callers.c loop/heap.c loop/loop.c
 	mem/dispose.c mem/pool.c mem/share.c mem/strerror.c mem/table.c
 	os/fd.c os/thread.c
 	sync/lock.c)
