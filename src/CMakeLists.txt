@@ -13,6 +13,7 @@ endif()
 
 # From the bottom layer up: each depends only on those before it.
 add_subdirectory(base)
+add_subdirectory(net)
 add_subdirectory(registry)
 add_subdirectory(relay)
 add_subdirectory(core)

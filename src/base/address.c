@@ -1,7 +1,6 @@
 #include "base/address.h"
 
 #include <arpa/inet.h>
-#include <ifaddrs.h>
 #include <string.h>
 
 bool address_copy(union address *to, const struct sockaddr *from)
@@ -21,43 +20,33 @@ void address_unmap(union address *address)
 	address_copy(address, (struct sockaddr *)&v4);
 }
 
+static const uint8_t *bytes_of(const union address *address)
+{
+	return address->any.sa_family == AF_INET ? (const uint8_t *)&address->v4.sin_addr
+	                                         : address->v6.sin6_addr.s6_addr;
+}
+
 const char *address_format(const union address *address, char text[static INET6_ADDRSTRLEN])
 {
-	int family = address->any.sa_family;
-	const void *bytes = family == AF_INET ? (const void *)&address->v4.sin_addr : &address->v6.sin6_addr;
-	return inet_ntop(family, bytes, text, INET6_ADDRSTRLEN);
+	return inet_ntop(address->any.sa_family, bytes_of(address), text, INET6_ADDRSTRLEN);
+}
+
+bool address_in_subnet(const union address *address, const union address *subnet, unsigned prefix)
+{
+	const uint8_t *a = bytes_of(address), *b = bytes_of(subnet);
+	unsigned whole = prefix / 8, rest = prefix % 8;
+	return address->any.sa_family == subnet->any.sa_family && memcmp(a, b, whole) == 0 &&
+	       (!rest || (a[whole] ^ b[whole]) >> (8 - rest) == 0);
 }
 
 bool address_equal(const union address *a, const union address *b)
 {
-	if (a->any.sa_family != b->any.sa_family)
-		return false;
-	if (a->any.sa_family == AF_INET)
-		return a->v4.sin_addr.s_addr == b->v4.sin_addr.s_addr;
-	return IN6_ARE_ADDR_EQUAL(&a->v6.sin6_addr, &b->v6.sin6_addr);
+	return address_in_subnet(a, b, address_bits(b));
 }
 
-static bool is_loopback(const union address *address)
+bool address_is_loopback(const union address *address)
 {
 	if (address->any.sa_family == AF_INET)
-		return ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+		return bytes_of(address)[0] == IN_LOOPBACKNET;
 	return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
-}
-
-bool address_is_local(const union address *address)
-{
-	if (is_loopback(address))
-		return true;
-	struct ifaddrs *interfaces;
-	if (getifaddrs(&interfaces) != 0)
-		return false;
-	bool found = false;
-	for (const struct ifaddrs *interface = interfaces; interface && !found;
-	     interface = interface->ifa_next) {
-		union address own;
-		found = interface->ifa_addr && address_copy(&own, interface->ifa_addr) &&
-		        address_equal(&own, address);
-	}
-	freeifaddrs(interfaces);
-	return found;
 }

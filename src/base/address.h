@@ -25,5 +25,12 @@ const char *address_format(const union address *address, char text[static INET6_
 /* Ignores ports. */
 bool address_equal(const union address *a, const union address *b);
 
-/* Whether it names this host: loopback, or an address of one of its interfaces. */
-bool address_is_local(const union address *address);
+static inline unsigned address_bits(const union address *address)
+{
+	return address->any.sa_family == AF_INET ? 32 : 128;
+}
+
+/* Whether the two are of one family, and agree in their first `prefix` bits. */
+bool address_in_subnet(const union address *address, const union address *subnet, unsigned prefix);
+
+bool address_is_loopback(const union address *address);

@@ -8,12 +8,24 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 enum { OLD_ERRORS_AND_WARNINGS = 3 }; /* In DAPL_DBG_TYPE. */
 enum { ERRORS_AT_ONCE = 1000 };
+
+/* Writing to a file that has reached ulimit -f would raise SIGXFSZ. */
+static bool stderr_is_full(void)
+{
+	struct rlimit limit;
+	struct stat file;
+	return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY &&
+	       fstat(STDERR_FILENO, &file) == 0 && S_ISREG(file.st_mode) &&
+	       (rlim_t)file.st_size >= limit.rlim_cur;
+}
 
 __attribute__((format(printf, 1, 0))) static void write_line(const char *format, va_list arguments)
 {
@@ -28,7 +40,8 @@ __attribute__((format(printf, 1, 0))) static void write_line(const char *format,
 			line[length] = '?';
 	line[length++] = '\n';
 	/* Callers hold locks, and write() is a cancellation point. */
-	syscall(SYS_write, STDERR_FILENO, line, length);
+	if (!stderr_is_full())
+		syscall(SYS_write, STDERR_FILENO, line, length);
 	errno = saved_errno;
 }
 

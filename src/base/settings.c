@@ -15,6 +15,7 @@ static const struct definition {
 } definitions[SETTING_COUNT] = {
 	[SETTING_OVERRIDE] = {.name = "DAT_OVERRIDE"},
 	[SETTING_IA] = {.name = "DAPPLE_IA"},
+	[SETTING_NETWORK] = {.name = "DAPPLE_NETWORK"},
 	[SETTING_DEBUG] = {"DAPPLE_DEBUG", 0, 0, 1},
 	[SETTING_SPIN_US] = {"DAPPLE_SPIN_US", 100, 0, 1000000},
 	[SETTING_CONNECT_RETRY_MS] = {"DAPPLE_CONNECT_RETRY_MS", 250, 0, DAY_MS},

@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "cli/output.h"
 #include "cli/subprocess.h"
+#include "net/contact.h"
 
 #include <err.h>
 #include <string.h>
@@ -65,6 +66,18 @@ static const char *attribute(const DAT_PROVIDER_ATTR *provider, const char *name
 	return "";
 }
 
+/* A host with only IPv6 publishes an address in 127.0.0.0/8, which would tell its user nothing. */
+static void reveal(union address *address)
+{
+	struct contact contact;
+	union address candidates[MAX_CANDIDATES];
+	struct host *host =
+		address_is_loopback(address) && contact_of(address, &contact) ? host_read() : NULL;
+	if (host && contact_is_of(&contact, host) && contact_candidates(&contact, host, candidates))
+		*address = candidates[0];
+	free(host);
+}
+
 static void query(DAT_IA_HANDLE ia, struct probe *probe)
 {
 	DAT_PROVIDER_ATTR provider = {0};
@@ -75,6 +88,7 @@ static void query(DAT_IA_HANDLE ia, struct probe *probe)
 		return;
 	if (probe->limits.ia_address_ptr)
 		address_copy(&probe->address, probe->limits.ia_address_ptr);
+	reveal(&probe->address);
 	probe->private_data = provider.max_private_data_size;
 	probe->port_down = strcmp(attribute(&provider, "DAT_IB_PORT_STATUS"), "DOWN") == 0;
 	(void)snprintf(probe->provider, sizeof probe->provider, "%.255s", provider.provider_name);

@@ -312,7 +312,7 @@ static void retry_or_give_up(struct ep *ep)
 	timer_start(&ep->ia->loop, &ep->timer, next);
 }
 
-/* Goes on with the next transport. Returns an errno if this host could not even try. */
+/* Goes on with the next transport. Returns an errno if this host could not even try the last. */
 static int dial(struct ep *ep)
 {
 	struct ia *ia = ep->ia;
@@ -326,7 +326,8 @@ static int dial(struct ep *ep)
 			timer_start(&ia->loop, &ep->timer, ep->attempt.deadline_ns);
 			return 0;
 		}
-		if (error != ECONNREFUSED && error != EHOSTUNREACH)
+		bool is_last = ep->attempt.transport == ia->transport_count;
+		if (error != ECONNREFUSED && error != EHOSTUNREACH && is_last)
 			return error;
 		ep->attempt.refused |= error == ECONNREFUSED;
 	}

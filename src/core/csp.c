@@ -2,6 +2,7 @@
 #include "core/calls.h"
 #include "core/connection.h"
 #include "core/sp.h"
+#include "net/contact.h"
 
 static bool is_supported(const DAT_COMM *comm)
 {
@@ -10,11 +11,13 @@ static bool is_supported(const DAT_COMM *comm)
 	       (comm->protocol == 0 || comm->protocol == IPPROTO_TCP);
 }
 
-static bool is_own(const struct ia *ia, const union address *address)
+static DAT_RETURN check_own(const struct ia *ia, const union address *address)
 {
 	union address any = {.any.sa_family = address->any.sa_family};
-	return address_equal(address, &any) || address_equal(address, &ia->adapter.address) ||
-	       address_is_local(address);
+	bool own = address_equal(address, &any) || address_equal(address, &ia->adapter.address);
+	int error = own ? 0 : address_is_local(address, &own);
+	return own || error ? status_of_errno(error)
+	                    : DAT_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE);
 }
 
 DAT_RETURN dp_csp_create(DAT_IA_HANDLE ia, DAT_COMM *comm, DAT_IA_ADDRESS_PTR given, DAT_EVD_HANDLE evd,
@@ -36,12 +39,13 @@ DAT_RETURN dp_csp_create(DAT_IA_HANDLE ia, DAT_COMM *comm, DAT_IA_ADDRESS_PTR gi
 	union address address;
 	if (given->sa_family != comm->domain || !address_copy(&address, given))
 		return DAT_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_MALFORMED);
-	if (!is_own(ia, &address))
-		return DAT_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE);
+	DAT_RETURN status = check_own(ia, &address);
+	if (status != DAT_SUCCESS)
+		return status;
 
 	DAT_CONN_QUAL qualifier = ntohs(*address_port(&address));
 	struct sp *sp = NULL;
-	DAT_RETURN status = sp_create(ia, KIND_CSP, qualifier ? &qualifier : NULL, evd, &sp);
+	status = sp_create(ia, KIND_CSP, qualifier ? &qualifier : NULL, evd, &sp);
 	if (!sp)
 		return DAT_GET_TYPE(status) == DAT_CONN_QUAL_IN_USE ? DAT_ERROR(DAT_PORT_IN_USE, 0) : status;
 	*address_port(&address) = htons((in_port_t)sp->qualifier);

@@ -1,11 +1,13 @@
 #include "core/sp.h"
 
 #include "base/mem/pool.h"
+#include "base/os/fd.h"
 #include "core/calls.h"
 
 #include <errno.h>
 
 enum { FIRST_FREE_QUALIFIER = 1024, LAST_FREE_QUALIFIER = 65535 }; /* So that it fits where a port does. */
+enum { SUGGESTIONS = 1000 };
 
 static struct pool sps = {.size = sizeof(struct sp), .kept = sizeof(struct object)};
 
@@ -17,30 +19,36 @@ static void stop_listening(struct sp *sp)
 	}
 }
 
-/* On every transport, or on none. */
+/* On every transport or on none, but for one that a sandbox forbids and that has another behind it. */
 static int listen_on(struct ia *ia, struct sp *sp, uint64_t qualifier)
 {
-	for (size_t i = 0; i < ia->transport_count; i++) {
+	for (size_t i = 0, made = 0; i < ia->transport_count; i++) {
 		struct transport *transport = ia->transports[i];
 		struct listener *listener;
 		int error = transport->ops->listen(transport, qualifier, &listener);
+		if (error && error != EADDRINUSE && !is_shortage(error) && i + 1 < ia->transport_count)
+			continue;
 		if (error) {
 			stop_listening(sp);
 			return error;
 		}
 		*listener = (struct listener){.transport = transport, .sp = sp};
-		sp->listeners[i] = listener;
+		sp->listeners[made++] = listener;
 	}
 	sp->qualifier = qualifier;
 	return 0;
 }
 
-/* Goes on from the last one, so that a late request for that does not reach a stranger. */
+/* With no suggestion it goes on from the last one, so that a late request for that reaches no stranger. */
 static int listen_on_any(struct ia *ia, struct sp *sp)
 {
 	const uint64_t count = LAST_FREE_QUALIFIER - FIRST_FREE_QUALIFIER + 1;
-	for (uint64_t tries = 0; tries < count; tries++) {
-		int error = listen_on(ia, sp, FIRST_FREE_QUALIFIER + ia->next_qualifier++ % count);
+	struct transport *farthest = ia->transports[ia->transport_count - 1];
+	for (uint64_t tries = 0; tries < SUGGESTIONS + count; tries++) {
+		bool asks = farthest->ops->suggest_qualifier && tries < SUGGESTIONS;
+		uint64_t suggested = asks ? farthest->ops->suggest_qualifier(farthest) : 0;
+		int error =
+			listen_on(ia, sp, suggested ?: FIRST_FREE_QUALIFIER + ia->next_qualifier++ % count);
 		if (error != EADDRINUSE)
 			return error;
 	}

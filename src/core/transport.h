@@ -125,6 +125,9 @@ struct transport_ops {
 	int (*listen)(struct transport *transport, uint64_t qualifier, struct listener **listener);
 	void (*unlisten)(struct listener *listener);
 
+	/* Optional. A qualifier that was free a moment ago and that peers can reach, or 0. [IA] */
+	uint64_t (*suggest_qualifier)(struct transport *transport);
+
 	/*
 	 * Starts an attempt, and calls nothing below before it returns. ECONNREFUSED stands for
 	 * CAUSE_NO_LISTENER, and EHOSTUNREACH for an address that this transport does not serve. [both]

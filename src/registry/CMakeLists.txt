@@ -2,7 +2,7 @@ add_library(dat2 SHARED allocator.c dispatch.c handles.c loader.c open.c related
 target_sources(dat2 PRIVATE catalog/builtin.c catalog/catalog.c catalog/conf.c catalog/conf_file.c catalog/devices.c
 	catalog/entry.c)
 add_library(dat2::dat2 ALIAS dat2) # Its name once installed.
-target_link_libraries(dat2 PRIVATE base)
+target_link_libraries(dat2 PRIVATE net)
 # nodelete: what is read once per process then needs no destructor, which could race with threads at exit.
 target_link_options(dat2 PRIVATE
 	LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libdat2.map LINKER:-z,nodelete)

@@ -47,6 +47,48 @@ class Doctor(HostCase):
         (port / "link_layer").write_text(layer + "\n")
 
 
+class Network(Doctor):
+    def on_host(self, addresses, *arguments, then=":", **options):
+        """In a network namespace with the interfaces eth0, eth1 and so on, each with one of the addresses."""
+        script = ["PATH=$PATH:/usr/sbin:/sbin", "ip link set lo up"]
+        for n, address in enumerate(addresses):
+            script += [
+                f"ip link add eth{n} type veth peer name far{n}",
+                f"ip address add {address} dev eth{n}" + " nodad" * (":" in address),
+                f"ip link set far{n} addrgenmode none up; ip link set eth{n} up",
+                f"until ip link show eth{n} | grep -q 'state UP'; do :; done",
+            ]
+        launcher = "unshare", "--net", "sh", "-ec", "; ".join([*script, then, 'exec "$@"']), "sh"
+        return self.findings(*arguments or BRIEFLY, launcher=launcher, **options)
+
+    def test_a_host_with_no_default_route_or_only_ipv6_is_well(self):
+        for address in "192.0.2.1/24", "2001:db8::1/64":
+            findings = self.on_host([address], "--ia", "dapple")
+            self.expect(findings, "network", "ok", f"at {address} on eth0")
+            self.expect(findings, "adapter", "ok", f"the address {address.partition('/')[0]}")
+            self.expect(findings, "firewall", "note", cure="32768 to 60999")
+            self.expect(findings, "transfer", "ok")
+
+    def test_a_host_with_a_doubtful_address_alone(self):
+        self.expect(self.on_host(["169.254.0.1/32"]), "network", "warning", "link-local")
+
+    def test_a_network_that_does_not_fit_and_its_cure(self):
+        addresses = [f"198.51.100.{32 * n + 1 + n}/27" for n in range(6)]
+        self.expect(self.on_host(addresses), "network", "warning", "on eth5 does not fit", "DAPPLE_NETWORK=eth5")
+        findings = self.on_host(addresses, env=os.environ | {"DAPPLE_NETWORK": "eth5"})
+        self.assertEqual([f["level"] for f in findings if f["check"] == "network"], ["ok"])
+
+    def test_a_network_that_the_host_lacks(self):
+        findings = self.findings(env=os.environ | {"DAPPLE_NETWORK": "ib0"})
+        self.expect(findings, "adapter", "problem", "DAPPLE_NETWORK", "ip address")
+
+    def test_a_firewall(self):
+        rules = "add table inet wall; add chain inet wall in { type filter hook input priority 0; }; "
+        rules += "add rule inet wall in tcp dport != 50000-51000 drop"
+        wall = f"echo 50000 51000 >/proc/sys/net/ipv4/ip_local_port_range; nft '{rules}'"
+        self.expect(self.on_host(["192.0.2.1/24"], then=wall), "firewall", "warning", "port 1024", "50000 to 51000")
+
+
 class Host(Doctor):
     def test_a_plain_host_is_well_and_ends_with_transfers(self):
         findings = self.findings()
@@ -54,7 +96,8 @@ class Host(Doctor):
         self.expect(findings[-2:], "transfer", "ok", "through dapple,")
         self.expect(findings[-2:], "transfer", "ok", "through dapple-tcp,")
         self.expect(findings, "mpxyd", "note", "not running", "start it")
-        self.expect(findings, "adapter", "note", "other hosts cannot call", "default route")
+        self.expect(findings, "network", "note", "other hosts cannot call", "bring up an interface")
+        self.expect(findings, "shared-memory", "ok")
 
     def test_text_gives_cures_and_a_sum(self):
         done = run("doctor", *BRIEFLY)
@@ -87,6 +130,12 @@ class Host(Doctor):
     def test_a_limit_that_only_the_transfer_meets(self):
         findings = self.findings("--ia", "dapple-shm", **limit(resource.RLIMIT_FSIZE, 4096))
         self.expect(findings, "transfer", "problem", "ulimit -f")
+
+    @unittest.skipIf("GCOV_ERROR_FILE" in os.environ, "gcov's counts would meet the limit too")
+    def test_a_lack_of_shared_memory_is_not_hidden_by_tcp(self):
+        findings = self.findings("--ia", "dapple", **limit(resource.RLIMIT_FSIZE, 0))
+        self.expect(findings, "shared-memory", "warning", "uses TCP", "ulimit -f")
+        self.expect(findings, "transfer", "ok")
 
     def test_wrong_data_fails_the_transfer(self):
         findings = self.findings("--ia", "dapple-shm", command=os.environ["COMMAND_WITH_WRONG_DATA"])

@@ -65,6 +65,7 @@ class Info(HostCase):
             report = json.loads(with_files(paths, "info", "--json"))
             from_file = [each["name"] for each in report["adapters"] if each["usable"] and "/" in each["name"]]
             self.assertEqual((from_file, report["dat_conf"]), (paths[:1], paths[0] if paths else None))
+        self.assertIn(f"{red_hats} is not read", with_files([usual, red_hats], "doctor", "--ia", "nonesuch"))
         self.assertIn(f"come from {red_hats}", with_files([red_hats], "info"))
         self.assertIn(f"{red_hats} has no wrong line", with_files([red_hats], "doctor"))
 

@@ -12,10 +12,13 @@ unset(CMAKE_INTERPROCEDURAL_OPTIMIZATION)
 
 # Through the DAT API, against a mock peer and on networks that fail. They use the suite's harness.
 file(GLOB live_sources CONFIGURE_DEPENDS live/*.c)
+list(FILTER live_sources EXCLUDE REGEX /tools.c$)
+add_library(network_tools OBJECT live/tools.c)
+target_include_directories(network_tools PUBLIC ../harness live)
+target_link_libraries(network_tools PUBLIC suite_harness)
 add_executable(iwarp_live ${live_sources})
-target_include_directories(iwarp_live PRIVATE ../harness)
 target_compile_definitions(iwarp_live PRIVATE PROVIDER="$<TARGET_FILE:dapple_provider>")
-target_link_libraries(iwarp_live suite_harness)
+target_link_libraries(iwarp_live network_tools suite_harness)
 set_target_properties(iwarp_live PROPERTIES ENABLE_EXPORTS ON) # For the sanitizers' settings.
 
 set(isolate ${PROJECT_SOURCE_DIR}/scripts/isolate)

@@ -4,6 +4,15 @@
  */
 #pragma once
 
+#include <errno.h>
+#include <stdbool.h>
+
+/* Whether a call failed for want of descriptors or memory. */
+static inline bool is_shortage(int error)
+{
+	return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS || error == ENOSPC;
+}
+
 /* Takes a new descriptor, or -1, and returns it. Keeps errno. */
 int fd_own(int fd);
 

@@ -6,6 +6,9 @@
 /* The environment's variables, RDMA ports, resource limits and direct copies. */
 void check_host(struct findings *findings);
 
+/* The addresses at which peers can find this host, and its firewall. */
+void check_network(struct findings *findings);
+
 /*
  * dat.conf, every adapter, and mpxyd. `chosen` is the adapter that has to work, or NULL. Returns those to try
  * a transfer on, as an array of names.
@@ -14,5 +17,8 @@ json_t *check_adapters(struct findings *findings, const char *chosen);
 
 /* Which libdat2 the program would load. */
 void check_program(struct findings *findings, const char *name);
+
+/* `dapple` would hide a lack of it, by using TCP. */
+void check_shared_memory(struct findings *findings);
 
 void check_transfer(struct findings *findings, const char *ia_name);

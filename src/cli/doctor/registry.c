@@ -6,6 +6,7 @@
 #include "registry/catalog/conf_path.h"
 
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define PROXY "dapple-mcm"
@@ -13,6 +14,12 @@
 static void list(void *catalog)
 {
 	*(struct adapter_list *)catalog = list_adapters();
+}
+
+static bool is_same_file(const char *one, const char *other)
+{
+	struct stat a, b;
+	return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
 static struct adapter_list check_file(struct findings *findings)
@@ -27,6 +34,11 @@ static struct adapter_list check_file(struct findings *findings)
 	else if (!*complaints)
 		find(findings, FINE, "dat.conf", NULL, "there is no %s, and the built-in adapters need none",
 		     path);
+	if (!setting_text(SETTING_OVERRIDE) && !is_absent(RED_HATS_CONF_FILE) &&
+	    !is_same_file(path, RED_HATS_CONF_FILE))
+		find(findings, WARNING, "dat.conf",
+		     "merge the two, or export DAT_OVERRIDE=" RED_HATS_CONF_FILE,
+		     RED_HATS_CONF_FILE " is not read, as there is %s", path);
 	for (char *rest = complaints, *line; (line = next_message(&rest));) {
 		if (strstr(line, "line ignored") || strstr(line, "lines ignored"))
 			find(findings, WARNING, "dat.conf", example, "%s", line);
@@ -62,16 +74,8 @@ static void report_proxy(struct findings *findings, const json_t *adapter, bool 
 
 static void report_usable(struct findings *findings, const json_t *adapter)
 {
-	const char *name = text_at(adapter, "name"), *address = text_at(adapter, "address");
-	const char *transport = text_at(adapter, "transport");
-	if (strstr(transport, "tcp") && strncmp(address, "127.", strlen("127.")) == 0)
-		find(findings, NOTE, "adapter",
-		     "add a default route, or use the adapter dapple-tcp-INTERFACE",
-		     "the adapter %s opens, but gives its address as %s, which other hosts cannot call", name,
-		     address);
-	else
-		find(findings, FINE, "adapter", NULL, "the adapter %s opens, and has the address %s", name,
-		     address);
+	find(findings, FINE, "adapter", NULL, "the adapter %s opens, and has the address %s",
+	     text_at(adapter, "name"), text_at(adapter, "address"));
 }
 
 /* Returns whether it can be used. */

@@ -14,6 +14,28 @@ static int transfer(void *ia_name)
 	return bench_main(sizeof words / sizeof *words - 1, words);
 }
 
+static char *first_cause(char *output)
+{
+	char *cause = next_message(&output);
+	while (cause && strstr(cause, " is ignored: ")) /* A variable, which has its own finding. */
+		cause = next_message(&output);
+	return cause;
+}
+
+void check_shared_memory(struct findings *findings)
+{
+	OWNED_TEXT output = NULL;
+	if (run_in_child(transfer, "dapple-shm", &output) == 0) {
+		find(findings, FINE, "shared-memory", NULL, "processes can share memory");
+		return;
+	}
+	const char *cause = first_cause(output);
+	find(findings, WARNING, "shared-memory",
+	     "raise ulimit -v and ulimit -f, and allow memfd_create and Unix sockets in the sandbox",
+	     "processes cannot share memory, so dapple uses TCP within this host too: %s",
+	     cause ? cause : "no cause was given");
+}
+
 void check_transfer(struct findings *findings, const char *ia_name)
 {
 	OWNED_TEXT output = NULL;
@@ -27,9 +49,7 @@ void check_transfer(struct findings *findings, const char *ia_name)
 	OWNED_TEXT advice = format(
 		"mend what is reported above; 'DAPPLE_DEBUG=1 dapple bench --ia %s' traces such a transfer",
 		ia_name);
-	char *rest = output, *cause = next_message(&rest);
-	while (cause && strstr(cause, " is ignored: ")) /* A variable, which has its own finding. */
-		cause = next_message(&rest);
+	char *cause = first_cause(output);
 	const char *cure = cause && !death ? cut_cure(cause) : NULL;
 	if (death)
 		find(findings, PROBLEM, "transfer", advice, "a transfer through %s %s", ia_name, death);

@@ -1,9 +1,10 @@
 #include "registry/catalog/builtin.h"
 
+#include "net/host.h"
 #include "registry/catalog/devices.h"
 
 #include <errno.h>
-#include <ifaddrs.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* `library` is a file beside libdat2. The strings are copied. */
@@ -80,36 +81,28 @@ static bool append_software(struct list *entries)
 	       append(entries, "dapple-tcp", "libdapple.so.2", "tcp");
 }
 
-static bool has_ip_address(const struct ifaddrs *entry)
+static bool introduces_label(const struct host *host, const struct host_address *own)
 {
-	return entry->ifa_addr &&
-	       (entry->ifa_addr->sa_family == AF_INET || entry->ifa_addr->sa_family == AF_INET6);
-}
-
-/* An alias such as eth0:1 names an address, and no interface. */
-static bool introduces_interface(const struct ifaddrs *all, const struct ifaddrs *entry)
-{
-	if (!has_ip_address(entry) || strchr(entry->ifa_name, ':'))
-		return false;
-	while (!has_ip_address(all) || strcmp(all->ifa_name, entry->ifa_name) != 0)
-		all = all->ifa_next;
-	return all == entry;
+	const struct host_address *first = host->addresses;
+	while (strcmp(first->label, own->label) != 0)
+		first++;
+	return first == own;
 }
 
 static bool append_interfaces(struct list *entries)
 {
-	struct ifaddrs *all;
-	if (getifaddrs(&all) != 0)
+	struct host *host = host_read();
+	if (!host)
 		return errno != ENOMEM;
 	bool appended = true;
-	for (const struct ifaddrs *entry = all; entry && appended; entry = entry->ifa_next) {
+	host_for_each (own, host) {
 		char name[32], parameters[32];
-		(void)snprintf(name, sizeof name, "dapple-tcp-%s", entry->ifa_name);
-		(void)snprintf(parameters, sizeof parameters, "tcp %s", entry->ifa_name);
-		appended = !introduces_interface(all, entry) ||
-		           append(entries, name, "libdapple.so.2", parameters);
+		(void)snprintf(name, sizeof name, "dapple-tcp-%s", own->label);
+		(void)snprintf(parameters, sizeof parameters, "tcp %s", own->label);
+		if (appended && introduces_label(host, own))
+			appended = append(entries, name, "libdapple.so.2", parameters);
 	}
-	freeifaddrs(all);
+	free(host);
 	return appended;
 }
 

@@ -6,6 +6,8 @@
 #include <errno.h>
 #include <unistd.h>
 
+#define RED_HATS_CONF_FILE "/etc/rdma/dat.conf"
+
 static inline bool is_absent(const char *path)
 {
 	return access(path, F_OK) != 0 && (errno == ENOENT || errno == ENOTDIR);
@@ -15,7 +17,7 @@ static inline bool is_absent(const char *path)
 static inline const char *conf_file_path(void)
 {
 	const char *given = setting_text(SETTING_OVERRIDE);
-	const char *usual = "/etc/dat.conf", *red_hats = "/etc/rdma/dat.conf";
+	const char *usual = "/etc/dat.conf", *red_hats = RED_HATS_CONF_FILE;
 	if (given)
 		return given;
 	return is_absent(usual) && !is_absent(red_hats) ? red_hats : usual;

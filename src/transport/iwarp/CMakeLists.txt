@@ -4,7 +4,7 @@ find_library(ISAL isal REQUIRED)
 add_library(iwarp_protocol STATIC crc.c fault.c inbound.c outbound.c outbox.c segment.c startup.c stream.c)
 target_link_libraries(iwarp_protocol PUBLIC ${ISAL})
 
-add_library(iwarp STATIC buffers.c closing.c conn.c handshake.c interface.c iwarp.c listener.c liveness.c
+add_library(iwarp STATIC buffers.c closing.c conn.c dial.c handshake.c iwarp.c listener.c liveness.c
 	pump.c socket.c wire.c)
 target_link_libraries(iwarp PUBLIC iwarp_protocol core)
 

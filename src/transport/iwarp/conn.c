@@ -17,6 +17,8 @@ static void dispatch(struct tcp_conn *tcp, uint32_t events)
 		handshake_nudge(tcp);
 	if (released)
 		closing_step(tcp);
+	else if (tcp->phase <= PHASE_AWAITING_REPLY)
+		dial_step(tcp, !events);
 	else if (tcp->phase != PHASE_OPEN)
 		handshake_step(tcp);
 	else if (events)
@@ -50,7 +52,7 @@ struct tcp_conn *tcp_conn_new(struct tcp_transport *transport, const union addre
 	tcp->timer.due = on_due;
 	tcp->check.due = pump_check_peer;
 	tcp->peer = *peer;
-	tcp->local = address_equal(peer, &transport->transport.adapter->address) || address_is_local(peer);
+	tcp->local = host_has(transport->host, peer);
 	list_append(&transport->conns, &tcp->node);
 	return tcp;
 }
@@ -59,6 +61,7 @@ void tcp_conn_free(struct tcp_conn *tcp)
 {
 	struct loop *loop = tcp->transport->transport.loop;
 	watch_close(loop, &tcp->watch);
+	search_free(tcp->search);
 	timer_stop(loop, &tcp->timer);
 	timer_stop(loop, &tcp->check);
 	buffer_give(&tcp->transport->buffers, &tcp->inbox.bytes);

@@ -1,28 +1,46 @@
 #include "transport/iwarp/iwarp.h"
 
 #include "base/log.h"
+#include "base/mem/dispose.h"
 #include "base/settings.h"
-#include "transport/iwarp/interface.h"
 #include "transport/iwarp/tcp.h"
 
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/param.h>
 
-static int use_interface(struct tcp_transport *transport, const char *name, struct adapter *adapter)
+static int explain_absence(const struct adapter *adapter, const char *network, bool by_variable)
 {
-	int error = interface_address(name, &adapter->address);
-	if (error == ENODEV)
-		log_error("%s: there is no network interface \"%s\"; name one that 'ip address' lists",
-		          adapter->name, name);
-	else if (error == EADDRNOTAVAIL)
-		log_error("%s: network interface %s has no IP address; give it one, or use another",
-		          adapter->name, name);
-	else if (error)
-		log_error("%s: cannot list the network interfaces: %s", adapter->name, strerror(error));
-	(void)snprintf(transport->interface, sizeof transport->interface, "%s", name);
-	(void)snprintf(adapter->device_name, sizeof adapter->device_name, "%s", name);
-	return error;
+	const char *source = by_variable ? " (DAPPLE_NETWORK)" : "";
+	if (if_nametoindex(network))
+		log_error("%s: network interface %s%s has no IP address; give it one, or use another",
+		          adapter->name, network, source);
+	else
+		log_error(
+			"%s: there is no network interface \"%s\"%s, and no such address or subnet; name one "
+			"that 'ip address' lists",
+			adapter->name, network, source);
+	return ENODEV;
+}
+
+/* The adapter's own parameters come before the variable. */
+static int choose_network(struct tcp_transport *transport, const char *parameters, struct adapter *adapter)
+{
+	const char *network = *parameters ? parameters : setting_text(SETTING_NETWORK);
+	const struct host_address *best = network ? host_choose(transport->host, network) : NULL;
+	if (network && !best)
+		return explain_absence(adapter, network, !*parameters);
+	transport->confined = network;
+	adapter->address = contact_publish(transport->host);
+	if (!*parameters)
+		return 0;
+	(void)snprintf(adapter->device_name, sizeof adapter->device_name, "%s", parameters);
+	if (strcmp(best->label, parameters) == 0)
+		memcpy(transport->device, best->label, strcspn(best->label, ":"));
+	if (best->address.any.sa_family == AF_INET6) /* Whole, for any route and any peer. */
+		adapter->address = best->address;
+	return 0;
 }
 
 static int open_transport(struct transport *transport, const char *parameters, struct adapter *adapter)
@@ -34,22 +52,19 @@ static int open_transport(struct transport *transport, const char *parameters, s
 	own->crc_within_host = own->crc_between_hosts && setting_text(SETTING_TCP_CRC);
 	own->timeout_ms = (uint32_t)MAX(transport->peer_timeout_ns / NS_PER_MS, MIN_TIMEOUT_MS);
 	adapter->max_reads = MIN(adapter->max_reads, MAX_READS);
-	adapter->max_private_data = MIN(adapter->max_private_data, STARTUP_MAX_PRIVATE_DATA);
-	if (*parameters)
-		return use_interface(own, parameters, adapter);
-
-	char usual[IF_NAMESIZE];
-	union address address;
-	if (interface_of_default_route(usual) && interface_address(usual, &address) == 0 &&
-	    address.any.sa_family == AF_INET)
-		adapter->address = address;
-	return 0;
+	adapter->max_private_data = MIN(adapter->max_private_data, STARTUP_MAX_PRIVATE_DATA - CONTACT_BYTES);
+	own->host = host_read();
+	int error = own->host ? choose_network(own, parameters, adapter) : errno;
+	if (error)
+		dispose(own->host);
+	return error;
 }
 
 static void close_transport(struct transport *transport)
 {
 	closing_finish_all(tcp_transport_of(transport));
 	buffers_destroy(&tcp_transport_of(transport)->buffers);
+	dispose(tcp_transport_of(transport)->host);
 }
 
 const struct transport_ops iwarp_transport = {
@@ -59,6 +74,7 @@ const struct transport_ops iwarp_transport = {
 	.close = close_transport,
 	.listen = tcp_listen,
 	.unlisten = tcp_unlisten,
+	.suggest_qualifier = tcp_suggest_qualifier,
 	.connect = tcp_connect,
 	.accept = tcp_accept,
 	.reject = tcp_reject,

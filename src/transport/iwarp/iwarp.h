@@ -1,4 +1,4 @@
-/* iWARP over ordinary TCP sockets. Its parameters are an interface's name, or nothing for all of them. */
+/* iWARP over ordinary TCP sockets. Its parameters name a network as host_choose() takes it, or none. */
 #pragma once
 
 #include "core/transport.h"

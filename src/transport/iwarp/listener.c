@@ -13,9 +13,15 @@ enum {
 	REQUEST_TIMEOUT_MS = 10000,
 };
 
+/* It has one socket for all of the host's addresses, or one for each that is chosen. */
 struct tcp_listener {
 	struct listener listener;
-	struct acceptor acceptor;
+	uint64_t qualifier;
+	size_t count;
+	struct entrance {
+		struct acceptor acceptor;
+		struct tcp_listener *listener;
+	} entrances[];
 };
 
 /* Owned by the transport's list. */
@@ -58,13 +64,30 @@ static void promote(struct applicant *applicant, const struct startup *request)
 	}
 	tcp->phase = PHASE_REQUESTED;
 	tcp->request = *request;
+	if (request->downgraded)
+		startup_undo_downgrade(&tcp->request);
 	struct conn_request offer = {
 		.address = tcp->peer,
-		.qualifier = listener->acceptor.qualifier,
+		.qualifier = listener->qualifier,
 		.datagrams = request->kind == STARTUP_DATAGRAM_REQUEST,
 		.private_data = request->private_data,
 	};
 	conn_requested(&tcp->conn, &listener->listener, &offer);
+}
+
+/* No program hears of a call that is meant for another host. */
+static void answer(struct applicant *applicant, const struct startup *request)
+{
+	struct startup reply;
+	if (request->addressed && !contact_is_of(&request->callee, transport_of(applicant->listener)->host)) {
+		startup_disown(&reply);
+	} else if (request->kind == STARTUP_PROBE) {
+		startup_confirm(&reply, &request->callee);
+	} else {
+		promote(applicant, request);
+		return;
+	}
+	socket_send_startup(applicant->watch.fd, &reply);
 }
 
 /* Returns whether the applicant is still there. */
@@ -75,7 +98,7 @@ static bool hear(struct applicant *applicant)
 	if (error == EAGAIN)
 		return true;
 	if (!error && request.kind != STARTUP_REPLY)
-		promote(applicant, &request);
+		answer(applicant, &request);
 	dismiss(applicant);
 	return false;
 }
@@ -109,12 +132,12 @@ static bool expire_oldest(struct tcp_transport *transport)
 
 static bool make_room(struct acceptor *acceptor)
 {
-	return expire_oldest(transport_of(container_of(acceptor, struct tcp_listener, acceptor)));
+	return expire_oldest(transport_of(container_of(acceptor, struct entrance, acceptor)->listener));
 }
 
 static void admit(struct acceptor *acceptor, int fd, const union address *peer)
 {
-	struct tcp_listener *listener = container_of(acceptor, struct tcp_listener, acceptor);
+	struct tcp_listener *listener = container_of(acceptor, struct entrance, acceptor)->listener;
 	struct tcp_transport *transport = transport_of(listener);
 	struct applicant *applicant = calloc(1, sizeof *applicant);
 	if (!applicant) {
@@ -139,33 +162,62 @@ static void admit(struct acceptor *acceptor, int fd, const union address *peer)
 		expire_oldest(transport);
 }
 
+static int open_entrance(struct tcp_listener *listener, const union address *address)
+{
+	struct tcp_transport *transport = transport_of(listener);
+	struct entrance *entrance = &listener->entrances[listener->count];
+	*entrance = (struct entrance){
+		{.loop = transport->transport.loop,
+	         .qualifier = listener->qualifier,
+	         .accepted = admit,
+	         .make_room = make_room},
+		listener,
+	};
+	uint16_t port = port_of_qualifier(listener->qualifier);
+	int error = acceptor_start(&entrance->acceptor,
+	                           socket_listen(transport->device, address, port, transport->timeout_ms));
+	listener->count += !error;
+	return error;
+}
+
+/* Every interface has a link-local IPv6 address, which is worth a socket only if it has nothing else. */
+static int open_chosen_entrances(struct tcp_listener *listener)
+{
+	int error = 0;
+	host_for_each (own, transport_of(listener)->host)
+		if (!error && own->chosen && (!listener->count || own->merit != MERIT_LINK_LOCAL_IPV6))
+			error = open_entrance(listener, &own->address);
+	return error;
+}
+
 int tcp_listen(struct transport *transport, uint64_t qualifier, struct listener **listener)
 {
-	struct tcp_transport *own = tcp_transport_of(transport);
-	struct tcp_listener *made = malloc(sizeof *made);
+	const struct tcp_transport *own = tcp_transport_of(transport);
+	size_t most = own->confined ? own->host->count : 1;
+	struct tcp_listener *made = malloc(sizeof *made + most * sizeof *made->entrances);
 	if (!made)
 		return ENOMEM;
-	*made = (struct tcp_listener){
-		.acceptor = {.loop = transport->loop,
-	                     .qualifier = qualifier,
-	                     .accepted = admit,
-	                     .make_room = make_room},
-	};
-	int error =
-		acceptor_start(&made->acceptor,
-	                       socket_listen(own->interface, port_of_qualifier(qualifier), own->timeout_ms));
-	if (error) {
-		dispose(made);
-		return error;
-	}
-	*listener = &made->listener;
-	return 0;
+	*made = (struct tcp_listener){.listener.transport = transport, .qualifier = qualifier};
+	int error = own->confined ? open_chosen_entrances(made) : open_entrance(made, NULL);
+	if (error)
+		tcp_unlisten(&made->listener);
+	else
+		*listener = &made->listener;
+	return error;
+}
+
+/* A firewall between the hosts of a cluster is likeliest to let those ports in. */
+uint64_t tcp_suggest_qualifier(struct transport *transport)
+{
+	(void)transport;
+	return socket_free_port();
 }
 
 void tcp_unlisten(struct listener *listener)
 {
 	struct tcp_listener *own = container_of(listener, struct tcp_listener, listener);
-	acceptor_stop(&own->acceptor);
+	for (size_t i = 0; i < own->count; i++)
+		acceptor_stop(&own->entrances[i].acceptor);
 	list_for_each (node, &transport_of(own)->applicants) {
 		struct applicant *applicant = container_of(node, struct applicant, node);
 		if (applicant->listener == own)

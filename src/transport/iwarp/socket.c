@@ -27,41 +27,62 @@ static int give_up(int fd)
 	return -1;
 }
 
+uint16_t socket_free_port(void)
+{
+	struct sockaddr_in any = {.sin_family = AF_INET};
+	int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, IPPROTO_TCP);
+	if (fd >= 0 && bind(fd, (struct sockaddr *)&any, sizeof any) == 0)
+		getsockname(fd, (struct sockaddr *)&any, &(socklen_t){sizeof any});
+	fd_close(fd);
+	return ntohs(any.sin_port);
+}
+
+/* Before Linux 5.7 that takes a privilege. Without it, only its address ties a socket to the device. */
+static bool bind_to_device(int fd, const char *device)
+{
+	return !*device ||
+	       setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, device, (socklen_t)strlen(device)) == 0 ||
+	       errno == EPERM;
+}
+
 /*
  * Accepted sockets inherit all this. Outgoing ones need SO_REUSEADDR too, or the port that the kernel gave
  * them could not be a listener's until long after.
  */
-static int open_socket(int family, const char *interface, uint32_t timeout_ms)
+static int open_socket(int family, const char *device, uint32_t timeout_ms)
 {
 	int fd = fd_own(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, IPPROTO_TCP));
 	bool ready = fd >= 0 && set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) &&
 	             set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) &&
 	             (family != AF_INET6 || set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) &&
-	             (!*interface || setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, interface,
-	                                        (socklen_t)strlen(interface)) == 0) &&
-	             liveness_prepare(fd, timeout_ms);
+	             bind_to_device(fd, device) && liveness_prepare(fd, timeout_ms);
 	return ready ? fd : give_up(fd);
 }
 
-int socket_listen(const char *interface, uint16_t port, uint32_t timeout_ms)
+int socket_listen(const char *device, const union address *address, uint16_t port, uint32_t timeout_ms)
 {
-	union address any = {.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(port)}};
-	int fd = open_socket(AF_INET6, interface, timeout_ms);
-	if (fd < 0 && errno == EAFNOSUPPORT) {
-		any.any.sa_family = AF_INET;
-		fd = open_socket(AF_INET, interface, timeout_ms);
+	union address at = address ? *address : (union address){.v6 = {.sin6_family = AF_INET6}};
+	*address_port(&at) = htons(port);
+	int fd = open_socket(at.any.sa_family, device, timeout_ms);
+	if (fd < 0 && errno == EAFNOSUPPORT && !address) {
+		at.any.sa_family = AF_INET;
+		fd = open_socket(AF_INET, device, timeout_ms);
 	}
-	/* For a second, a connection that has said nothing stays the kernel's business. */
-	bool ready = fd >= 0 && set_option(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, 1) &&
-	             bind(fd, &any.any, sizeof any) == 0 && listen(fd, INT32_MAX) == 0;
+	/*
+	 * An address may be gone, or still be checked for duplicates. For a second, a connection that has
+	 * said nothing stays the kernel's business.
+	 */
+	bool ready = fd >= 0 && (!address || set_option(fd, IPPROTO_IP, IP_FREEBIND, 1)) &&
+	             set_option(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, 1) && bind(fd, &at.any, sizeof at) == 0 &&
+	             listen(fd, INT32_MAX) == 0;
 	return ready ? fd : give_up(fd);
 }
 
-int socket_connect(const char *interface, const union address *address, uint16_t port, uint32_t timeout_ms)
+int socket_connect(const char *device, const union address *address, uint16_t port, uint32_t timeout_ms)
 {
 	union address target = *address;
 	*address_port(&target) = htons(port);
-	int fd = open_socket(target.any.sa_family, interface, timeout_ms);
+	int fd = open_socket(target.any.sa_family, device, timeout_ms);
 	bool started = fd >= 0 && (connect(fd, &target.any, sizeof target) == 0 || errno == EINPROGRESS);
 	return started ? fd : give_up(fd);
 }

@@ -12,9 +12,12 @@ struct startup_reader {
 
 uint16_t port_of_qualifier(uint64_t qualifier);
 
-/* These two give a descriptor, or -1 and errno. `interface` is empty for any. */
-int socket_listen(const char *interface, uint16_t port, uint32_t timeout_ms);
-int socket_connect(const char *interface, const union address *address, uint16_t port, uint32_t timeout_ms);
+/* One of those that the kernel gives to outgoing connections, or 0. */
+uint16_t socket_free_port(void);
+
+/* These two give a descriptor, or -1 and errno. `device` is empty for any. A NULL address stands for all. */
+int socket_listen(const char *device, const union address *address, uint16_t port, uint32_t timeout_ms);
+int socket_connect(const char *device, const union address *address, uint16_t port, uint32_t timeout_ms);
 
 /* Within a host, a clever congestion control such as BBR only costs time. */
 void socket_expect_no_congestion(int fd);

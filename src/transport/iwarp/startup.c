@@ -6,16 +6,25 @@
 
 enum { KEY_BYTES = 16, AT_FLAGS = 16, AT_REVISION = 17, AT_LENGTH = 18, ENHANCED_BYTES = 4 };
 enum { FLAG_MARKERS = 0x80, FLAG_CRC = 0x40, FLAG_REJECTED = 0x20, FLAG_ENHANCED = 0x10 };
+enum { FLAG_DOWNGRADED = 0x01 }; /* Reserved in the RFCs, which forbid a receiver to check it. */
 enum { WORD_FIRST_FLAG = 0x8000, WORD_SECOND_FLAG = 0x4000, READS_MASK = 0x3FFF, READS_OPEN = READS_MASK };
 
-static const char keys[][KEY_BYTES + 1] = {
-	[STARTUP_REQUEST] = "MPA ID Req Frame",
-	[STARTUP_DATAGRAM_REQUEST] = "MPA UD Req Frame",
-	[STARTUP_REPLY] = "MPA ID Rep Frame",
+static const struct key {
+	char text[KEY_BYTES + 1];
+	enum startup_kind kind;
+	bool addressed;
+} keys[] = {
+	{"MPA ID Req Frame", STARTUP_REQUEST, false},
+	{"MPA UD Req Frame", STARTUP_DATAGRAM_REQUEST, false},
+	{"MPA ID Rep Frame", STARTUP_REPLY, false},
+	{"Dapple ID Req v1", STARTUP_REQUEST, true},
+	{"Dapple UD Req v1", STARTUP_DATAGRAM_REQUEST, true},
+	{"Dapple Probe  v1", STARTUP_PROBE, true},
 };
 
 /* What the old cma provider puts before the private data of a program's rejection. */
 static const uint8_t rejection_mark[] = {2, 0, 2, 0};
+static const char wrong_host[] = "Dapple: wrong host";
 
 static uint16_t enhanced_word(bool first, bool second, uint16_t reads)
 {
@@ -24,10 +33,14 @@ static uint16_t enhanced_word(bool first, bool second, uint16_t reads)
 
 size_t startup_encode(const struct startup *startup, uint8_t frame[STARTUP_MAX_BYTES])
 {
-	memcpy(frame, keys[startup->kind], KEY_BYTES);
+	const struct key *key = keys;
+	while (key->kind != startup->kind || key->addressed != startup->addressed)
+		key++;
+	memcpy(frame, key->text, KEY_BYTES);
 	frame[AT_FLAGS] =
 		(uint8_t)((startup->markers ? FLAG_MARKERS : 0) | (startup->crc ? FLAG_CRC : 0) |
-	                  (startup->rejected ? FLAG_REJECTED : 0) | (startup->enhanced ? FLAG_ENHANCED : 0));
+	                  (startup->rejected ? FLAG_REJECTED : 0) | (startup->enhanced ? FLAG_ENHANCED : 0) |
+	                  (startup->downgraded ? FLAG_DOWNGRADED : 0));
 	frame[AT_REVISION] = startup->revision;
 
 	size_t size = STARTUP_HEADER_BYTES;
@@ -37,18 +50,22 @@ size_t startup_encode(const struct startup *startup, uint8_t frame[STARTUP_MAX_B
 		put16(frame + size + 2, enhanced_word(rtr & RTR_WRITE, rtr & RTR_READ, startup->reads_out));
 		size += ENHANCED_BYTES;
 	}
+	if (startup->addressed) {
+		memcpy(frame + size, &startup->callee, CONTACT_BYTES);
+		size += CONTACT_BYTES;
+	}
 	memcpy(frame + size, startup->private_data.bytes, startup->private_data.size);
 	size += startup->private_data.size;
 	put16(frame + AT_LENGTH, (uint16_t)(size - STARTUP_HEADER_BYTES));
 	return size;
 }
 
-static int kind_of(const uint8_t *frame, size_t length)
+static const struct key *key_of(const uint8_t *frame, size_t length)
 {
-	for (int kind = STARTUP_REQUEST; kind <= STARTUP_REPLY; kind++)
-		if (memcmp(frame, keys[kind], MIN(length, KEY_BYTES)) == 0)
-			return kind;
-	return -1;
+	for (const struct key *key = keys; key < keys + sizeof keys / sizeof *keys; key++)
+		if (memcmp(frame, key->text, MIN(length, KEY_BYTES)) == 0)
+			return key;
+	return NULL;
 }
 
 /* Revision 1 has the flag among its reserved bits. */
@@ -59,21 +76,25 @@ static bool is_enhanced(const uint8_t *frame)
 
 size_t startup_size(const uint8_t *frame, size_t length)
 {
-	if (kind_of(frame, length) < 0)
+	const struct key *key = key_of(frame, length);
+	if (!key)
 		return 0;
 	if (length < STARTUP_HEADER_BYTES)
 		return STARTUP_HEADER_BYTES;
 	size_t rest = get16(frame + AT_LENGTH);
 	if (frame[AT_REVISION] < 1 || frame[AT_REVISION] > 2 || rest > MAX_PRIVATE_DATA ||
-	    (is_enhanced(frame) && rest < ENHANCED_BYTES))
+	    rest < (is_enhanced(frame) ? ENHANCED_BYTES : 0U) + (key->addressed ? CONTACT_BYTES : 0U))
 		return 0;
 	return STARTUP_HEADER_BYTES + rest;
 }
 
 void startup_decode(const uint8_t *frame, struct startup *startup)
 {
+	const struct key *key = key_of(frame, KEY_BYTES);
 	*startup = (struct startup){
-		.kind = (enum startup_kind)kind_of(frame, KEY_BYTES),
+		.kind = key->kind,
+		.addressed = key->addressed,
+		.downgraded = frame[AT_REVISION] == 1 && frame[AT_FLAGS] & FLAG_DOWNGRADED,
 		.revision = frame[AT_REVISION],
 		.markers = frame[AT_FLAGS] & FLAG_MARKERS,
 		.crc = frame[AT_FLAGS] & FLAG_CRC,
@@ -94,6 +115,11 @@ void startup_decode(const uint8_t *frame, struct startup *startup)
 		rest += ENHANCED_BYTES;
 		startup->private_data.size -= ENHANCED_BYTES;
 	}
+	if (startup->addressed) {
+		memcpy(&startup->callee, rest, CONTACT_BYTES);
+		rest += CONTACT_BYTES;
+		startup->private_data.size -= CONTACT_BYTES;
+	}
 	memcpy(startup->private_data.bytes, rest, startup->private_data.size);
 }
 
@@ -101,22 +127,49 @@ void startup_request(struct startup *request, const struct conn_request *wish, b
 {
 	*request = (struct startup){
 		.kind = wish->datagrams ? STARTUP_DATAGRAM_REQUEST : STARTUP_REQUEST,
-		.revision = 2,
 		.crc = crc,
-		.enhanced = true,
-		.peer_to_peer = true,
-		.rtr = RTR_WRITE | RTR_READ,
-		.reads_in = MAX_READS,
-		.reads_out = MAX_READS,
 		.private_data = wish->private_data,
 	};
+	startup_undo_downgrade(request);
 }
 
 void startup_downgrade(struct startup *request)
 {
 	request->revision = 1;
+	request->downgraded = true;
 	request->enhanced = request->peer_to_peer = false;
 	request->rtr = RTR_NONE;
+}
+
+void startup_undo_downgrade(struct startup *request)
+{
+	request->revision = 2;
+	request->downgraded = false;
+	request->enhanced = request->peer_to_peer = true;
+	request->rtr = RTR_WRITE | RTR_READ;
+	request->reads_in = request->reads_out = MAX_READS;
+}
+
+void startup_probe(struct startup *probe, const struct contact *callee)
+{
+	*probe = (struct startup){STARTUP_PROBE, .revision = 2, .addressed = true, .callee = *callee};
+}
+
+static void bare_reply(struct startup *reply, const void *bytes, uint16_t size)
+{
+	*reply = (struct startup){STARTUP_REPLY, .revision = 2, .private_data.size = size};
+	memcpy(reply->private_data.bytes, bytes, size);
+}
+
+void startup_confirm(struct startup *reply, const struct contact *callee)
+{
+	bare_reply(reply, callee, CONTACT_BYTES);
+}
+
+void startup_disown(struct startup *reply)
+{
+	bare_reply(reply, wrong_host, sizeof wrong_host);
+	reply->rejected = true;
 }
 
 /* A Read comes first, because the extension is offered in it. */
@@ -164,6 +217,8 @@ void startup_reject(struct startup *reply, const struct startup *request, const 
 enum cause startup_rejection(struct startup *reply)
 {
 	struct private_data *data = &reply->private_data;
+	if (data->size == sizeof wrong_host && memcmp(data->bytes, wrong_host, sizeof wrong_host) == 0)
+		return CAUSE_UNREACHABLE;
 	if (data->size < sizeof rejection_mark ||
 	    memcmp(data->bytes, rejection_mark, sizeof rejection_mark) != 0)
 		return CAUSE_REFUSED;

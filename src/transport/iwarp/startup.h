@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/transport.h"
+#include "net/contact.h"
 
 enum {
 	STARTUP_HEADER_BYTES = 20,
@@ -14,6 +15,7 @@ enum startup_kind {
 	STARTUP_REQUEST,
 	STARTUP_DATAGRAM_REQUEST, /* Dapple's own key, which any other listener hangs up on. */
 	STARTUP_REPLY,
+	STARTUP_PROBE, /* Asks only whether the listener is on the callee's host. */
 };
 
 /* The empty message with which an initiator says that it is ready to receive. */
@@ -23,6 +25,11 @@ struct startup {
 	enum startup_kind kind;
 	uint8_t revision;
 	bool markers, crc, rejected;
+	bool downgraded; /* Revision 1 from Dapple, which another Dapple takes for revision 2. */
+
+	bool addressed; /* For the listener of one host. It has a key of Dapple's own. */
+	struct contact callee;
+
 	bool enhanced; /* The next group is present. */
 
 	bool peer_to_peer;
@@ -49,13 +56,21 @@ void startup_decode(const uint8_t *frame, struct startup *startup);
 
 void startup_request(struct startup *request, const struct conn_request *wish, bool crc);
 void startup_downgrade(struct startup *request);
+void startup_undo_downgrade(struct startup *request);
 void startup_accept(struct startup *reply, const struct startup *request, const struct private_data *data,
                     bool crc);
 
 /* `data` is NULL if the library refuses, and not the program. */
 void startup_reject(struct startup *reply, const struct startup *request, const struct private_data *data);
 
-/* Why a Reply rejects. Leaves only the program's bytes in its private data. */
+/* A probe, and the Reply that says yes to it. */
+void startup_probe(struct startup *probe, const struct contact *callee);
+void startup_confirm(struct startup *reply, const struct contact *callee);
+
+/* The Reply to a probe or Request that is addressed to another host. */
+void startup_disown(struct startup *reply);
+
+/* Why a Reply rejects: CAUSE_UNREACHABLE if it disowns. Leaves only the program's private data in it. */
 enum cause startup_rejection(struct startup *reply);
 
 /* `usual_reads` applies if the frames leave the number open. */

@@ -1,18 +1,20 @@
 /*
- * The transport's objects, and what its files offer each other. A connection passes through handshake.c,
- * pump.c and closing.c in turn; conn.c hands each event to the one whose phase it is in.
+ * The transport's objects, and what its files offer each other. A connection passes through dial.c or
+ * listener.c, then handshake.c, pump.c and closing.c; conn.c hands each event to the one whose phase it is
+ * in.
  */
 #pragma once
 
+#include "net/search.h"
 #include "transport/iwarp/liveness.h"
 #include "transport/iwarp/socket.h"
 #include "transport/iwarp/stream.h"
 
-#include <net/if.h>
-
 struct tcp_transport {
 	struct transport transport;
-	char interface[IF_NAMESIZE];             /* Empty for all. */
+	struct host *host;                       /* As it was at the opening. */
+	bool confined;                           /* To the host's chosen addresses. */
+	char device[IF_NAMESIZE];                /* And to this, unless it is empty or the kernel refuses. */
 	bool crc_within_host, crc_between_hosts; /* What we ask for. */
 	uint32_t timeout_ms;
 	struct buffers buffers;
@@ -21,9 +23,12 @@ struct tcp_transport {
 	struct list conns;
 	struct list applicants; /* Accepted, with their Request still to come. Oldest first. */
 	unsigned applicant_count;
+	uint64_t quiet_until_ns; /* One line speaks for all the connects that fail before then. */
+	struct routes routes;
 };
 
 enum phase {
+	PHASE_SEARCHING,
 	PHASE_DIALING,
 	PHASE_AWAITING_REPLY,
 	PHASE_REQUESTED, /* The program has yet to accept or reject. */
@@ -76,6 +81,8 @@ struct tcp_conn {
 
 	uint16_t port;
 	unsigned dials;
+	struct search *search;
+	bool may_search; /* It dials where an earlier search ended, and the network may have changed. */
 	uint32_t usual_reads;
 	struct startup request; /* Ours or the peer's. */
 	struct startup_reader reader;
@@ -102,13 +109,23 @@ void tcp_wake_at(struct tcp_conn *tcp, uint64_t deadline_ns);
 __attribute__((format(printf, 2, 3), cold)) void tcp_complain(const struct tcp_conn *tcp, const char *format,
                                                               ...);
 
+static inline bool tcp_wants_crc(const struct tcp_conn *tcp)
+{
+	return tcp->local ? tcp->transport->crc_within_host : tcp->transport->crc_between_hosts;
+}
+
 /* listener.c */
 int tcp_listen(struct transport *transport, uint64_t qualifier, struct listener **listener);
 void tcp_unlisten(struct listener *listener);
+uint64_t tcp_suggest_qualifier(struct transport *transport);
 
-/* handshake.c */
+/* dial.c */
 int tcp_connect(struct transport *transport, const struct conn_request *request,
                 const DAT_EP_ATTR *attributes, struct conn **conn);
+void dial_step(struct tcp_conn *tcp, bool timer_due);
+
+/* handshake.c */
+void handshake_take_reply(struct tcp_conn *tcp, const struct startup *reply);
 void tcp_accept(struct conn *conn, const struct private_data *reply, const DAT_EP_ATTR *attributes);
 void tcp_reject(struct conn *conn, const struct private_data *reply);
 void handshake_step(struct tcp_conn *tcp);

@@ -3,6 +3,7 @@
 
 #include "base/mem/dispose.h"
 #include "base/settings.h"
+#include "net/contact.h"
 #include "transport/shm/direct.h"
 #include "transport/shm/grant.h"
 #include "transport/shm/mapped.h"
@@ -114,7 +115,7 @@ static void redial(struct timer *timer)
 	conn_lock(&channel->conn);
 	int error = channel->stage == STAGE_RELEASED ? 0 : dial(channel);
 	if (error)
-		conn_ended(&channel->conn, error == ECONNREFUSED ? CAUSE_NO_LISTENER : CAUSE_BROKEN, NULL);
+		conn_ended(&channel->conn, CAUSE_NO_LISTENER, NULL); /* Another transport may do. */
 	bool released = channel->stage == STAGE_RELEASED;
 	conn_unlock(&channel->conn);
 	if (released)
@@ -137,8 +138,11 @@ static int shm_connect(struct transport *transport, const struct conn_request *r
 {
 	(void)attributes;
 	struct shm *shm = shm_of(transport);
-	if (!address_equal(&request->address, &shm->known_local) && !address_is_local(&request->address))
-		return EHOSTUNREACH;
+	bool local = address_means_same(&request->address, &shm->known_local) ||
+	             address_means_same(&request->address, &transport->adapter->address);
+	int error = local ? 0 : address_is_local(&request->address, &local);
+	if (!local)
+		return error ? error : EHOSTUNREACH;
 	shm->known_local = request->address;
 	struct channel *channel = channel_create(shm);
 	if (!channel)
@@ -146,7 +150,7 @@ static int shm_connect(struct transport *transport, const struct conn_request *r
 	set_content(&channel->port, MESSAGE_REQUEST, &request->private_data);
 	channel->port.content.qualifier = request->qualifier;
 	channel->port.content.datagrams = request->datagrams;
-	int error = dial(channel);
+	error = dial(channel);
 	if (error)
 		channel_free(channel);
 	else
@@ -342,7 +346,10 @@ static int shm_open_transport(struct transport *transport, const char *parameter
 	shm->offering.links = &shm->rendezvous.links;
 	list_init(&shm->channels);
 	(void)snprintf(adapter->device_name, sizeof adapter->device_name, "shm");
-	return 0;
+	struct host alone = {0};
+	int error = host_id(&alone.id);
+	adapter->address = contact_publish(&alone);
+	return error;
 }
 
 static void shm_close(struct transport *transport)

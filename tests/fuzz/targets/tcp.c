@@ -199,6 +199,7 @@ static void put_startup(void)
 		(uint16_t)take_size(startup->private_data.size, STARTUP_MAX_PRIVATE_DATA);
 	if ((variant & OLD) == OLD)
 		startup_downgrade(startup);
+	startup->downgraded = false; /* As a standard peer has it. */
 	uint8_t *frame = unsent.bytes;
 	unsent.size = startup_encode(startup, frame);
 	take_damage(frame, STARTUP_HEADER_BYTES + 8);

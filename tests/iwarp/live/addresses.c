@@ -78,7 +78,7 @@ static void expect_connect_to_fail(const char *address, DAT_EVENT_NUMBER event)
 TEST(published_address_follows_the_interface_or_the_default_route)
 {
 	make_interfaces();
-	expect_published("dapple-tcp", "127.0.0.1");
+	expect_published("dapple-tcp", "10.1.0.1");
 	shell("ip route add default dev net1 metric 9; ip route add default dev net2 metric 5");
 	expect_published("dapple-tcp", "10.2.0.1");
 	expect_published("dapple", "10.2.0.1");

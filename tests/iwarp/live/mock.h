@@ -7,6 +7,7 @@
 #define REPLY_KEY "MPA ID Rep Frame"
 
 enum { MARKERS = 0x80, CRC = 0x40, REJECTED = 0x20, ENHANCED = 0x10 };
+enum { DOWNGRADED = 0x01 }; /* A reserved flag, which Dapple sets for its own kind. */
 enum { PEER_TO_PEER = 0x8000, RTR_BY_SEND = 0x4000 }; /* With the IRD. */
 enum { RTR_BY_WRITE = 0x8000, RTR_BY_READ = 0x4000 }; /* With the ORD. */
 

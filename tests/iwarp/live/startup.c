@@ -2,6 +2,9 @@
 #include "mock.h"
 #include "tools.h"
 
+#include <poll.h>
+#include <pthread.h>
+
 static struct side side;
 static struct mock mock;
 
@@ -100,7 +103,7 @@ TEST(responder_that_knows_only_revision_1_is_dialed_again)
 		mock_pick_up(&mock, listener);
 	}
 	close(listener);
-	CHECK(request.revision == 1 && !request.flags && request.size == 4 &&
+	CHECK(request.revision == 1 && request.flags == DOWNGRADED && request.size == 4 &&
 	      !memcmp(request.data, "same", 4));
 	mock_put_start(&mock, REPLY_KEY, &(struct start){CRC, .revision = 1});
 	mock.crc = true;
@@ -109,6 +112,57 @@ TEST(responder_that_knows_only_revision_1_is_dialed_again)
 	check_message_each_way();
 	mock_part(&mock, &side);
 	side_close(&side);
+}
+
+/* Between two sockets, until either ends. */
+static void *relay_bytes(void *sockets)
+{
+	const int *fds = sockets;
+	struct pollfd ends[] = {{fds[0], POLLIN, 0}, {fds[1], POLLIN, 0}};
+	for (ssize_t size = 1; size > 0 && poll(ends, 2, -1) > 0;) {
+		char bytes[4096];
+		int from = !ends[0].revents;
+		if ((size = recv(fds[from], bytes, sizeof bytes, 0)) > 0)
+			size = send(fds[!from], bytes, (size_t)size, MSG_NOSIGNAL);
+	}
+	close(fds[0]);
+	close(fds[1]);
+	return NULL;
+}
+
+/* The listener that takes the third call is a Dapple that has been restarted twice. */
+TEST(dapple_that_answers_revision_1_is_not_taken_for_a_standard_peer)
+{
+	struct side server;
+	pair_open(&side, &server);
+	start_listening(&server);
+	int listener = be_dialed("");
+	for (int dials = 1; dials < 3; dials++) {
+		CHECK_EQ(mock_get_start(&mock, REQUEST_KEY).revision, 2);
+		close(mock.fd);
+		mock_pick_up(&mock, listener);
+	}
+	close(listener);
+	static struct mock onward;
+	mock_dial(&onward, (uint16_t)server.qualifier);
+	struct start request = mock_get_start(&mock, REQUEST_KEY);
+	CHECK_EQ(request.revision, 1);
+	mock_put_start(&onward, REQUEST_KEY, &request);
+	accept_next(&server);
+	pthread_t relay;
+	CHECK(pthread_create(&relay, NULL, relay_bytes, (int[]){mock.fd, onward.fd}) == 0);
+
+	expect_established(&side);
+	expect_established(&server);
+	DAT_LMR_TRIPLET local = local_span(&side.memory, 0, 8);
+	DAT_RMR_TRIPLET remote = remote_span(&server.memory, 0, 8);
+	remote.rmr_context ^= 0x5A5A00;
+	CHECK_OK(try_post(&side, WRITE, 1, &local, remote, 1, DAT_COMPLETION_DEFAULT_FLAG));
+	expect_completion(&side, side.request_evd, 1, DAT_DTO_ERR_REMOTE_ACCESS);
+	expect_broken(&side);
+	expect_broken(&server);
+	pair_close(&side, &server);
+	CHECK(pthread_join(relay, NULL) == 0);
 }
 
 TEST(unusable_reply_is_terminated)

@@ -6,7 +6,7 @@
 
 void shell(const char *format, ...)
 {
-	char command[1024] = "PATH=$PATH:/usr/sbin:/sbin; set -e; ";
+	char command[2048] = "PATH=$PATH:/usr/sbin:/sbin; set -e; ";
 	size_t start = strlen(command);
 	va_list arguments;
 	va_start(arguments, format);

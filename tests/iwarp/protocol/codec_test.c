@@ -105,13 +105,34 @@ static void startup_frames(void **state)
 	assert_int_equal(decoded.private_data.size, STARTUP_MAX_PRIVATE_DATA);
 }
 
+static void addressed_frames(void **state)
+{
+	(void)state;
+	uint8_t frame[STARTUP_MAX_BYTES];
+	struct startup startup, decoded;
+	const struct contact callee = {{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}};
+	startup_request(&startup, &(struct conn_request){.private_data = {2, "hi"}}, false);
+	startup.addressed = true;
+	startup.callee = callee;
+	assert_hex(frame, startup_encode(&startup, frame),
+	           "446170706c6520494420526571207631 10 02 0012 8080 c080 0102030405060708090a0b0c 6869");
+	startup_decode(frame, &decoded);
+	assert_memory_equal(&decoded.callee, &callee, sizeof callee);
+	assert_int_equal(decoded.private_data.size, 2);
+	frame[STARTUP_HEADER_BYTES - 1] = 15; /* Too short for the contact. */
+	assert_int_equal(startup_size(frame, STARTUP_HEADER_BYTES), 0);
+
+	startup_probe(&startup, &callee);
+	assert_hex(frame, startup_encode(&startup, frame),
+	           "446170706c652050726f626520207631 00 02 000c 0102030405060708090a0b0c");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(frames),
-		cmocka_unit_test(queries),
-		cmocka_unit_test(terminates),
-		cmocka_unit_test(startup_frames),
+		cmocka_unit_test(frames),           cmocka_unit_test(queries),
+		cmocka_unit_test(terminates),       cmocka_unit_test(startup_frames),
+		cmocka_unit_test(addressed_frames),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

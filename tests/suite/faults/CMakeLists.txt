@@ -16,7 +16,7 @@ function(wrap target file)
 endfunction()
 
 add_library(faulty_registry MODULE $<TARGET_OBJECTS:dat2>)
-wrap(faulty_registry libdat2.so.2 base)
+wrap(faulty_registry libdat2.so.2 net)
 target_link_options(faulty_registry PRIVATE
 	LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/registry/libdat2.map LINKER:-soname,libdat2.so.2)
 add_library(faulty_provider MODULE)

@@ -9,6 +9,7 @@
 #include <grp.h>
 #include <ifaddrs.h>
 #include <malloc.h>
+#include <net/if.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
@@ -172,6 +173,7 @@ WRAP(timer_create, int, -1, EAGAIN, (clock, event, timer), clockid_t clock, stru
 WRAP(signalfd, int, -1, EMFILE, (fd, signals, flags), int fd, const sigset_t *signals, int flags)
 
 WRAP(access, int, -1, ENOMEM, (path, mode), const char *path, int mode)
+WRAP(stat, int, -1, ENOMEM, (path, status), const char *path, struct stat *status)
 WRAP(lstat, int, -1, ENOMEM, (path, status), const char *path, struct stat *status)
 WRAP(mkdir, int, -1, ENOSPC, (path, mode), const char *path, mode_t mode)
 WRAP(chmod, int, -1, ENOMEM, (path, mode), const char *path, mode_t mode)
@@ -198,6 +200,8 @@ WRAP(listen, int, -1, ENOMEM, (fd, backlog), int fd, int backlog)
 WRAP(connect, int, -1, ENOBUFS, (fd, address, size), int fd, const struct sockaddr *address, socklen_t size)
 WRAP(accept4, int, -1, EMFILE, (fd, address, size, flags),
      int fd, struct sockaddr *address, socklen_t *size, int flags)
+WRAP(getsockname, int, -1, ENOBUFS, (fd, address, size), int fd, struct sockaddr *address, socklen_t *size)
+WRAP(if_nametoindex, unsigned, 0, EMFILE, (name), const char *name)
 WRAP(getsockopt, int, -1, ENOMEM, (fd, level, option, value, size),
      int fd, int level, int option, void *value, socklen_t *size)
 WRAP(setsockopt, int, -1, ENOMEM, (fd, level, option, value, size),
