@@ -169,6 +169,7 @@ class AsOneUser(Status):
 
     @unittest.skipIf("GCOV_ERROR_FILE" in os.environ, "gcov's counts would meet the limit too")
     def test_programs_that_may_write_no_file(self):
+        os.environ["TMPDIR"] = str(self.folder / "absent")  # Or ThreadSanitizer writes a file there.
         self.puppet_options = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))}
         server, client = self.check_traffic("dapple-tcp", "tcp")
         server.stop()
