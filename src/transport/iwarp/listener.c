@@ -1,17 +1,12 @@
 /* Listening sockets, and their connections until the MPA Request is in. */
 #include "base/loop/acceptor.h"
+#include "base/loop/callers.h"
 #include "base/mem/dispose.h"
 #include "base/os/fd.h"
 #include "transport/iwarp/tcp.h"
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/param.h>
-
-enum {
-	MAX_APPLICANTS = 128, /* In one adapter. A further one displaces the oldest. */
-	REQUEST_TIMEOUT_MS = 10000,
-};
 
 /* It has one socket for all of the host's addresses, or one for each that is chosen. */
 struct tcp_listener {
@@ -24,12 +19,8 @@ struct tcp_listener {
 	} entrances[];
 };
 
-/* Owned by the transport's list. */
-struct applicant {
-	struct list node;
-	struct tcp_listener *listener;
-	struct watch watch;
-	struct timer deadline;
+struct tcp_caller {
+	struct caller caller;
 	union address peer;
 	struct startup_reader reader;
 };
@@ -39,26 +30,13 @@ static struct tcp_transport *transport_of(const struct tcp_listener *listener)
 	return tcp_transport_of(listener->listener.transport);
 }
 
-static void dismiss(struct applicant *applicant)
+static void promote(struct tcp_caller *own, const struct startup *request)
 {
-	struct tcp_transport *transport = transport_of(applicant->listener);
-	watch_close(transport->transport.loop, &applicant->watch);
-	timer_stop(transport->transport.loop, &applicant->deadline);
-	list_remove(&applicant->node);
-	transport->applicant_count--;
-	dispose(applicant);
-}
-
-static void promote(struct applicant *applicant, const struct startup *request)
-{
-	struct tcp_listener *listener = applicant->listener;
-	struct tcp_conn *tcp = tcp_conn_new(transport_of(listener), &applicant->peer);
+	struct tcp_listener *listener = own->caller.listener;
+	struct tcp_conn *tcp = tcp_conn_new(transport_of(listener), &own->peer);
 	if (!tcp)
 		return;
-	int fd = applicant->watch.fd;
-	watch_remove(listener->listener.transport->loop, &applicant->watch);
-	applicant->watch.fd = -1;
-	if (tcp_attach(tcp, fd, EPOLLRDHUP) != 0) {
+	if (tcp_attach(tcp, caller_take_socket(&own->caller), EPOLLRDHUP) != 0) {
 		tcp_conn_free(tcp);
 		return;
 	}
@@ -76,90 +54,48 @@ static void promote(struct applicant *applicant, const struct startup *request)
 }
 
 /* No program hears of a call that is meant for another host. */
-static void answer(struct applicant *applicant, const struct startup *request)
+static void answer(struct tcp_caller *own, const struct startup *request)
 {
 	struct startup reply;
-	if (request->addressed && !contact_is_of(&request->callee, transport_of(applicant->listener)->host)) {
+	if (request->addressed &&
+	    !contact_is_of(&request->callee, transport_of(own->caller.listener)->host)) {
 		startup_disown(&reply);
 	} else if (request->kind == STARTUP_PROBE) {
 		startup_confirm(&reply, &request->callee);
 	} else {
-		promote(applicant, request);
+		promote(own, request);
 		return;
 	}
-	socket_send_startup(applicant->watch.fd, &reply);
+	socket_send_startup(own->caller.watch.fd, &reply);
 }
 
-/* Returns whether the applicant is still there. */
-static bool hear(struct applicant *applicant)
+static bool hear(struct caller *caller)
 {
+	struct tcp_caller *own = container_of(caller, struct tcp_caller, caller);
 	struct startup request;
-	int error = socket_receive_startup(applicant->watch.fd, &applicant->reader, &request);
-	if (error == EAGAIN)
-		return true;
+	int error = socket_receive_startup(caller->watch.fd, &own->reader, &request);
 	if (!error && request.kind != STARTUP_REPLY)
-		answer(applicant, &request);
-	dismiss(applicant);
-	return false;
-}
-
-static void on_applicant_ready(struct watch *watch, uint32_t events)
-{
-	(void)events;
-	hear(container_of(watch, struct applicant, watch));
-}
-
-/* One last look: it may be this process that was slow, or stopped. */
-static void expire(struct applicant *applicant)
-{
-	if (hear(applicant))
-		dismiss(applicant);
-}
-
-static void on_applicant_late(struct timer *timer)
-{
-	expire(container_of(timer, struct applicant, deadline));
-}
-
-/* Returns whether there was one. */
-static bool expire_oldest(struct tcp_transport *transport)
-{
-	if (!transport->applicant_count)
-		return false;
-	expire(container_of(transport->applicants.next, struct applicant, node));
-	return true;
+		answer(own, &request);
+	return error == EAGAIN;
 }
 
 static bool make_room(struct acceptor *acceptor)
 {
-	return expire_oldest(transport_of(container_of(acceptor, struct entrance, acceptor)->listener));
+	return callers_make_room(
+		&transport_of(container_of(acceptor, struct entrance, acceptor)->listener)->callers);
 }
 
 static void admit(struct acceptor *acceptor, int fd, const union address *peer)
 {
 	struct tcp_listener *listener = container_of(acceptor, struct entrance, acceptor)->listener;
-	struct tcp_transport *transport = transport_of(listener);
-	struct applicant *applicant = calloc(1, sizeof *applicant);
-	if (!applicant) {
+	struct tcp_caller *own = calloc(1, sizeof *own);
+	if (!own) {
 		fd_close(fd);
 		return;
 	}
-	applicant->listener = listener;
-	applicant->watch = (struct watch){.fd = fd, .ready = on_applicant_ready};
-	applicant->deadline.due = on_applicant_late;
-	applicant->peer = *peer;
-	list_append(&transport->applicants, &applicant->node);
-	transport->applicant_count++;
-	if (!hear(applicant))
-		return;
-	if (watch_add(transport->transport.loop, &applicant->watch, EPOLLIN) != 0) {
-		dismiss(applicant);
-		return;
-	}
-	uint64_t patience_ns = MIN(REQUEST_TIMEOUT_MS, transport->timeout_ms) * NS_PER_MS;
-	timer_start(transport->transport.loop, &applicant->deadline, now_ns() + patience_ns);
-	if (transport->applicant_count > MAX_APPLICANTS)
-		expire_oldest(transport);
+	own->caller = (struct caller){.hear = hear, .listener = listener};
+	own->peer = *peer;
+	callers_admit(&transport_of(listener)->callers, &own->caller, fd);
 }
 
 static int open_entrance(struct tcp_listener *listener, const union address *address)
@@ -218,10 +154,6 @@ void tcp_unlisten(struct listener *listener)
 	struct tcp_listener *own = container_of(listener, struct tcp_listener, listener);
 	for (size_t i = 0; i < own->count; i++)
 		acceptor_stop(&own->entrances[i].acceptor);
-	list_for_each (node, &transport_of(own)->applicants) {
-		struct applicant *applicant = container_of(node, struct applicant, node);
-		if (applicant->listener == own)
-			dismiss(applicant);
-	}
+	callers_dismiss(&transport_of(own)->callers, own);
 	dispose(own);
 }

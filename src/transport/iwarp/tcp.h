@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/loop/callers.h"
 #include "net/search.h"
 #include "transport/iwarp/liveness.h"
 #include "transport/iwarp/socket.h"
@@ -21,8 +22,7 @@ struct tcp_transport {
 
 	/* Guarded by the IA's lock. */
 	struct list conns;
-	struct list applicants; /* Accepted, with their Request still to come. Oldest first. */
-	unsigned applicant_count;
+	struct callers callers;
 	uint64_t quiet_until_ns; /* One line speaks for all the connects that fail before then. */
 	struct routes routes;
 };
