@@ -22,11 +22,10 @@ static struct test {
 } tests[MAX_TESTS];
 static size_t test_count;
 
-/* The library pools its locks and reuses them in other roles, which looks like a change of lock order. */
 const char *__tsan_default_options(void);
 const char *__tsan_default_options(void)
 {
-	return "detect_deadlocks=0 halt_on_error=1 atexit_sleep_ms=0";
+	return "detect_deadlocks=1 second_deadlock_stack=1 halt_on_error=1 atexit_sleep_ms=0";
 }
 
 /* Tests look at the library's descriptors from outside, which seems to race with their opening and closing.
