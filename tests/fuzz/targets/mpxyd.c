@@ -124,8 +124,8 @@ static void change_word(uint32_t channel)
 	                 &control->window,
 	                 &control->segment_bytes,
 	                 &header->claimed,
-	                 &board->doorbells[RELAY].attention,
-	                 &board->doorbells[CLIENT].rung};
+	                 &header->doorbells[RELAY].attention,
+	                 &header->doorbells[CLIENT].rung};
 	_Atomic uint32_t *word = words[take_below(COUNT_OF(words))];
 	uint32_t value = *word + take_below(8) - 2;
 	take_damage(&value, sizeof value);
