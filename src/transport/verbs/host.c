@@ -1,38 +1,37 @@
 #include "transport/verbs/host.h"
 
-#include <ifaddrs.h>
-#include <net/if.h>
+#include "base/mem/dispose.h"
+#include "net/host.h"
+
 #include <string.h>
 
-enum rank { UNFIT, LOOPBACK, INFINIBAND, FIT };
+enum rank { UNFIT, LOOPBACK, SECOND_BEST, FIT };
 
-static enum rank rank_of(const struct ifaddrs *interface, const char *wanted)
+static enum rank rank_of(const struct host_address *own, const char *wanted)
 {
-	if (!interface->ifa_addr || interface->ifa_addr->sa_family != AF_INET)
+	if (own->address.any.sa_family != AF_INET)
 		return UNFIT;
 	if (wanted)
-		return strcmp(interface->ifa_name, wanted) == 0 ? FIT : UNFIT;
-	if (!(interface->ifa_flags & IFF_UP))
-		return UNFIT;
-	if (interface->ifa_flags & IFF_LOOPBACK)
-		return LOOPBACK;
-	return strncmp(interface->ifa_name, "ib", 2) == 0 ? INFINIBAND : FIT;
+		return strcmp(own->label, wanted) == 0 ? FIT : UNFIT;
+	if (own->merit == MERIT_NONE)
+		return address_is_loopback(&own->address) ? LOOPBACK : UNFIT;
+	return strncmp(own->label, "ib", 2) == 0 || own->merit <= MERIT_LINK_LOCAL ? SECOND_BEST : FIT;
 }
 
 bool host_interface_address(const char *name, struct sockaddr_in *address)
 {
-	struct ifaddrs *interfaces;
-	if (getifaddrs(&interfaces) != 0)
+	struct host *host = host_read();
+	if (!host)
 		return false;
 	enum rank best = UNFIT;
-	for (const struct ifaddrs *interface = interfaces; interface; interface = interface->ifa_next) {
-		enum rank rank = rank_of(interface, name);
+	host_for_each (own, host) {
+		enum rank rank = rank_of(own, name);
 		if (rank > best) {
 			best = rank;
-			memcpy(address, interface->ifa_addr, sizeof *address);
+			*address = own->address.v4;
 		}
 	}
-	freeifaddrs(interfaces);
+	dispose(host);
 	return best != UNFIT;
 }
 

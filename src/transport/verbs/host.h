@@ -8,7 +8,7 @@
 /* False if there is no such interface, or it has no IPv4 address. */
 bool host_interface_address(const char *name, struct sockaddr_in *address);
 
-/* That of the first interface that is up: best one that is not IP over InfiniBand, and at worst loopback. */
+/* The likeliest to reach other hosts: best one that is not IP over InfiniBand, and at worst loopback. */
 struct sockaddr_in host_default_address(void);
 
 /* scm's TCP port for a qualifier, and the UDP port on which ucm is looked up. */
