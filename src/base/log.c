@@ -17,6 +17,14 @@
 enum { OLD_ERRORS_AND_WARNINGS = 3 }; /* In DAPL_DBG_TYPE. */
 enum { ERRORS_AT_ONCE = 1000 };
 
+char *log_origin(char text[static LOG_ORIGIN_SIZE])
+{
+	struct utsname host;
+	uname(&host);
+	(void)snprintf(text, LOG_ORIGIN_SIZE, "dapple: %s[%d]", host.nodename, getpid());
+	return text;
+}
+
 /* Writing to a file that has reached ulimit -f would raise SIGXFSZ. */
 static bool stderr_is_full(void)
 {
@@ -30,10 +38,8 @@ static bool stderr_is_full(void)
 __attribute__((format(printf, 1, 0))) static void write_line(const char *format, va_list arguments)
 {
 	int saved_errno = errno;
-	struct utsname host;
-	uname(&host);
-	char line[1024];
-	size_t length = (size_t)snprintf(line, sizeof line, "dapple: %s[%d]: ", host.nodename, getpid());
+	char origin[LOG_ORIGIN_SIZE], line[1024];
+	size_t length = (size_t)snprintf(line, sizeof line, "%s: ", log_origin(origin));
 	(void)vsnprintf(line + length, sizeof line - length, format, arguments);
 	for (length = 0; line[length]; length++)
 		if ((unsigned char)line[length] < ' ' || line[length] == 0x7f)

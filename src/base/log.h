@@ -4,6 +4,11 @@
  */
 #pragma once
 
+enum { LOG_ORIGIN_SIZE = 96 };
+
+/* Returns `text`, with "dapple: HOST[PID]" in it. */
+char *log_origin(char text[static LOG_ORIGIN_SIZE]);
+
 /*
  * For something that really failed, with its cause and, where there is one, its cure. Peers can make things
  * fail, so after a thousand lines in quick succession only one a second is printed.

@@ -1,4 +1,5 @@
 /* `dapple run`: becomes the program, so its signals, descriptors and exit status are simply its own. */
+#include "base/log.h"
 #include "base/settings.h"
 #include "cli/adapters.h"
 #include "cli/binary.h"
@@ -131,6 +132,9 @@ int run_main(int argc, char **argv)
 	struct request request = {0};
 	if (argp_parse(&argp, argc, argv, ARGP_IN_ORDER, NULL, &request) != 0)
 		return EXIT_CANNOT_PREPARE;
+	/* A launcher merges the lines of all ranks. This is what err() and warn() start theirs with. */
+	static char origin[LOG_ORIGIN_SIZE];
+	program_invocation_short_name = log_origin(origin);
 	if (request.own_ia)
 		unsetenv("DAPPLE_IA");
 	else if (request.ia_name || !setting_text(SETTING_IA))

@@ -109,7 +109,7 @@ class Program(HostCase):
         program = shutil.copy(shutil.which("true"), self.folder)
         os.chown(program, NOBODY, -1)
         os.chmod(program, 0o4755)
-        self.assertIn("is set-uid", run("run", program).stderr)
+        self.assertRegex(run("run", program).stderr, r"^dapple: \S+\[\d+\]: warning: .*is set-uid")
 
 
 if __name__ == "__main__":
