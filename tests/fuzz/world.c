@@ -247,9 +247,6 @@ __attribute__((no_sanitize("address"))) long syscall(long number, ...)
 int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t size)
 {
 	const struct sockaddr_un *name = address.__sockaddr_un__;
-	int type = 0;
-	if (getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) == 0 && type == SOCK_DGRAM)
-		return (int)refuse(ENETUNREACH); /* There is no default route. */
 	REQUIRE(name->sun_family == AF_UNIX ||
 	        (name->sun_family == AF_INET &&
 	         address.__sockaddr_in__->sin_addr.s_addr == htonl(INADDR_LOOPBACK)));

@@ -219,6 +219,8 @@ static void allow_no_file(void)
 
 TEST(no_file_may_have_a_size)
 {
+	REQUIRE(!getenv("GCOV_ERROR_FILE"), "gcov's counts would meet the limit too");
+	CHECK(setenv("TMPDIR", "/proc/absent", true) == 0); /* Or ThreadSanitizer writes a file there. */
 	hear_complaints();
 	run_without_shared_memory(allow_no_file);
 	CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) == 0);
