@@ -16,6 +16,9 @@
 #include "base/mem/file_place.h"
 #include "core/source.h"
 #include "core/work.h"
+#include "net/contact.h"
+
+#include <string.h>
 
 enum {
 	MAX_PRIVATE_DATA = 512, /* The most that any peer can send. */
@@ -32,6 +35,7 @@ struct private_data {
 struct adapter {
 	const char *name;      /* As the program opened it. */
 	union address address; /* Loopback, until a transport knows better. */
+	bool confined;         /* To one of the host's networks. */
 	char device_name[64];
 	int32_t max_objects; /* Of each kind. */
 	int32_t max_dtos;
@@ -51,6 +55,14 @@ struct adapter {
 	bool proxied;                  /* Another process has the device. */
 	const DAT_NAMED_ATTR *details; /* Up to four more provider attributes. An unnamed one ends them. */
 };
+
+/* Of a contact of this host. Adapters of different networks may listen on one qualifier. */
+static inline bool adapter_answers_to(const struct adapter *adapter, const struct contact *callee)
+{
+	struct contact own;
+	return !adapter->confined ||
+	       (contact_of(&adapter->address, &own) && memcmp(&own, callee, sizeof own) == 0);
+}
 
 enum cause {
 	CAUSE_DISCONNECTED, /* By either program, on purpose. */

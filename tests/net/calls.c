@@ -94,11 +94,30 @@ TEST(call_for_an_unreachable_host_does_not_reach_a_neighbour_with_its_address_an
 TEST(own_address_names_every_process_of_the_host)
 {
 	set_up(BEHIND_A_DEAD_END);
-	CHECK(setenv("DAPPLE_NETWORK", "eth0", true) == 0);
+	options.adapter = "dapple-shm";
 	open_on(1, &neighbour);
 	listen_on(1, &neighbour);
 	expect_call_to_work(&neighbour);
 	neighbour.address = caller.address;
+	expect_call_to_work(&neighbour);
+	side_close(&neighbour);
+	pair_close(&caller, &callee);
+}
+
+/* The second address on eth0 gives the caller a hint that also fits eth1. */
+TEST(call_does_not_reach_the_adapter_of_another_network_with_its_qualifier)
+{
+	make_hosts("wire eth0 192.0.2.$N/24 2001:db8::$N/64; wire eth1 198.51.100.$N/24");
+	open_on(1, &caller);
+	options.adapter = "dapple-tcp-eth0";
+	open_on(2, &callee);
+	options.adapter = "dapple-tcp-eth1";
+	open_on(2, &neighbour);
+	listen_on(2, &neighbour);
+	callee.qualifier = QUALIFIER;
+	expect_call_to_fail(DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+	listen_on(2, &callee);
+	expect_call_to_work(&callee);
 	expect_call_to_work(&neighbour);
 	side_close(&neighbour);
 	pair_close(&caller, &callee);

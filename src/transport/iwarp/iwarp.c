@@ -31,7 +31,7 @@ static int choose_network(struct tcp_transport *transport, const char *parameter
 	const struct host_address *best = network ? host_choose(transport->host, network) : NULL;
 	if (network && !best)
 		return explain_absence(adapter, network, !*parameters);
-	transport->confined = network;
+	adapter->confined = network;
 	adapter->address = contact_publish(transport->host);
 	if (!*parameters)
 		return 0;

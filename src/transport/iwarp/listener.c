@@ -53,12 +53,17 @@ static void promote(struct tcp_caller *own, const struct startup *request)
 	conn_requested(&tcp->conn, &listener->listener, &offer);
 }
 
-/* No program hears of a call that is meant for another host. */
+static bool is_callee(const struct tcp_transport *transport, const struct contact *callee)
+{
+	return contact_is_of(callee, transport->host) &&
+	       adapter_answers_to(transport->transport.adapter, callee);
+}
+
+/* No program hears of a call that is meant for another adapter. */
 static void answer(struct tcp_caller *own, const struct startup *request)
 {
 	struct startup reply;
-	if (request->addressed &&
-	    !contact_is_of(&request->callee, transport_of(own->caller.listener)->host)) {
+	if (request->addressed && !is_callee(transport_of(own->caller.listener), &request->callee)) {
 		startup_disown(&reply);
 	} else if (request->kind == STARTUP_PROBE) {
 		startup_confirm(&reply, &request->callee);
@@ -129,12 +134,12 @@ static int open_chosen_entrances(struct tcp_listener *listener)
 int tcp_listen(struct transport *transport, uint64_t qualifier, struct listener **listener)
 {
 	const struct tcp_transport *own = tcp_transport_of(transport);
-	size_t most = own->confined ? own->host->count : 1;
+	size_t most = transport->adapter->confined ? own->host->count : 1;
 	struct tcp_listener *made = malloc(sizeof *made + most * sizeof *made->entrances);
 	if (!made)
 		return ENOMEM;
 	*made = (struct tcp_listener){.listener.transport = transport, .qualifier = qualifier};
-	int error = own->confined ? open_chosen_entrances(made) : open_entrance(made, NULL);
+	int error = transport->adapter->confined ? open_chosen_entrances(made) : open_entrance(made, NULL);
 	if (error)
 		tcp_unlisten(&made->listener);
 	else

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "core/transport.h"
-#include "net/contact.h"
 
 enum {
 	STARTUP_HEADER_BYTES = 20,

@@ -13,9 +13,8 @@
 
 struct tcp_transport {
 	struct transport transport;
-	struct host *host;                       /* As it was at the opening. */
-	bool confined;                           /* To the host's chosen addresses. */
-	char device[IF_NAMESIZE];                /* And to this, unless it is empty or the kernel refuses. */
+	struct host *host;        /* As it was at the opening. */
+	char device[IF_NAMESIZE]; /* Sockets keep to it, unless it is empty or the kernel refuses. */
 	bool crc_within_host, crc_between_hosts; /* What we ask for. */
 	uint32_t timeout_ms;
 	struct buffers buffers;
