@@ -1,4 +1,5 @@
-/* What grows with a job: connections, threads and registered memory. Runs one test, and prints JSON. */
+/* What grows with a job: connections, ranks, threads and registered memory. Runs one test, and prints JSON.
+ */
 #include "base/os/clock.h"
 #include "cli/bench/partner.h"
 
@@ -13,13 +14,20 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum {
-	DEPTH = 64,       /* Of queues, and the connects under way at once. */
-	THOUSAND = 1000,  /* The first and the last so many connections are timed apart. */
-	STEPS = 64,       /* Between looks at the clock. */
-	PATIENCE_S = 120, /* For a whole test, beyond the time asked for. */
+	DEPTH = 64,      /* Of queues, and the connects under way at once. */
+	THOUSAND = 1000, /* The first and the last so many connections are timed apart. */
+	STEPS = 64,      /* Between looks at the clock. */
+	LONE_FREES = 10,
+	LONE_PAUSE_US = 5000,
+	MOST_RANKS = 512,
+	RANK_MESSAGE = 8192,
+	RANK_ROUNDS = 130, /* So that every ring has been gone round. */
+	PATIENCE_S = 120,  /* For a whole test, beyond the time asked for. */
 };
 
 #define MUST(function, ...)                                                                                  \
@@ -49,7 +57,7 @@ struct host {
 };
 
 /* An EVD for any number of endpoints, and the words that they send and receive. */
-struct lane {
+struct stream {
 	_Alignas(128) DAT_EVD_HANDLE evd;
 	DAT_LMR_CONTEXT key;
 	uint64_t sent, received;
@@ -88,10 +96,10 @@ static DAT_LMR_HANDLE register_memory(const struct host *host, void *start, size
 	return lmr;
 }
 
-static void open_lane(struct lane *lane, const struct host *host)
+static void open_stream(struct stream *stream, const struct host *host)
 {
-	*lane = (struct lane){.evd = create_evd(host, DEPTH, DAT_EVD_DTO_FLAG)};
-	register_memory(host, lane, sizeof *lane, &lane->key);
+	*stream = (struct stream){.evd = create_evd(host, DEPTH, DAT_EVD_DTO_FLAG)};
+	register_memory(host, stream, sizeof *stream, &stream->key);
 }
 
 static DAT_EVENT expect(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER number)
@@ -104,55 +112,55 @@ static DAT_EVENT expect(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER number)
 	return event;
 }
 
-static DAT_EP_HANDLE create_endpoint(const struct host *host, const struct lane *lane)
+static DAT_EP_HANDLE create_endpoint(const struct host *host, const struct stream *stream)
 {
 	DAT_EP_HANDLE ep;
-	MUST(dat_ep_create, host->ia, host->pz, lane->evd, lane->evd, host->connections, NULL, &ep);
+	MUST(dat_ep_create, host->ia, host->pz, stream->evd, stream->evd, host->connections, NULL, &ep);
 	return ep;
 }
 
-static DAT_EP_HANDLE dial(const struct host *host, const struct lane *lane, struct place place)
+static DAT_EP_HANDLE dial(const struct host *host, const struct stream *stream, struct place place)
 {
-	DAT_EP_HANDLE ep = create_endpoint(host, lane);
+	DAT_EP_HANDLE ep = create_endpoint(host, stream);
 	MUST(dat_ep_connect, ep, (DAT_IA_ADDRESS_PTR)&place.address, place.qualifier, DAT_TIMEOUT_INFINITE, 0,
 	     NULL, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG);
 	return ep;
 }
 
-static DAT_EP_HANDLE answer(const struct host *host, const struct lane *lane)
+static DAT_EP_HANDLE answer(const struct host *host, const struct stream *stream)
 {
 	DAT_EVENT request = expect(host->requests, DAT_CONNECTION_REQUEST_EVENT);
-	DAT_EP_HANDLE ep = create_endpoint(host, lane);
+	DAT_EP_HANDLE ep = create_endpoint(host, stream);
 	MUST(dat_cr_accept, request.event_data.cr_arrival_event_data.cr_handle, ep, 0, NULL);
 	return ep;
 }
 
-static void post_send(DAT_EP_HANDLE ep, struct lane *lane)
+static void post_send(DAT_EP_HANDLE ep, struct stream *stream)
 {
-	DAT_LMR_TRIPLET from = {(uintptr_t)&lane->sent, sizeof lane->sent, lane->key};
+	DAT_LMR_TRIPLET from = {(uintptr_t)&stream->sent, sizeof stream->sent, stream->key};
 	MUST(dat_ep_post_send, ep, 1, &from, (DAT_DTO_COOKIE){0}, DAT_COMPLETION_DEFAULT_FLAG);
 }
 
-static void post_receive(DAT_EP_HANDLE ep, struct lane *lane)
+static void post_receive(DAT_EP_HANDLE ep, struct stream *stream)
 {
-	DAT_LMR_TRIPLET to = {(uintptr_t)&lane->received, sizeof lane->received, lane->key};
+	DAT_LMR_TRIPLET to = {(uintptr_t)&stream->received, sizeof stream->received, stream->key};
 	MUST(dat_ep_post_recv, ep, 1, &to, (DAT_DTO_COOKIE){0}, DAT_COMPLETION_DEFAULT_FLAG);
 }
 
 /* Takes completions up to the next of a receive, which it posts again. Returns its endpoint. */
-static DAT_EP_HANDLE await_message(struct lane *lane, bool polling)
+static DAT_EP_HANDLE await_message(struct stream *stream, bool polling)
 {
 	DAT_EVENT event;
 	const DAT_DTO_COMPLETION_EVENT_DATA *done = &event.event_data.dto_completion_event_data;
 	do {
 		if (!polling)
-			event = expect(lane->evd, DAT_DTO_COMPLETION_EVENT);
-		while (polling && dat_evd_dequeue(lane->evd, &event) != DAT_SUCCESS)
+			event = expect(stream->evd, DAT_DTO_COMPLETION_EVENT);
+		while (polling && dat_evd_dequeue(stream->evd, &event) != DAT_SUCCESS)
 			continue;
 		if (done->status != DAT_DTO_SUCCESS)
 			errx(EXIT_FAILURE, "a transfer failed with status %d", done->status);
 	} while (done->operation != DAT_DTO_RECEIVE);
-	post_receive(done->ep_handle, lane);
+	post_receive(done->ep_handle, stream);
 	return done->ep_handle;
 }
 
@@ -193,7 +201,7 @@ static struct footprint footprint_since(struct footprint before)
 
 /* Endpoints that send from the first and receive on the second, or both on one. */
 struct talk {
-	struct lane lane;
+	struct stream stream;
 	DAT_EP_HANDLE from;
 	const struct request *request;
 	int cpu;
@@ -203,11 +211,24 @@ struct talk {
 static void exchange(void *argument)
 {
 	struct talk *talk = argument;
-	talk->lane.sent++;
-	post_send(talk->from, &talk->lane);
-	await_message(&talk->lane, true);
-	if (talk->lane.received != talk->lane.sent)
+	talk->stream.sent++;
+	post_send(talk->from, &talk->stream);
+	await_message(&talk->stream, true);
+	if (talk->stream.received != talk->stream.sent)
 		errx(EXIT_FAILURE, "a message arrived with the wrong contents");
+}
+
+struct registration {
+	struct host host;
+	void *memory;
+	size_t size;
+};
+
+static void register_and_free(void *argument)
+{
+	const struct registration *self = argument;
+	DAT_LMR_CONTEXT key;
+	MUST(dat_lmr_free, register_memory(&self->host, self->memory, self->size, &key));
 }
 
 static void lead_connections(const struct request *request, const struct partner *partner, struct host *host,
@@ -224,57 +245,67 @@ static void lead_connections(const struct request *request, const struct partner
 	times[0] = now_ns();
 	for (size_t asked = 0, made = 0; made < count; times[++made] = now_ns()) {
 		for (; asked < MIN(count, made + DEPTH); asked++)
-			eps[asked] = dial(host, &talk->lane, place);
+			eps[asked] = dial(host, &talk->stream, place);
 		expect(host->connections, DAT_CONNECTION_EVENT_ESTABLISHED);
 	}
-	talk->lane.sent = 1;
+	talk->stream.sent = 1;
 	for (size_t i = 0; i < count; i++) {
-		post_receive(eps[i], &talk->lane);
-		post_send(eps[i], &talk->lane);
-		await_message(&talk->lane, false);
+		post_receive(eps[i], &talk->stream);
+		post_send(eps[i], &talk->stream);
+		await_message(&talk->stream, false);
 	}
 	partner_hear(partner, &followers, sizeof followers);
 	struct footprint own = footprint_since(before),
 			 growth = own.resident > followers.resident ? own : followers;
 
+	/* Alone, as a cache of registrations frees them. */
+	struct registration spare = {*host, times, sizeof *times};
+	uint64_t freeing_ns = 0;
+	for (int i = 0; i < LONE_FREES; i++) {
+		usleep(LONE_PAUSE_US);
+		uint64_t start = now_ns();
+		register_and_free(&spare);
+		freeing_ns += now_ns() - start;
+	}
+
 	talk->from = eps[0];
 	double round_trip = time_steps(exchange, talk, request->seconds);
 	printf("{\"first_us\": %g, \"last_us\": %g, \"each_us\": %g, \"bytes\": %g, "
-	       "\"shared_bytes\": %g, \"latency_us\": %g}\n",
+	       "\"shared_bytes\": %g, \"latency_us\": %g, \"free_us\": %g}\n",
 	       (double)(times[part] - times[0]) / 1e3 / (double)part,
 	       (double)(times[count] - times[count - part]) / 1e3 / (double)part,
 	       (double)(times[count] - times[0]) / 1e3 / (double)count, growth.resident / (double)count,
-	       growth.shared / (double)count, round_trip / 2 * 1e6);
-	talk->lane.sent = 0;
-	post_send(eps[0], &talk->lane);
-	await_message(&talk->lane, false);
+	       growth.shared / (double)count, round_trip / 2 * 1e6, (double)freeing_ns / 1e3 / LONE_FREES);
+	talk->stream.sent = 0;
+	post_send(eps[0], &talk->stream);
+	await_message(&talk->stream, false);
 	free(times);
 	free(eps);
 }
 
-static void echo(struct lane *lane, bool polling)
+static void echo(struct stream *stream, bool polling)
 {
-	DAT_EP_HANDLE ep = await_message(lane, polling);
-	lane->sent = lane->received;
-	post_send(ep, lane);
+	DAT_EP_HANDLE ep = await_message(stream, polling);
+	stream->sent = stream->received;
+	post_send(ep, stream);
 }
 
 static void follow_connections(size_t count, const struct partner *partner, struct host *host,
-                               struct lane *lane)
+                               struct stream *stream)
 {
 	struct footprint before = footprint_since((struct footprint){0});
 	partner_tell(partner, &host->place, sizeof host->place);
 	for (size_t i = 0; i < count; i++) {
-		post_receive(answer(host, lane), lane);
+		post_receive(answer(host, stream), stream);
 		for (DAT_EVENT event; dat_evd_dequeue(host->connections, &event) == DAT_SUCCESS;)
 			continue;
 	}
 	for (size_t i = 0; i < count; i++)
-		echo(lane, false);
+		echo(stream, false);
 	struct footprint growth = footprint_since(before);
 	partner_tell(partner, &growth, sizeof growth);
-	while (lane->sent)
-		echo(lane, true);
+	while (stream->sent)
+		echo(stream, true);
 }
 
 /* Makes so many on one EVD, sends a message each way on each, and then plays ping-pong on the first. */
@@ -286,14 +317,14 @@ static void connections(const struct request *request)
 		setenv("DAPPLE_MPXYD_SOCKET", second_socket, 1);
 	struct host host = open_host(request->ia_name);
 	struct talk talk;
-	open_lane(&talk.lane, &host);
+	open_stream(&talk.stream, &host);
 	char finished = 0;
 	if (partner.follower) {
 		lead_connections(request, &partner, &host, &talk);
 		partner_tell(&partner, &finished, sizeof finished);
 		partner_join(&partner);
 	} else {
-		follow_connections(request->number, &partner, &host, &talk.lane);
+		follow_connections(request->number, &partner, &host, &talk.stream);
 		partner_hear(&partner, &finished, sizeof finished);
 	}
 	MUST(dat_ia_close, host.ia, DAT_CLOSE_ABRUPT_FLAG);
@@ -320,9 +351,9 @@ static void threads(const struct request *request)
 	size_t count = MIN(request->number, 2U);
 	for (size_t i = 0; i < count; i++) {
 		talks[i] = (struct talk){.request = request, .cpu = request->cpus[i]};
-		open_lane(&talks[i].lane, &host);
-		talks[i].from = dial(&host, &talks[i].lane, host.place);
-		post_receive(answer(&host, &talks[i].lane), &talks[i].lane);
+		open_stream(&talks[i].stream, &host);
+		talks[i].from = dial(&host, &talks[i].stream, host.place);
+		post_receive(answer(&host, &talks[i].stream), &talks[i].stream);
 		expect(host.connections, DAT_CONNECTION_EVENT_ESTABLISHED);
 		expect(host.connections, DAT_CONNECTION_EVENT_ESTABLISHED);
 	}
@@ -338,19 +369,6 @@ static void threads(const struct request *request)
 	MUST(dat_ia_close, host.ia, DAT_CLOSE_ABRUPT_FLAG);
 }
 
-struct registration {
-	struct host host;
-	void *memory;
-	size_t size;
-};
-
-static void register_and_free(void *argument)
-{
-	const struct registration *self = argument;
-	DAT_LMR_CONTEXT key;
-	MUST(dat_lmr_free, register_memory(&self->host, self->memory, self->size, &key));
-}
-
 /* So many bytes, all resident. */
 static void registration(const struct request *request)
 {
@@ -364,12 +382,98 @@ static void registration(const struct request *request)
 	munmap(self.memory, self.size);
 }
 
+/* What the ranks of a job share, as they would through a launcher. */
+struct job {
+	pthread_barrier_t barrier;
+	struct place places[MOST_RANKS];
+	double address_kib[MOST_RANKS], memory_kib[MOST_RANKS];
+};
+
+static double kib_in(const char *path, const char *label)
+{
+	FILE *file = fopen(path, "r");
+	for (char line[256]; file && fgets(line, sizeof line, file);)
+		if (strncmp(line, label, strlen(label)) == 0 && fclose(file) == 0)
+			return strtod(line + strlen(label), NULL);
+	errx(EXIT_FAILURE, "%s has no %s", path, label);
+}
+
+static void be_rank(struct job *job, const char *ia_name, size_t rank, size_t count)
+{
+	struct host host = open_host(ia_name);
+	MUST(dat_evd_resize, host.requests, MOST_RANKS);
+	struct stream stream;
+	open_stream(&stream, &host);
+	static uint8_t buffers[2][RANK_MESSAGE];
+	DAT_LMR_TRIPLET from = {(uintptr_t)buffers[0], RANK_MESSAGE, 0};
+	register_memory(&host, buffers, sizeof buffers, &from.lmr_context);
+	DAT_LMR_TRIPLET to = {(uintptr_t)buffers[1], RANK_MESSAGE, from.lmr_context};
+	job->places[rank] = host.place;
+	pthread_barrier_wait(&job->barrier);
+
+	DAT_EP_HANDLE eps[MOST_RANKS];
+	for (size_t i = 0; i + 1 < count; i++)
+		eps[i] = i < rank ? dial(&host, &stream, job->places[i]) : answer(&host, &stream);
+	for (size_t i = 0; i + 1 < count; i++)
+		expect(host.connections, DAT_CONNECTION_EVENT_ESTABLISHED);
+
+	for (int round = 0; round < RANK_ROUNDS; round++) {
+		for (size_t i = 0; i + 1 < count; i++)
+			MUST(dat_ep_post_recv, eps[i], 1, &to, (DAT_DTO_COOKIE){0}, 0);
+		for (size_t i = 0; i + 1 < count; i++)
+			MUST(dat_ep_post_send, eps[i], 1, &from, (DAT_DTO_COOKIE){0}, 0);
+		for (size_t i = 0; i < 2 * (count - 1); i++)
+			if (expect(stream.evd, DAT_DTO_COMPLETION_EVENT)
+			            .event_data.dto_completion_event_data.status)
+				errx(EXIT_FAILURE, "a transfer failed");
+	}
+
+	pthread_barrier_wait(&job->barrier);
+	job->address_kib[rank] = kib_in("/proc/self/status", "VmPeak:");
+	job->memory_kib[rank] =
+		kib_in("/proc/self/smaps_rollup", "Pss:") + kib_in("/proc/self/status", "VmPTE:");
+	pthread_barrier_wait(&job->barrier);
+}
+
+/* So many processes send 8 KiB all to all. Memory is that of the whole processes, with their page tables. */
+static void ranks(const struct request *request)
+{
+	size_t count = MIN(request->number, (size_t)MOST_RANKS);
+	struct job *job = mmap(NULL, sizeof *job, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (job == MAP_FAILED)
+		err(EXIT_FAILURE, "mmap");
+	pthread_barrierattr_t shared;
+	pthread_barrierattr_init(&shared);
+	pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+	pthread_barrier_init(&job->barrier, &shared, (unsigned)count);
+	for (size_t rank = 0; rank < count; rank++) {
+		if (fork() == 0) {
+			prctl(PR_SET_PDEATHSIG, SIGKILL);
+			be_rank(job, request->ia_name, rank, count);
+			_exit(EXIT_SUCCESS);
+		}
+	}
+	for (int status; wait(&status) > 0;)
+		if (status)
+			errx(EXIT_FAILURE, "a rank failed");
+
+	double address_kib = 0, memory_kib = 0;
+	for (size_t rank = 0; rank < count; rank++) {
+		address_kib = MAX(address_kib, job->address_kib[rank]);
+		memory_kib += job->memory_kib[rank];
+	}
+	printf("{\"address_mib\": %g, \"memory_mib\": %g}\n", address_kib / 1024, memory_kib / 1024);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
 		const char *name;
 		void (*run)(const struct request *request);
-	} tests[] = {{"connections", connections}, {"threads", threads}, {"registration", registration}};
+	} tests[] = {{"connections", connections},
+	             {"ranks", ranks},
+	             {"threads", threads},
+	             {"registration", registration}};
 	for (size_t i = 0; argc == 7 && i < sizeof tests / sizeof *tests; i++) {
 		struct request request = {argv[2],
 		                          strtoul(argv[3], NULL, 10),
@@ -381,5 +485,5 @@ int main(int argc, char **argv)
 			return EXIT_SUCCESS;
 		}
 	}
-	errx(2, "usage: growth connections|threads|registration ADAPTER NUMBER SECONDS CPU CPU");
+	errx(2, "usage: growth connections|ranks|threads|registration ADAPTER NUMBER SECONDS CPU CPU");
 }

@@ -12,6 +12,7 @@ from plan import MIB, TRANSPORTS, Row
 
 CONNECTIONS = 10000
 IDLE = 1000
+RANKS = 128
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,9 @@ def connections(conditions, transport):
     for _ in range(2 if transport == "shm" else 1):  # A virtual machine first has to get the pages from its host.
         result = growth(conditions, "connections", TRANSPORTS[transport].adapter, CONNECTIONS)
     yield from connection_checks(transport, result)
+    alone = growth(conditions, "connections", TRANSPORTS[transport].adapter, 1)
+    title = f"{transport}, a lone registration and free beside {CONNECTIONS:,} connections, µs"
+    yield Check(title, result["free_us"], "beside one", alone["free_us"], 3)
     bare_us = 1e6 / Machine(conditions).run("socket-connect", 8, 0.03)
     most = 1 if transport == "shm" else None
     yield Check(f"{transport}, connecting, µs each", result["each_us"], "a bare socket", bare_us, most)
@@ -81,6 +85,13 @@ def blocking(conditions, transport):
 def registration(conditions, name, adapter, settings=None):
     small, large = (growth(conditions, "registration", adapter, n, settings) for n in (4096, 256 * MIB))
     yield Check(f"{name}, registering and freeing 256 MiB, µs", large["each_us"], "4 KiB", small["each_us"], 1.25)
+
+
+def crowded_host(conditions):
+    """It takes long, and the figures do not vary, so one round is enough."""
+    result, title = growth(conditions, "ranks", "dapple", RANKS), f"{RANKS} ranks on one host, 8 KiB all to all"
+    yield Check(f"{title}: address space of each, MiB", result["address_mib"], "the target", 512, 1)
+    yield Check(f"{title}: memory of all, MiB", result["memory_mib"], "the target", 500, 1)
 
 
 def play_round(conditions, transports):

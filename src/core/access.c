@@ -1,7 +1,6 @@
 /* The memory half of transfer.h. */
 #include "core/access.h"
 
-#include "base/mem/copy.h"
 #include "core/datagram.h"
 #include "core/rmr.h"
 #include "core/transfer.h"
@@ -9,10 +8,10 @@
 #include <sys/param.h>
 
 /* NULL if the work may not use it. */
-static inline char *segment_memory(const struct ep *ep, const struct work *work,
-                                   const DAT_LMR_TRIPLET *segment)
+static inline struct region *region_of(const struct ep *ep, const struct work *work,
+                                       const DAT_LMR_TRIPLET *segment)
 {
-	const struct region *region = region_find(ep->ia, segment->lmr_context);
+	struct region *region = region_find_for(&ep->object, ep->ia, segment->lmr_context);
 	const struct pz *pz = work->op == OP_RECEIVE ? ep->supply->pz : ep->pz;
 	if (!region || region->pz != pz ||
 	    !region_covers(region, segment->virtual_address, segment->segment_length))
@@ -23,18 +22,18 @@ static inline char *segment_memory(const struct ep *ep, const struct work *work,
 		          window_serves(region, ep) && region->rights & DAT_MEM_PRIV_WRITE_FLAG;
 	else /* Cards do not ask for the right to read locally, so programs leave it out. */
 		allowed = !op_fills_local_memory(work->op) || region->rights & DAT_MEM_PRIV_LOCAL_WRITE_FLAG;
-	return allowed ? region_memory(region, segment->virtual_address) : NULL;
+	return allowed ? region : NULL;
 }
 
-char *ep_receive_memory(const struct ep *ep, const struct work *receive)
+/* Part of a segment, or NULL. `filled` is how much of it the caller is going to store. */
+static inline char *segment_memory(const struct ep *ep, const struct work *work,
+                                   const DAT_LMR_TRIPLET *segment, uint32_t offset, uint32_t filled)
 {
-	const DAT_LMR_TRIPLET *segment = receive->segments;
-	const struct region *region =
-		receive->segment_count == 1 ? region_find(ep->ia, segment->lmr_context) : NULL;
-	bool allowed = region && region->pz == ep->pz && !region->window &&
-	               region->rights & DAT_MEM_PRIV_LOCAL_WRITE_FLAG &&
-	               region_covers(region, segment->virtual_address, segment->segment_length);
-	return likely(allowed) ? region_memory(region, segment->virtual_address) : NULL;
+	struct region *region = region_of(ep, work, segment);
+	char *memory = likely(region) ? region_memory(region, segment->virtual_address) + offset : NULL;
+	return !memory || !filled || likely(region_pages_allow(region, memory, filled, PAGE_WRITABLE))
+	               ? memory
+	               : NULL;
 }
 
 static uint32_t skipped(const struct work *work)
@@ -43,23 +42,22 @@ static uint32_t skipped(const struct work *work)
 }
 
 /* The usual case, in which the bytes lie in one piece. NULL if not, or if the key is bad. */
-static inline char *locate(const struct ep *ep, const struct work *work, uint32_t offset)
+static inline char *locate(const struct ep *ep, const struct work *work, uint32_t offset, uint32_t filled)
 {
-	if (work->storage == STORED_INLINE)
-		return (char *)work->bytes + offset;
-	if (unlikely(work->storage == STORED_IN_COPY))
-		return (char *)work->copy + offset;
-	char *memory = likely(work->segment_count == 1) ? segment_memory(ep, work, work->segments) : NULL;
-	return memory ? memory + skipped(work) + offset : NULL;
+	if (likely(work->storage == STORED_IN_SEGMENTS))
+		return likely(work->segment_count == 1)
+		               ? segment_memory(ep, work, work->segments, skipped(work) + offset, filled)
+		               : NULL;
+	return (char *)(work->storage == STORED_INLINE ? work->bytes : work->copy) + offset;
 }
 
 /* Checks every segment, so that a transfer with a bad one fails before its first byte. */
-static int map(const struct ep *ep, const struct work *work, uint32_t offset, uint32_t length,
+static int map(const struct ep *ep, const struct work *work, uint32_t offset, uint32_t length, bool to_fill,
                struct iovec pieces[MAX_SEGMENTS])
 {
 	if (!length)
 		return 0;
-	char *whole = locate(ep, work, offset);
+	char *whole = locate(ep, work, offset, to_fill ? length : 0);
 	if (whole) {
 		pieces[0] = (struct iovec){whole, length};
 		return 1;
@@ -70,13 +68,13 @@ static int map(const struct ep *ep, const struct work *work, uint32_t offset, ui
 	     segment++) {
 		if (!segment->segment_length)
 			continue;
-		char *memory = segment_memory(ep, work, segment);
-		if (!memory)
-			return -1;
 		uint32_t before = MIN(offset, segment->segment_length);
 		uint32_t size = MIN(length, segment->segment_length - before);
+		char *memory = segment_memory(ep, work, segment, before, to_fill ? size : 0);
+		if (!memory)
+			return -1;
 		if (size)
-			pieces[count++] = (struct iovec){memory + before, size};
+			pieces[count++] = (struct iovec){memory, size};
 		offset -= before;
 		length -= size;
 	}
@@ -86,26 +84,25 @@ static int map(const struct ep *ep, const struct work *work, uint32_t offset, ui
 int conn_map(const struct conn *conn, const struct work *work, uint32_t offset, uint32_t length,
              struct iovec pieces[MAX_SEGMENTS])
 {
-	return map(conn->ep, work, offset, length, pieces);
+	return map(conn->ep, work, offset, length, false, pieces);
 }
 
 OUT_OF_LINE static bool gather_pieces(const struct ep *ep, const struct work *work, uint32_t offset, char *to,
                                       uint32_t length)
 {
 	struct iovec pieces[MAX_SEGMENTS];
-	int count = map(ep, work, offset, length, pieces);
-	for (int i = 0; i < count; i++)
-		to = mempcpy(to, pieces[i].iov_base, pieces[i].iov_len);
+	int count = map(ep, work, offset, length, false, pieces);
+	for (int i = 0; i < count; to += pieces[i++].iov_len)
+		if (!copy_from_program(to, pieces[i].iov_base, pieces[i].iov_len))
+			return false;
 	return count >= 0;
 }
 
 bool ep_gather(const struct ep *ep, const struct work *work, uint32_t offset, void *to, uint32_t length)
 {
-	const char *from = locate(ep, work, offset);
-	if (unlikely(!from))
-		return gather_pieces(ep, work, offset, to, length);
-	copy_bytes(to, from, length);
-	return true;
+	const char *from = locate(ep, work, offset, 0);
+	return likely(from) ? copy_from_program(to, from, length)
+	                    : gather_pieces(ep, work, offset, to, length);
 }
 
 bool conn_gather(const struct conn *conn, const struct work *work, uint32_t offset, void *to, uint32_t length)
@@ -117,27 +114,19 @@ OUT_OF_LINE static bool scatter_pieces(const struct ep *ep, const struct work *w
                                        const char *from, uint32_t length, bool last)
 {
 	struct iovec pieces[MAX_SEGMENTS];
-	int count = map(ep, work, offset, length, pieces);
-	for (int i = 0; i < count; from += pieces[i++].iov_len) {
-		if (last && i == count - 1)
-			copy_tail_last(pieces[i].iov_base, from, pieces[i].iov_len);
-		else
-			memcpy(pieces[i].iov_base, from, pieces[i].iov_len);
-	}
+	int count = map(ep, work, offset, length, true, pieces);
+	for (int i = 0; i < count; from += pieces[i++].iov_len)
+		if (!copy_to_program(pieces[i].iov_base, from, pieces[i].iov_len, last && i == count - 1))
+			return false;
 	return count >= 0;
 }
 
 bool conn_scatter(const struct conn *conn, const struct work *work, uint32_t offset, const void *from,
                   uint32_t length, bool last)
 {
-	char *to = locate(conn->ep, work, offset);
-	if (unlikely(!to))
-		return scatter_pieces(conn->ep, work, offset, from, length, last);
-	if (last)
-		copy_tail_last(to, from, length);
-	else
-		memcpy(to, from, length);
-	return true;
+	char *to = locate(conn->ep, work, offset, length);
+	return likely(to) ? copy_to_program(to, from, length, last)
+	                  : scatter_pieces(conn->ep, work, offset, from, length, last);
 }
 
 uint32_t right_for(enum op op)
@@ -152,35 +141,37 @@ uint64_t conn_zone(const struct conn *conn)
 	return (uintptr_t)conn->ep->pz;
 }
 
-enum access conn_access(const struct conn *conn, enum op op, uint32_t key, uint64_t address, uint32_t length,
-                        void **memory)
+enum outcome conn_access(const struct conn *conn, enum op op, uint32_t key, uint64_t address, uint32_t length,
+                         uint32_t touched, void **memory)
 {
 	*memory = (void *)(uintptr_t)address;
 	if (!length)
-		return ACCESS_GRANTED;
+		return OUTCOME_DONE;
 	if (unlikely(ep_is_path(conn->ep))) {
 		*memory = key ? NULL : path_take_notice(conn->ep, op, length);
-		return *memory ? ACCESS_GRANTED : ACCESS_BAD_KEY;
+		return *memory ? OUTCOME_DONE : OUTCOME_BAD_KEY;
 	}
-	const struct region *region = region_find(conn->ep->ia, key);
+	struct region *region = region_find_for(&conn->ep->object, conn->ep->ia, key);
 	if (!region || (unlikely(region->window) && !window_serves(region, conn->ep)))
-		return ACCESS_BAD_KEY;
+		return OUTCOME_BAD_KEY;
 	if (region->pz != conn->ep->pz)
-		return ACCESS_OTHER_ZONE;
+		return OUTCOME_OTHER_ZONE;
 	if (!region_covers(region, address, length))
-		return ACCESS_OUT_OF_RANGE;
+		return OUTCOME_OUT_OF_RANGE;
 	if (!(region->rights & right_for(op)))
-		return ACCESS_NO_RIGHT;
+		return OUTCOME_NO_RIGHT;
 	*memory = region_memory(region, address);
-	return op > OP_READ && (uintptr_t)*memory % ATOMIC_BYTES ? ACCESS_MISALIGNED : ACCESS_GRANTED;
+	if (op > OP_READ && (uintptr_t)*memory % ATOMIC_BYTES)
+		return OUTCOME_MISALIGNED;
+	return region_pages_allow(region, *memory, touched, op == OP_READ ? PAGE_READABLE : PAGE_WRITABLE)
+	               ? OUTCOME_DONE
+	               : OUTCOME_BAD_MEMORY;
 }
 
-bool conn_region(const struct conn *conn, uint32_t key, struct reach *reach)
+bool conn_names_window(const struct conn *conn, uint32_t key)
 {
-	const struct region *region = region_find(conn->ep->ia, key);
-	if (region)
-		*reach = (struct reach){region->base, region->start, region->length};
-	return region && !region->window;
+	const struct region *region = region_find_for(&conn->ep->object, conn->ep->ia, key);
+	return region && region->window;
 }
 
 uint64_t apply_atomic(enum op op, void *word, uint64_t operand, uint64_t compare)

@@ -1,9 +1,7 @@
 /* The queue half of transfer.h, and the events that it makes. */
 #include "core/completion.h"
 
-#include "base/mem/copy.h"
 #include "base/mem/dispose.h"
-#include "core/access.h"
 #include "core/rmr.h"
 #include "core/transfer.h"
 #include "core/watermark.h"
@@ -150,6 +148,8 @@ void leave_supply(struct ep *ep)
 OUT_OF_LINE void flush_queues(struct ep *ep, DAT_DTO_COMPLETION_STATUS request_status,
                               DAT_DTO_COMPLETION_STATUS receive_status)
 {
+	if (ep->released) /* Its event comes first. */
+		return;
 	ep->invalidated = 0;
 	for (ep->issued = 0; ep->requests.count; request_status = DAT_DTO_ERR_FLUSHED)
 		finish_request(ep, request_status);
@@ -300,25 +300,6 @@ void conn_complete_receive(struct conn *conn, struct arrival arrival)
 		return; /* An orphaned path keeps its one receive, in which all that comes is dropped. */
 	count_arrival(ep->owner, arrival);
 	finish_receive(ep, DAT_DTO_SUCCESS, arrival);
-}
-
-bool conn_deliver(struct conn *conn, const void *message, uint32_t length)
-{
-	struct ep *ep = conn->ep;
-	if (unlikely(!ep->inbox.queue.count || ep->supply != &ep->inbox || ep_is_datagram(ep) ||
-	             ep->attributes.recv_completion_flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG))
-		return false;
-	const struct work *work = queue_at(&ep->inbox.queue, 0);
-	char *memory = length <= work->length ? ep_receive_memory(ep, work) : NULL;
-	if (unlikely(!memory))
-		return false;
-	copy_tail_last(memory, message, length);
-	ep->counters[DCNT_EP_RECV]++;
-	ep->counters[DCNT_EP_RECV_DATA] += length;
-	if (append_completion(ep->receive_evd, ep, work, DAT_DTO_SUCCESS, length, DAT_DTO_RECEIVE))
-		evd_notify(ep->receive_evd);
-	queue_pop(&ep->inbox.queue);
-	return true;
 }
 
 void conn_complete_shared(struct conn *conn, uint64_t cookie, DAT_DTO_COMPLETION_STATUS status,

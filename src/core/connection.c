@@ -5,6 +5,7 @@
 #include "core/calls.h"
 #include "core/completion.h"
 #include "core/datagram.h"
+#include "core/revocation.h"
 #include "core/sp.h"
 #include "core/transfer.h"
 #include "core/watermark.h"
@@ -14,7 +15,12 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { FIRST_RETRY_NS = 500000, LONGEST_RETRY_NS = 32000000, CONFIRMATION_NS = 1000000 };
+enum {
+	FIRST_RETRY_NS = 500000,
+	LONGEST_RETRY_NS = 32000000,
+	CONFIRMATION_NS = 1000000,
+	STRAGGLER_CHECK_NS = 1000000
+};
 
 DAT_RETURN private_data_take(struct private_data *data, int32_t limit, DAT_COUNT size, const void *bytes,
                              unsigned number)
@@ -52,7 +58,7 @@ static void attach(struct ep *ep, struct conn *conn)
 	ep->conn = conn;
 	conn->ep = ep;
 	ep_publish(ep);
-	source_join(&conn->source, member_domain(&ep->object.member));
+	member_join(&conn->source.member, member_domain(&ep->object.member));
 }
 
 static void detach(struct ep *ep, enum cause cause)
@@ -71,19 +77,9 @@ static void detach(struct ep *ep, enum cause cause)
 	ep->conn = NULL;
 }
 
-struct ending {
-	enum cause cause;
-	DAT_EVENT_NUMBER event;
-	const struct private_data *reply;
-	DAT_DTO_COMPLETION_STATUS request_status, receive_status;
-};
-
-/* The one way out: stop, report once, flush. The domain's lock is enough. */
-static void end(struct ep *ep, struct ending ending)
+static void announce_end(struct ep *ep, struct ep_ending ending)
 {
-	if (ep->conn && ep->ia->device)
-		ep->ia->device->settle(ep->conn);
-	detach(ep, ending.cause);
+	ep->released = false;
 	report(ep, ending.event, ending.reply);
 	ep_set_state(ep, DAT_EP_STATE_DISCONNECTED);
 	flush_queues(ep, ending.request_status, ending.receive_status);
@@ -91,6 +87,42 @@ static void end(struct ep *ep, struct ending ending)
 		timer_start(&ep->ia->loop, &ep->timer, 0);
 	else if (ep->srq) /* As a card does, to say that the endpoint will take no more from the SRQ. */
 		ia_report(ep->ia, DAT_ASYNC_ERROR_EP_BROKEN, ep, DAT_EP_OTHER_ERROR);
+}
+
+/* A flush would tell the program that it has its buffers back. */
+static void postpone_end(struct ep *ep, struct ep_ending ending)
+{
+	ep->released = true;
+	ep->ending = ending;
+	ep_set_state(ep, DAT_EP_STATE_DISCONNECT_PENDING);
+	timer_start(&ep->ia->loop, &ep->timer, now_ns() + STRAGGLER_CHECK_NS);
+}
+
+/* The one way out: stop, report once, flush. The domain's lock is enough. */
+static void end(struct ep *ep, struct ep_ending ending)
+{
+	const struct conn *conn = ep->conn;
+	if (conn && ep->ia->device)
+		ep->ia->device->settle(ep->conn);
+	detach(ep, ending.cause);
+	if (conn && conn->straggles)
+		postpone_end(ep, ending);
+	else
+		announce_end(ep, ending);
+}
+
+/* With the IA's lock alone. */
+static void finish_postponed_end(struct ep *ep)
+{
+	bool held_up = stragglers_remain(ep->ia);
+	struct domain *domain = member_lock(&ep->object.member);
+	if (ep->released && held_up) {
+		postpone_end(ep, ep->ending);
+	} else if (ep->released) {
+		timer_stop(&ep->ia->loop, &ep->timer);
+		announce_end(ep, ep->ending);
+	}
+	domain_unlock(domain);
 }
 
 static DAT_EVENT_NUMBER event_for(DAT_EP_STATE state, enum cause cause)
@@ -137,16 +169,16 @@ static void end_for(struct ep *ep, enum cause cause, const struct private_data *
 		[CAUSE_TIMED_OUT] = REASON_TIMED_OUT,
 	};
 	record_ending(ep, reasons[cause], DAT_DTO_SUCCESS);
-	end(ep, (struct ending){cause, event_for(ep->state, cause), reply, DAT_DTO_ERR_FLUSHED,
-	                        DAT_DTO_ERR_FLUSHED});
+	end(ep, (struct ep_ending){cause, event_for(ep->state, cause), reply, DAT_DTO_ERR_FLUSHED,
+	                           DAT_DTO_ERR_FLUSHED});
 }
 
 /* By this side's program, which gets the same event in any state. */
 static void hang_up(struct ep *ep)
 {
 	record_ending(ep, REASON_DISCONNECTED, DAT_DTO_SUCCESS);
-	end(ep, (struct ending){CAUSE_DISCONNECTED, DAT_CONNECTION_EVENT_DISCONNECTED, NULL,
-	                        DAT_DTO_ERR_FLUSHED, DAT_DTO_ERR_FLUSHED});
+	end(ep, (struct ep_ending){CAUSE_DISCONNECTED, DAT_CONNECTION_EVENT_DISCONNECTED, NULL,
+	                           DAT_DTO_ERR_FLUSHED, DAT_DTO_ERR_FLUSHED});
 }
 
 void conn_failed(struct conn *conn, DAT_DTO_COMPLETION_STATUS request_status,
@@ -158,8 +190,8 @@ void conn_failed(struct conn *conn, DAT_DTO_COMPLETION_STATUS request_status,
 		record_ending(conn->ep, REASON_RECEIVE_FAILED, receive_status);
 	else
 		record_ending(conn->ep, REASON_BROKEN, DAT_DTO_SUCCESS);
-	end(conn->ep,
-	    (struct ending){CAUSE_BROKEN, DAT_CONNECTION_EVENT_BROKEN, NULL, request_status, receive_status});
+	end(conn->ep, (struct ep_ending){CAUSE_BROKEN, DAT_CONNECTION_EVENT_BROKEN, NULL, request_status,
+	                                 receive_status});
 }
 
 void conn_ended(struct conn *conn, enum cause cause, const struct private_data *reply)
@@ -201,6 +233,7 @@ void conn_destroy(struct conn *conn)
 {
 	/* The thread that released it may not have left it yet. */
 	conn_lock(conn);
+	conn_forget_straggler(conn);
 	conn_unlock(conn);
 	source_destroy(&conn->source);
 }
@@ -223,44 +256,7 @@ bool connection_catch_up(struct ep *ep)
 		ep->ia->device->catch_up(ep->conn);
 	if (!ep->conn || !ep->conn->source.started)
 		return false;
-	struct source *source = &ep->conn->source;
-	bool watched = source->watched;
-	source->watched = true; /* So that it leaves nothing for a next poll. */
-	bool found = source->ops->poll(source);
-	source->watched = watched;
-	return found;
-}
-
-/* Returns what that costs when nothing has come. */
-static uint32_t take_in_arrivals(struct ep *ep)
-{
-	enum { MOST_POLLS = 16 }; /* The peer may never stop. */
-	struct domain *domain = member_lock(&ep->object.member);
-	uint32_t cost = ep->conn && ep->conn->source.started ? ep->conn->source.ops->poll_cost : 0;
-	for (int i = 0; i < MOST_POLLS && connection_catch_up(ep);)
-		i++;
-	domain_unlock(domain);
-	return cost;
-}
-
-void connections_catch_up(struct ia *ia, const struct pz *pz)
-{
-	/* In units of poll_cost. Pausing after a costly round keeps a run of frees from paying for one each.
-	 */
-	enum { VISIT = 8, COSTLY = 4096, PAUSE_NS_PER_UNIT = 40 };
-	static const enum kind kinds[] = {KIND_EP, KIND_PATH};
-	if (ia->device || (ia->next_catch_up_ns && now_ns() < ia->next_catch_up_ns))
-		return;
-	uint64_t cost = 0;
-	for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
-		list_for_each (node, &ia->objects[kinds[i]]) {
-			struct ep *ep = container_of(node, struct ep, object.node);
-			cost += VISIT;
-			if (ep->pz == pz || ep->supply->pz == pz)
-				cost += take_in_arrivals(ep);
-		}
-	}
-	ia->next_catch_up_ns = cost > COSTLY ? now_ns() + cost * PAUSE_NS_PER_UNIT : 0;
+	return source_poll_all(&ep->conn->source);
 }
 
 int connection_open_datagrams(struct ep *ep)
@@ -276,13 +272,30 @@ int connection_open_datagrams(struct ep *ep)
 	return 0;
 }
 
-void connection_abandon(struct ep *ep)
+static void release_silently(struct ep *ep)
 {
 	if (ep->conn && !ep_is_datagram(ep))
 		record_ending(ep, REASON_FREED, DAT_DTO_SUCCESS);
 	if (ep->conn && ep->conn->source.started && ep->conn->transport->ops->send_batch)
 		ep->conn->transport->ops->send_batch(ep->conn);
 	detach(ep, CAUSE_DISCONNECTED);
+}
+
+bool connection_vacate(struct ep *ep)
+{
+	uint32_t serial = object_serial(&ep->object);
+	struct domain *domain = member_lock(&ep->object.member);
+	release_silently(ep);
+	ep->released = true;
+	ep_set_state(ep, DAT_EP_STATE_DISCONNECT_PENDING);
+	domain_unlock(domain);
+	stragglers_await(ep->ia);
+	return object_serial(&ep->object) == serial;
+}
+
+void connection_abandon(struct ep *ep)
+{
+	release_silently(ep);
 	leave_supply(ep);
 }
 
@@ -339,6 +352,11 @@ void connection_timer_due(struct timer *timer)
 {
 	struct ep *ep = container_of(timer, struct ep, timer);
 	struct domain *domain = member_lock(&ep->object.member);
+	if (ep->released) {
+		domain_unlock(domain);
+		finish_postponed_end(ep);
+		return;
+	}
 	if (ep->state == DAT_EP_STATE_ACTIVE_CONNECTION_PENDING && !ep->conn) {
 		int error = dial(ep);
 		if (error) {
@@ -492,6 +510,8 @@ static DAT_RETURN disconnect(struct ep *ep, bool graceful)
 		connection_catch_up(ep);
 	else
 		await_confirmations(ep);
+	if (ep->released)
+		return DAT_SUCCESS;
 	switch (ep->state) {
 	case DAT_EP_STATE_DISCONNECTED:
 		return DAT_SUCCESS;
@@ -524,7 +544,15 @@ DAT_RETURN dp_ep_disconnect(DAT_EP_HANDLE handle, DAT_CLOSE_FLAGS flags)
 		return BAD_ARGUMENT(2);
 	struct domain *domain = member_lock(&ep->object.member);
 	DAT_RETURN status = disconnect(ep, flags == DAT_CLOSE_GRACEFUL_FLAG);
+	bool postponed = ep->released;
 	domain_unlock(domain);
+
+	if (postponed) {
+		uint32_t serial = object_serial(&ep->object);
+		stragglers_await(call.ia);
+		if (object_serial(&ep->object) == serial)
+			finish_postponed_end(ep);
+	}
 	return status;
 }
 

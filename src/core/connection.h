@@ -22,6 +22,12 @@ int connection_open_datagrams(struct ep *ep);
 /* Ends it once its requests are through, or at the deadline. */
 void connection_drain(struct ep *ep);
 
+/*
+ * Ahead of the next, with the IA's lock alone: waits until no peer is in the endpoint's buffers. False if
+ * another thread has freed it meanwhile.
+ */
+bool connection_vacate(struct ep *ep);
+
 /* Ends it with no event and no flush, for an endpoint that is being freed. */
 void connection_abandon(struct ep *ep);
 
@@ -30,11 +36,5 @@ void connection_abandon(struct ep *ep);
  * anything. The domain's lock is enough.
  */
 bool connection_catch_up(struct ep *ep);
-
-/*
- * Before a key of the zone goes: carries out what has reached this process, as a card would have done long
- * ago. With the IA's lock and no domain's.
- */
-void connections_catch_up(struct ia *ia, const struct pz *pz);
 
 void connection_timer_due(struct timer *timer);

@@ -35,7 +35,7 @@ const struct work *ep_queued_receive(const struct ep *ep, uint32_t number)
 
 void source_start_beside(struct source *source, const struct ep *ep)
 {
-	source_join(source, member_domain(&ep->object.member));
+	member_join(&source->member, member_domain(&ep->object.member));
 	source_start(source);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/mem/pool.h"
 #include "base/os/futex.h"
+#include "base/sync/mutex.h"
 #include "core/ia.h"
 
 /* A lock keeps its rank for good, so that ThreadSanitizer never sees two change their order. */
@@ -29,28 +30,53 @@ bool member_found_domain(struct member *member, struct ia *ia, enum lock_rank ra
 	domain->ia = ia;
 	list_init(&domain->hot);
 	list_init(&domain->exposed);
+	list_init(&domain->unwatched);
 	list_init(&domain->members);
 	list_init(&domain->node);
 	member_join(member, domain);
 	return true;
 }
 
-static void enlist(struct domain *domain)
+OUT_OF_LINE void domain_enlist(struct domain *domain)
 {
-	if (list_empty(&domain->node))
-		list_append(&domain->ia->active_domains, &domain->node);
+	struct ia *ia = domain->ia;
+	mutex_lock(&ia->lists_lock, LOCK_OBJECT);
+	list_append(&ia->busy_domains, &domain->node);
+	mutex_unlock(&ia->lists_lock);
+	domain->busy = true;
 }
 
-void source_join(struct source *source, struct domain *domain)
+static void delist(struct domain *domain)
 {
-	member_join(&source->member, domain);
-	enlist(domain);
+	mutex_lock(&domain->ia->lists_lock, LOCK_OBJECT);
+	list_remove(&domain->node);
+	mutex_unlock(&domain->ia->lists_lock);
+	domain->busy = false;
+}
+
+void busy_domains_visit(struct ia *ia, bool (*visit)(struct domain *domain, const void *argument),
+                        const void *argument)
+{
+	/* One that is added from here on sees all that the caller did before. */
+	mutex_lock(&ia->lists_lock, LOCK_OBJECT);
+	struct list *node = ia->busy_domains.next, *last = ia->busy_domains.previous;
+	mutex_unlock(&ia->lists_lock);
+
+	while (node != &ia->busy_domains) {
+		struct domain *domain = container_of(node, struct domain, node);
+		node = node == last ? &ia->busy_domains : node->next;
+		biased_lock(&domain->lock);
+		if (!visit(domain, argument))
+			delist(domain);
+		domain_unlock(domain);
+	}
 }
 
 static void destroy(struct domain *domain)
 {
 	timer_stop(&domain->ia->loop, &domain->lease_check);
-	list_remove(&domain->node);
+	if (domain->busy)
+		delist(domain);
 	pool_put(&domains[domain->lock.fair.rank], domain);
 }
 
@@ -71,12 +97,14 @@ static void absorb(struct domain *into, struct domain *from)
 		member_join(container_of(node, struct member, node), into);
 	list_for_each (node, &from->exposed)
 		list_append(&into->exposed, node);
+	list_for_each (node, &from->unwatched)
+		list_append(&into->unwatched, node);
 	list_for_each (node, &from->hot) {
 		list_remove(node);
 		source_heat(container_of(node, struct source, hot));
 	}
-	if (!list_empty(&from->node))
-		enlist(into);
+	if (from->busy)
+		domain_mark_busy(into);
 	domain_unlock(from);
 	domain_unlock(into);
 	destroy(from);

@@ -27,6 +27,8 @@ struct domain {
 	uint32_t idleness;         /* Cost of the empty polls since the last find or yield. */
 	_Atomic uint32_t *sleeper; /* To wake once the lock is free. */
 	struct list exposed;       /* Connections: see conn_expose(). */
+	struct list unwatched;     /* Sources where work may lie that no watch would show. */
+	bool busy;
 	struct timer lease_check;
 	uint32_t unclocked;    /* Cost of the polls since one looked at the clock. */
 	uint64_t postponed_ns; /* When one last put off that check. */
@@ -35,7 +37,8 @@ struct domain {
 	struct ia *ia;
 	struct list members;
 	size_t member_count;
-	struct list node; /* On the IA's list, once it has had a source. */
+
+	struct list node; /* On the IA's list, while it is busy. */
 };
 
 /* Membership needs the IA's lock and no domain's. A domain ends with its last member. */
@@ -43,9 +46,12 @@ bool member_found_domain(struct member *member, struct ia *ia, enum lock_rank ra
 void member_leave(struct member *member);
 void domains_merge(struct member *a, struct member *b);
 
-/* These two may also be called with the domain's lock. */
+/* This may also be called with the domain's lock. */
 void member_join(struct member *member, struct domain *domain);
-void source_join(struct source *source, struct domain *domain);
+
+/* Calls `visit` with each one's lock. If that returns false, the domain is busy no longer. */
+void busy_domains_visit(struct ia *ia, bool (*visit)(struct domain *domain, const void *argument),
+                        const void *argument);
 
 static inline struct domain *member_domain(const struct member *member)
 {
@@ -81,6 +87,18 @@ static inline void member_unlock(const struct member *member)
 
 /* The rest needs the domain's lock. */
 
+void domain_enlist(struct domain *domain);
+
+/* Before it looks up a key or stops a watch. Freeing a region visits only such domains, not the idle ones. */
+static inline void domain_mark_busy(struct domain *domain)
+{
+	if (unlikely(!domain->busy))
+		domain_enlist(domain);
+}
+
+/* A visitor. Carries out what has come to the sources that are not watched. */
+bool domain_catch_up(struct domain *domain, const void *unused);
+
 /* Wakes a futex when the lock is let go; any sooner, and its thread would only queue for that. */
 void domain_wake(struct domain *domain, _Atomic uint32_t *word);
 
@@ -100,3 +118,6 @@ void source_heat(struct source *source);
 
 /* It can go on, though its watch will see nothing: polls it now, unless the program is about to. */
 void source_resume(struct source *source);
+
+/* A poll that leaves nothing for the next. */
+bool source_poll_all(struct source *source);

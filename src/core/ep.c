@@ -534,6 +534,8 @@ DAT_RETURN dp_ep_free(DAT_EP_HANDLE handle)
 	domain_unlock(domain);
 	if (is_spoken_for(state))
 		return ep_state_error(state);
+	if (!connection_vacate(ep))
+		return BAD_HANDLE(_EP);
 	ep_destroy(&ep->object);
 	return DAT_SUCCESS;
 }

@@ -13,6 +13,14 @@ struct inbox {
 	struct list starving; /* Endpoints with a message that waits for one. */
 };
 
+/* How a connection ends. */
+struct ep_ending {
+	enum cause cause;
+	DAT_EVENT_NUMBER event;
+	const struct private_data *reply;
+	DAT_DTO_COMPLETION_STATUS request_status, receive_status;
+};
+
 /* A connect that is under way. */
 struct attempt {
 	uint64_t deadline_ns;
@@ -56,6 +64,8 @@ struct ep {
 	struct list bindings; /* See binding.h. */
 	struct timer timer;   /* The deadline of the present state. */
 	struct attempt attempt;
+	bool released; /* Its connection has gone, but a straggler holds up the event and the flush. */
+	struct ep_ending ending;
 	bool passive;
 	struct conn_request request; /* That it made or accepted. */
 	struct private_data reply;   /* The last event points here. */

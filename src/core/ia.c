@@ -3,11 +3,13 @@
 
 #include "base/log.h"
 #include "base/mem/dispose.h"
+#include "base/mem/guarded.h"
 #include "base/mem/pool.h"
 #include "base/settings.h"
 #include "core/calls.h"
 #include "core/cno.h"
 #include "core/datagram.h"
+#include "core/revocation.h"
 #include "core/rmr.h"
 #include "core/sp.h"
 #include "core/srq.h"
@@ -64,12 +66,15 @@ static void initialise(struct ia *ia)
 {
 	for (size_t kind = 0; kind < KIND_COUNT; kind++)
 		list_init(&ia->objects[kind]);
-	list_init(&ia->active_domains);
+	list_init(&ia->busy_domains);
+	list_init(&ia->stragglers);
 	loop_init(&ia->loop, &ia->lock);
 	ia->adapter = core_limits;
 	ia->adapter.address.v4 =
 		(struct sockaddr_in){.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
 	settings_check(log_error);
+	if (setting_number(SETTING_SHM_DIRECT))
+		guarded_use_process_vm();
 	ia->spin_ns = setting_number(SETTING_SPIN_US) * NS_PER_US;
 	ia->connect_retry_ns = setting_number(SETTING_CONNECT_RETRY_MS) * NS_PER_MS;
 	ia->disconnect_timeout_ns = setting_number(SETTING_DISCONNECT_TIMEOUT_MS) * NS_PER_MS;
@@ -116,6 +121,7 @@ static void dismantle(struct ia *ia)
 	destroy_all(ia, KIND_RSP, sp_destroy);
 	destroy_all(ia, KIND_CSP, sp_destroy);
 	destroy_all(ia, KIND_EP, ep_destroy);
+	stragglers_await(ia);
 	paths_await_orphans(ia);
 	loop_stop(&ia->loop);
 	destroy_all(ia, KIND_PATH, path_destroy);

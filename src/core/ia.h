@@ -47,14 +47,19 @@ struct ia {
 	pthread_mutex_t bindings_lock;
 	struct table bindings; /* On a device: see binding.h. */
 
+	_Atomic uint32_t catching_up; /* Calls that are in arrivals_catch_up(). */
+
+	/* Any domain adds to these, but only the holder of `lock` takes from them. */
+	pthread_mutex_t lists_lock;
+	struct list busy_domains; /* See domain_mark_busy(). */
+	struct list stragglers;   /* Connections: see revocation.h. */
+
 	/* Guarded by `lock`. */
 	struct loop loop;
 	struct list objects[KIND_COUNT];
 	int32_t object_counts[KIND_COUNT];
-	struct list active_domains;
 	struct member datagram_home; /* In the domain of all UD endpoints, once there has been one. */
 	uint64_t next_qualifier;
-	uint64_t next_catch_up_ns; /* See connections_catch_up(). */
 };
 
 /* The index by which the program knows it. */

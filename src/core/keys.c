@@ -52,24 +52,54 @@ bool region_add(struct ia *ia, struct region *region)
 	return true;
 }
 
-void region_revoke(struct domain *domain, const struct region *region)
+/* Windows are never exposed. */
+static bool revoke_in(struct domain *domain, const void *argument)
 {
-	list_for_each (node, &domain->exposed) {
-		struct conn *conn = container_of(node, struct conn, exposed);
-		conn->transport->ops->revoke(conn, region->start, region->length);
+	const struct region *region = argument;
+	if (!region->window) {
+		list_for_each (node, &domain->exposed) {
+			struct conn *conn = container_of(node, struct conn, exposed);
+			conn->transport->ops->revoke(conn, region->start, region->length);
+		}
 	}
+	return !list_empty(&domain->exposed) || !list_empty(&domain->unwatched);
 }
 
-/* Once each domain's lock has been had, every transfer that found the key has finished its piece. */
-void region_remove(struct ia *ia, const struct region *region)
+/* Once each busy domain's lock has been had, every transfer that found the key has finished its piece. */
+void region_remove(struct ia *ia, struct region *region)
 {
 	struct key_table *table = ia->keys;
 	table->slots[region->key & table->mask] = NULL;
 	table->count--;
-	list_for_each (node, &ia->active_domains) {
-		struct domain *domain = container_of(node, struct domain, node);
-		biased_lock(&domain->lock);
-		region_revoke(domain, region);
-		domain_unlock(domain);
-	}
+	busy_domains_visit(ia, revoke_in, region);
+	dispose((void *)atomic_load_explicit(&region->pages, memory_order_relaxed));
+}
+
+/* NULL if memory is short. Threads in different domains may come at once. */
+static _Atomic uint8_t *pages_of(struct region *region)
+{
+	_Atomic uint8_t *pages = atomic_load_explicit(&region->pages, memory_order_acquire), *made;
+	if (pages || !(made = calloc(1, region->length / PROBED_BYTES + 2 + sizeof(void *))))
+		return pages;
+	if (atomic_compare_exchange_strong_explicit(&region->pages, &pages, made, memory_order_acq_rel,
+	                                            memory_order_acquire))
+		return made;
+	dispose((void *)made);
+	return pages;
+}
+
+OUT_OF_LINE bool region_try_pages(struct region *region, const char *memory, uint32_t length,
+                                  enum page_right needed)
+{
+	if (!length || copies_are_guarded) /* Such a copy finds out for itself. */
+		return true;
+	_Atomic uint8_t *pages = pages_of(region);
+	size_t page = region_page(region, memory), last = region_page(region, memory + length - 1);
+	while (pages && page <= last && atomic_load_explicit(&pages[page], memory_order_relaxed) >= needed)
+		page++;
+	if (page <= last && !memory_probe(memory, length, needed == PAGE_WRITABLE))
+		return false;
+	for (; pages && page <= last; page++)
+		atomic_store_explicit(&pages[page], (uint8_t)needed, memory_order_relaxed);
+	return true;
 }

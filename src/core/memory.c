@@ -2,7 +2,7 @@
 
 #include "base/mem/pool.h"
 #include "core/calls.h"
-#include "core/connection.h"
+#include "core/revocation.h"
 #include "core/rmr.h"
 
 #include <errno.h>
@@ -70,6 +70,7 @@ static void share(struct ia *ia, struct lmr *lmr, struct file_place place)
 		.rights = region->rights,
 		.zone = (uintptr_t)region->pz,
 		.base = region->base,
+		.start = region->start,
 		.length = region->length,
 		.place = place,
 	};
@@ -85,7 +86,9 @@ DAT_RETURN lmr_share(DAT_LMR_HANDLE handle, struct file_place place)
 	struct lmr *lmr = call_enter(&call, handle, KIND_LMR);
 	if (!lmr)
 		return BAD_HANDLE(_LMR);
-	if (lmr->place.file < 0)
+	if (call.ia->device) /* It has pinned the pages, so they must never be moved. */
+		place.withhold(&place, (void *)(uintptr_t)lmr->region.start, 0, ALLOCATION_CLOSED);
+	else if (lmr->place.file < 0)
 		share(call.ia, lmr, place);
 	return DAT_SUCCESS;
 }
@@ -233,10 +236,14 @@ DAT_RETURN dp_lmr_free(DAT_LMR_HANDLE handle)
 	struct lmr *lmr = call_enter(&call, handle, KIND_LMR);
 	if (!lmr)
 		return BAD_HANDLE(_LMR);
-	connections_catch_up(call.ia, lmr->region.pz);
+	uint32_t serial = object_serial(&lmr->object);
+	arrivals_catch_up(call.ia);
+	if (object_serial(&lmr->object) != serial)
+		return BAD_HANDLE(_LMR);
 	if (!rmrs_let_go_of(lmr))
 		return BAD_STATE(LMR_IN_USE);
 	lmr_destroy(&lmr->object);
+	stragglers_await(call.ia);
 	return DAT_SUCCESS;
 }
 

@@ -35,7 +35,8 @@ static uint64_t copy_segments(struct work *work, DAT_COUNT count, const DAT_LMR_
 OUT_OF_LINE static bool names_offsets(const struct ep *ep, const struct work *work)
 {
 	for (uint32_t i = 0; i < work->segment_count; i++) {
-		const struct region *region = region_find(ep->ia, work->segments[i].lmr_context);
+		const struct region *region =
+			region_find_for(&ep->object, ep->ia, work->segments[i].lmr_context);
 		if (region ? region->base != region->start : true)
 			return true;
 	}
@@ -135,7 +136,8 @@ static DAT_RETURN find_room(struct ep *ep, struct work **work)
 {
 	if (unlikely(ep_is_datagram(ep)))
 		return BAD_HANDLE(_EP);
-	if (unlikely(ep->state != DAT_EP_STATE_CONNECTED) && ep->state != DAT_EP_STATE_DISCONNECTED)
+	if (unlikely(ep->state != DAT_EP_STATE_CONNECTED) && ep->state != DAT_EP_STATE_DISCONNECTED &&
+	    !ep->released)
 		return BAD_STATE(EP_UNCONNECTED);
 	*work = queue_vacancy(&ep->requests);
 	if (unlikely(!*work))

@@ -11,6 +11,7 @@
 enum {
 	LEASE_CHECK_NS = 600000, /* A lease lapses between one and two of these after the last poll. */
 	DEVICE_LEASE_CHECK_NS = 20000000,
+	SECOND_LOOK_NS = 1000000,
 	CLOCK_AFTER = 64,        /* Cost of polls. */
 	WORTHWHILE_FINDS = 32,   /* A lease with fewer has not paid for the delay of its lapse. */
 	LONGEST_PROBATION = 512, /* As many wake-ups take a few times as long as one lapse. */
@@ -26,8 +27,20 @@ static struct loop *loop_of(const struct source *source)
 
 OUT_OF_LINE static void set_watch(struct source *source, bool on)
 {
+	struct domain *domain = member_domain(&source->member);
+	bool was_off = !source->watched && !list_empty(&source->unwatched);
 	source->watched = on;
 	source->ops->watch(source, on);
+	if (!on) {
+		domain_mark_busy(domain);
+		list_remove(&source->unwatched);
+		list_append(&domain->unwatched, &source->unwatched);
+		timer_stop(loop_of(source), &source->second_look);
+	} else if (!source->ops->watch_may_miss) {
+		list_remove(&source->unwatched);
+	} else if (was_off) {
+		timer_start(loop_of(source), &source->second_look, now_ns() + SECOND_LOOK_NS);
+	}
 }
 
 /* Returns whether work had come before the watch could see it. */
@@ -211,9 +224,39 @@ static bool work_off(struct source *source)
 	return false;
 }
 
+bool source_poll_all(struct source *source)
+{
+	bool watched = source->watched;
+	source->watched = true;
+	bool found = source->ops->poll(source);
+	source->watched = watched;
+	return found;
+}
+
+/* The peer may never stop, so this does not go on until nothing is left. */
+static void drain(struct source *source)
+{
+	if (!source_poll_all(source) || !source->started)
+		return;
+	for (uint32_t polls = source->ops->backlog(source);
+	     polls && source->started && source_poll_all(source);)
+		polls--;
+}
+
+bool domain_catch_up(struct domain *domain, const void *unused)
+{
+	(void)unused;
+	list_for_each (node, &domain->unwatched)
+		drain(container_of(node, struct source, unwatched));
+	return true;
+}
+
 void source_serve(struct source *source)
 {
 	source_heat(source);
+	const struct ia *ia = source->started ? member_domain(&source->member)->ia : NULL;
+	if (ia && atomic_load_explicit(&ia->catching_up, memory_order_relaxed))
+		drain(source);
 	if (!source->started)
 		return;
 	if (!source->watched)
@@ -222,6 +265,19 @@ void source_serve(struct source *source)
 		source_schedule(source);
 	else if (source->started)
 		watch_and_look(source);
+}
+
+static void look_again(struct timer *timer)
+{
+	struct source *source = container_of(timer, struct source, second_look);
+	struct domain *domain = member_lock(&source->member);
+	if (source->started && source->watched) {
+		list_remove(&source->unwatched);
+		/* Serving an idle one would put it back among those that are polled, again and again. */
+		if (source->ops->poll(source))
+			source_serve(source);
+	}
+	domain_unlock(domain);
 }
 
 static void serve_later(struct timer *timer)
@@ -275,12 +331,14 @@ void source_start(struct source *source)
 void source_stop(struct source *source)
 {
 	source->started = false;
+	list_remove(&source->unwatched);
 	cool(source);
 }
 
 void source_init(struct source *source, const struct source_ops *ops)
 {
-	*source = (struct source){.ops = ops, .later.due = serve_later};
+	*source = (struct source){.ops = ops, .later.due = serve_later, .second_look.due = look_again};
+	list_init(&source->unwatched);
 	list_init(&source->hot);
 }
 
@@ -289,5 +347,6 @@ void source_destroy(struct source *source)
 	if (!member_domain(&source->member))
 		return;
 	timer_stop(loop_of(source), &source->later);
+	timer_stop(loop_of(source), &source->second_look);
 	member_leave(&source->member);
 }

@@ -2,8 +2,8 @@
 
 #include "base/mem/pool.h"
 #include "core/calls.h"
-#include "core/connection.h"
 #include "core/post.h"
+#include "core/revocation.h"
 
 #include <errno.h>
 
@@ -105,7 +105,10 @@ DAT_RETURN dp_rmr_free(DAT_RMR_HANDLE handle)
 	struct rmr *rmr = call_enter(&call, handle, KIND_RMR);
 	if (!rmr)
 		return BAD_HANDLE(_RMR);
-	connections_catch_up(call.ia, rmr->pz);
+	uint32_t serial = object_serial(&rmr->object);
+	arrivals_catch_up(call.ia);
+	if (object_serial(&rmr->object) != serial)
+		return BAD_HANDLE(_RMR);
 	rmr_destroy(&rmr->object);
 	return DAT_SUCCESS;
 }
@@ -257,7 +260,7 @@ DAT_RETURN dp_rmr_bind(DAT_RMR_HANDLE handle, DAT_LMR_HANDLE lmr_handle, const D
 OUT_OF_LINE void rmr_finish_bind(struct ep *ep, const struct work *work, DAT_DTO_COMPLETION_STATUS status)
 {
 	/* It is gone if the RMR was freed or bound again meanwhile. */
-	struct region *region = region_find(ep->ia, work->remote_key);
+	struct region *region = region_find_for(&ep->object, ep->ia, work->remote_key);
 	if (region && region->window == work->window)
 		atomic_store_explicit(&region->state, status == DAT_DTO_SUCCESS ? REGION_OPEN : REGION_CLOSED,
 		                      memory_order_seq_cst);
@@ -278,11 +281,10 @@ OUT_OF_LINE void rmr_finish_bind(struct ep *ep, const struct work *work, DAT_DTO
 OUT_OF_LINE bool conn_invalidate(struct conn *conn, uint32_t key)
 {
 	struct ep *ep = conn->ep;
-	struct region *region = region_find(ep->ia, key);
+	struct region *region = region_find_for(&ep->object, ep->ia, key);
 	if (!region || !region->window || region->pz != ep->pz || !window_serves(region, ep))
 		return false;
 	atomic_store_explicit(&region->state, REGION_CLOSED, memory_order_seq_cst);
-	region_revoke(member_domain(&ep->object.member), region);
 	ep->invalidated = key;
 	return true;
 }

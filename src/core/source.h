@@ -24,7 +24,9 @@ struct source {
 	bool started;
 	bool watched; /* Transports may read it: if false, they may leave work for the next poll. */
 	struct member member;
-	struct timer later;
+	struct list
+		unwatched; /* On the domain's list, from when its watch goes off until that is sure again. */
+	struct timer later, second_look;
 };
 
 struct source_ops {
@@ -33,6 +35,13 @@ struct source_ops {
 
 	/* Starts or stops watching. A poll follows every start, and every source_serve() starts anew. */
 	void (*watch)(struct source *source, bool on);
+
+	/* In software: so many polls are enough to carry out all that has arrived by now. */
+	uint32_t (*backlog)(struct source *source);
+
+	/* What came just as the watch started may be missed by both, so a second poll follows a moment later.
+	 */
+	bool watch_may_miss;
 
 	/* Of an empty poll, in reads of a cached word. Costly sources are left to their watch sooner. */
 	uint32_t poll_cost;

@@ -56,9 +56,6 @@ struct arrival {
 
 void conn_complete_receive(struct conn *conn, struct arrival arrival);
 
-/* A short cut for a whole plain send. If false, it has done nothing, and the calls above know why. */
-bool conn_deliver(struct conn *conn, const void *message, uint32_t length);
-
 /* Ends the connection as broken. The oldest request and receive get these, which may be plain flushes. */
 void conn_failed(struct conn *conn, DAT_DTO_COMPLETION_STATUS request_status,
                  DAT_DTO_COMPLETION_STATUS receive_status);
@@ -77,26 +74,29 @@ bool conn_scatter(const struct conn *conn, const struct work *work, uint32_t off
 
 /* Memory that the peer names. */
 
-enum access {
-	ACCESS_GRANTED,
-	ACCESS_BAD_KEY,
-	ACCESS_OTHER_ZONE,
-	ACCESS_OUT_OF_RANGE,
-	ACCESS_NO_RIGHT,
-	ACCESS_MISALIGNED,
+/* What becomes of a request of the peer's. */
+enum outcome {
+	OUTCOME_DONE,
+	OUTCOME_NO_RECEIVE, /* Nothing has changed. The rest are failures. */
+	OUTCOME_BAD_KEY,
+	OUTCOME_OTHER_ZONE,
+	OUTCOME_OUT_OF_RANGE,
+	OUTCOME_NO_RIGHT,
+	OUTCOME_MISALIGNED,
+	OUTCOME_BAD_MEMORY, /* It is gone, or its mapping forbids this. */
+	OUTCOME_TOO_LONG,
+	OUTCOME_BAD_RECEIVE,
+	OUTCOME_CANNOT_INVALIDATE,
 };
 
-/* For the peer's read, write or atomic. No key is needed for zero bytes. */
-enum access conn_access(const struct conn *conn, enum op op, uint32_t key, uint64_t address, uint32_t length,
-                        void **memory);
+/*
+ * For the peer's read, write or atomic. No key is needed for zero bytes. The caller is going to touch the
+ * first `touched` of them, by the copies of guarded.h.
+ */
+enum outcome conn_access(const struct conn *conn, enum op op, uint32_t key, uint64_t address, uint32_t length,
+                         uint32_t touched, void **memory);
 
-/* An LMR's `length` bytes from `start`, the first of which transfers call `base`. */
-struct reach {
-	uint64_t base, start, length;
-};
-
-/* For a key that conn_access() has just granted. False if it is a window's. */
-bool conn_region(const struct conn *conn, uint32_t key, struct reach *reach);
+bool conn_names_window(const struct conn *conn, uint32_t key);
 
 /* The right that the peer's operation needs. */
 uint32_t right_for(enum op op);
@@ -107,5 +107,14 @@ uint64_t conn_zone(const struct conn *conn);
 /* On a word that conn_access() granted. Returns its earlier value. */
 uint64_t apply_atomic(enum op op, void *word, uint64_t operand, uint64_t compare);
 
-/* While on, the peer can reach memory without this side's help, and freeing a region calls revoke(). */
+/*
+ * While on, the peer can reach memory without this side's help, and freeing a region calls revoke(). Only
+ * for memory that was found by an LMR's key under the same hold of the lock, never by a window's.
+ */
 void conn_expose(struct conn *conn, bool on);
+
+/* The peer may still be copying into memory that was just revoked: see still_copies(). Also in release(). */
+void conn_note_straggler(struct conn *conn);
+
+/* The program is waiting for all that has arrived to be placed, so none of it may be left to the peer. */
+bool conn_is_catching_up(const struct conn *conn);

@@ -14,6 +14,7 @@
 
 #include "base/address.h"
 #include "base/mem/file_place.h"
+#include "base/os/futex.h"
 #include "core/source.h"
 #include "core/work.h"
 #include "net/contact.h"
@@ -105,7 +106,8 @@ struct conn {
 	struct transport *transport;
 	struct ep *ep; /* The core's, like the rest. */
 	struct cr *cr;
-	struct list exposed;
+	struct list exposed, straggler;
+	bool straggles;
 	int32_t peer_process; /* For `dapple status`, if the transport knows it. */
 
 	/* The peer's region that the transport last reached through a mapping. Only hints. */
@@ -118,7 +120,7 @@ struct shared_region {
 	uint32_t key;
 	uint32_t rights; /* DAT_MEM_PRIV_FLAGS */
 	uint64_t zone;   /* See conn_zone(). */
-	uint64_t base, length;
+	uint64_t base, start, length;
 	struct file_place place;
 };
 
@@ -155,7 +157,7 @@ struct transport_ops {
 
 	/*
 	 * The core is done with the connection, for a cause of its own or the one that conn_ended() gave.
-	 * From now on no byte of the program's memory may be touched. Tell the peer if it does not know yet.
+	 * From now on only a straggler may touch the program's memory. Tell the peer if it does not know yet.
 	 * Do not free the connection here: the caller may still use it, and may not hold the IA's lock.
 	 * [domain], or [IA] for a request that was never accepted.
 	 */
@@ -180,12 +182,18 @@ struct transport_ops {
 	 */
 	bool (*write_now)(struct conn *conn, uint64_t address, const void *bytes, uint32_t length);
 
-	/* Only after conn_expose(): end all access to this memory before returning. [both] */
+	/* Only after conn_expose(): lets the peer begin no further copy to or from this memory. [both] */
 	void (*revoke)(struct conn *conn, uintptr_t start, size_t length);
 
-	/* Optional. After unshare(), peers must not reach the region any more. [IA] */
+	/* Optional. After unshare(), peers begin no further access to the region. [IA] */
 	void (*share)(struct transport *transport, const struct shared_region *region);
 	void (*unshare)(struct transport *transport, uint32_t key);
+
+	/*
+	 * After conn_note_straggler(), also once released: whether a byte of that copy may yet land. If so it
+	 * names what to sleep on. A peer that is stopped or frozen must not count for long. [both]
+	 */
+	bool (*still_copies)(struct conn *conn, struct shared_futex *futex);
 };
 
 /* The adapter has lost what it runs on: a device, its port, or a daemon. [IA] */

@@ -5,5 +5,5 @@
 
 #include <stdbool.h>
 
-/* False unless all of this memory lies in one allocation. */
+/* False unless all of this memory lies in one allocation that peers may map. */
 bool allocator_locate(const void *start, uint64_t length, struct file_place *place);

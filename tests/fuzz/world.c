@@ -237,9 +237,10 @@ __attribute__((no_sanitize("address"))) long syscall(long number, ...)
 	if (number == SYS_write && (int)a[0] == STDERR_FILENO)
 		return log_line((char *)a[1], (size_t)a[2]);
 	if (number == SYS_process_vm_readv || number == SYS_process_vm_writev)
-		return world_copy ? world_copy(number == SYS_process_vm_writev, (void *)a[1], (unsigned)a[2],
-		                               (void *)a[3], (unsigned)a[4])
-		                  : refuse(EPERM);
+		/* Only a copy between processes has guards around it. */
+		return world_copy && a[4] > 1 ? world_copy(number == SYS_process_vm_writev, (void *)a[1],
+		                                           (unsigned)a[2], (void *)a[3], (unsigned)a[4])
+		                              : refuse(EPERM);
 	return kernel(number, a[0], a[1], a[2], a[3], a[4], a[5]);
 }
 

@@ -18,7 +18,7 @@ static const struct traits transports[] = {
 	{"dapple-cma-eth1", .siw = true, .keeps_device = true, .roomy_answers = true},
 	{"dapple-cma-*", .sends_wait = true, .keeps_device = true, .roomy_answers = true},
 	{"dapple-ucm-*", .sends_wait = true, .probes = true},
-	{"dapple-mcm", .software = true, .sends_wait = true, .death_is_broken = true},
+	{"dapple-mcm", .software = true, .proxied = true, .sends_wait = true, .death_is_broken = true},
 	{"*", .sends_wait = true},
 };
 

@@ -1,4 +1,4 @@
-/* The released format, byte for byte, and what the library does with anything else. */
+/* The format, byte for byte, and what the library does with anything else. */
 #include "mock.h"
 
 #include <sys/socket.h>
@@ -21,25 +21,30 @@ TEST(handshake_matches_fixed_bytes)
 	side_open(&side, false);
 	struct side fake = side;
 	fake.qualifier = 0x0102030405060708;
-	int listener = mock_listen(&fake), memory;
+	int listener = mock_listen(&fake), memory, arena;
 	CHECK_OK(try_connect(&side, &fake, options.patience_us, 3, "abc"));
 
 	int socket = accept(listener, NULL, NULL);
-	EXPECT_PACKET(socket, "\1\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0", &memory);
-	EXPECT_PACKET(socket, "\1\0\1\0\0\0\0\0\10\7\6\5\4\3\2\1abc", NULL);
+	EXPECT_PACKET(socket, "\2\0\0\0\4\0\0\0\0\0\0\0\0\0\0\0", &memory);
+	EXPECT_PACKET(socket, "\2\0\7\0\200\0\0\0\0\0\0\0\0\0\0\0", &arena);
+	EXPECT_PACKET(socket, "\2\0\1\0\0\0\0\0\10\7\6\5\4\3\2\1abc", NULL);
 	struct stat status;
 	CHECK(fstat(memory, &status) == 0);
 	CHECK_EQ(status.st_size, SHARED_BYTES);
 	CHECK(ftruncate(memory, 0) != 0);
+	CHECK(fstat(arena, &status) == 0);
+	CHECK_EQ(status.st_size, ARENA_BYTES(128));
+	CHECK(ftruncate(arena, 0) != 0);
+	close(arena);
 
-	mock_send(socket, "\1\0\2\0\0\0\0\0\0\0\0\0\0\0\0\0xy", 18, -1);
+	mock_send(socket, "\2\0\2\0\0\0\0\0\0\0\0\0\0\0\0\0xy", 18, -1);
 	DAT_CONNECTION_EVENT_DATA data = expect_connection_event(&side, DAT_CONNECTION_EVENT_ESTABLISHED);
 	CHECK_EQ(data.private_data_size, 2);
 	check_same(data.private_data, (const uint8_t *)"xy", 2);
-	EXPECT_PACKET(socket, "\1\0\3\0\0\0\0\0\0\0\0\0\0\0\0\0", NULL);
+	EXPECT_PACKET(socket, "\2\0\3\0\0\0\0\0\0\0\0\0\0\0\0\0", NULL);
 	CHECK_OK(dat_ep_disconnect(side.ep, DAT_CLOSE_ABRUPT_FLAG));
 	expect_disconnected(&side);
-	EXPECT_PACKET(socket, "\1\0\5\0\0\0\0\0\0\0\0\0\0\0\0\0", NULL);
+	EXPECT_PACKET(socket, "\2\0\4\0\0\0\0\0\0\0\0\0\0\0\0\0", NULL);
 	close(memory);
 	close(socket);
 	close(listener);
@@ -70,7 +75,7 @@ TEST(fragments_match_fixed_bytes_both_ways)
 				"\x88\x77\x66\x55\x44\x33\x22\x11payload!";
 	check_same((const uint8_t *)mock.library->ring, (const uint8_t *)expected, sizeof expected - 1);
 	mock.own->done = FIRST_POSITION + 1;
-	mock_tell(&mock, BELL);
+	mock_ring(&mock);
 	expect_done(&side, 7, 8);
 
 	post_recv(&side, 64, 64, 8);
@@ -113,12 +118,21 @@ TEST(bad_hello_drops_that_client_alone)
 		size_t size, memory_size;
 		bool unsealed;
 	} cases[] = {
-		{"another version", {.version = 2}, 16, SHARED_BYTES, false},
-		{"another type", {.version = 1, .type = BELL}, 16, SHARED_BYTES, false},
-		{"too short", {.version = 1}, 15, SHARED_BYTES, false},
-		{"no memory", {.version = 1}, 16, 0, false},
-		{"too little memory", {.version = 1}, 16, SHARED_BYTES - 4096, false},
-		{"memory that can shrink", {.version = 1}, 16, SHARED_BYTES, true},
+		{"another version", {.version = 1, .channel = CHANNELS}, 16, SHARED_BYTES, false},
+		{"another type",
+	         {.version = VERSION, .type = DOORBELL, .channel = CHANNELS},
+	         16,
+	         SHARED_BYTES,
+	         false},
+		{"no channels", {.version = VERSION}, 16, offsetof(struct link, halves), false},
+		{"too short", {.version = VERSION, .channel = CHANNELS}, 15, SHARED_BYTES, false},
+		{"no memory", {.version = VERSION, .channel = CHANNELS}, 16, 0, false},
+		{"too little memory",
+	         {.version = VERSION, .channel = CHANNELS},
+	         16,
+	         SHARED_BYTES - 4096,
+	         false},
+		{"memory that can shrink", {.version = VERSION, .channel = CHANNELS}, 16, SHARED_BYTES, true},
 	};
 	struct side a, b;
 	pair_connect(&a, &b);
@@ -182,17 +196,18 @@ static const struct {
 	struct packet packet;
 	size_t size;
 } bad_packets[] = {
-	{{.version = 2, .type = BELL}, 16},
-	{{.version = 1, .type = BELL}, 15},
-	{{.version = 1, .type = BELL}, 16 + 513},
-	{{.version = 1, .type = BELL, .channel = 4096}, 16},
-	{{.version = 1, .type = BELL, .channel = 1}, 16},
-	{{.version = 1, .type = HELLO}, 16},
-	{{.version = 1, .type = REQUEST}, 16},
-	{{.version = 1, .type = ACCEPT}, 16},
-	{{.version = 1, .type = READY}, 16},
-	{{.version = 1, .type = NOT_HERE}, 16},
-	{{.version = 1, .type = 7}, 16},
+	{{.version = 1, .type = DOORBELL}, 16},
+	{{.version = VERSION, .type = DOORBELL}, 15},
+	{{.version = VERSION, .type = DOORBELL}, 16 + 513},
+	{{.version = VERSION, .type = CLOSE, .channel = CHANNELS}, 16},
+	{{.version = VERSION, .type = READY, .channel = 1}, 16},
+	{{.version = VERSION, .type = HELLO}, 16},
+	{{.version = VERSION, .type = REQUEST}, 16},
+	{{.version = VERSION, .type = ACCEPT}, 16},
+	{{.version = VERSION, .type = READY}, 16},
+	{{.version = VERSION, .type = NOT_HERE}, 16},
+	{{.version = VERSION, .type = ARENA}, 16},
+	{{.version = VERSION, .type = 8}, 16},
 };
 
 static void send_bad_packet(struct mock *mock, struct side *victim, size_t which)
@@ -217,13 +232,13 @@ static const struct slot bad_fragments[] = {
 	{.op = SEND, .length = 0, .remaining = 8},
 	{.op = SEND, .length = 993, .remaining = 993},
 	{.op = WRITE, .length = UINT32_MAX, .remaining = UINT32_MAX},
-	{.op = SEND, .flags = IN_LANE, .length = 64, .remaining = 64, .data = {LANES_BYTES - 63}},
-	{.op = OP_READ, .flags = IN_LANE, .length = 64, .remaining = 64, .data = {UINT32_MAX - 8}},
-	{.op = SEND, .flags = IN_LANE, .length = 16 * KIB + 1, .remaining = 16 * KIB + 1},
+	{.op = SEND, .flags = BOUNCED, .length = 64, .remaining = 64, .data = {BUFFERS * 16 * KIB - 63}},
+	{.op = OP_READ, .flags = BOUNCED, .length = 64, .remaining = 64, .data = {UINT32_MAX - 8}},
+	{.op = SEND, .flags = BOUNCED, .length = 16 * KIB + 1, .remaining = 16 * KIB + 1},
 	{.op = WRITE, .flags = DIRECT, .length = MIB + 1, .remaining = 2 * MIB},
 	{.op = WRITE, .flags = DIRECT, .length = 4096, .remaining = 4096},
 	{.op = OP_FETCH_ADD, .length = 4, .remaining = 4, .data = {1}},
-	{.op = OP_FETCH_ADD, .flags = IN_LANE, .length = 8, .remaining = 8},
+	{.op = OP_FETCH_ADD, .flags = BOUNCED, .length = 8, .remaining = 8},
 };
 
 static void post_bad_fragment(struct mock *mock, struct side *victim, size_t which)
@@ -269,7 +284,7 @@ static void report_bad_position(struct mock *mock, struct side *victim, size_t w
 	static const uint32_t positions[] = {FIRST_POSITION + 1, FIRST_POSITION + 3, FIRST_POSITION - 1};
 	post_send(victim, 0, 64, 0);
 	mock->own->done = positions[which];
-	mock_tell(mock, BELL);
+	mock_ring(mock);
 }
 
 TEST(bad_ring_position_ends_that_connection_alone)

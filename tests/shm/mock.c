@@ -74,7 +74,15 @@ size_t mock_receive(int socket, void *bytes, size_t room, int *descriptor)
 
 void mock_tell(const struct mock *mock, uint8_t type)
 {
-	mock_send(mock->socket, &(struct packet){.version = 1, .type = type}, sizeof(struct packet), -1);
+	mock_send(mock->socket, &(struct packet){.version = VERSION, .type = type}, sizeof(struct packet),
+	          -1);
+}
+
+void mock_ring(const struct mock *mock)
+{
+	mock->shared->doorbells[1].channels[0] |= 1;
+	mock->shared->doorbells[1].rung = true;
+	mock_tell(mock, DOORBELL);
 }
 
 void mock_request(struct mock *mock, struct side *side)
@@ -84,14 +92,21 @@ void mock_request(struct mock *mock, struct side *side)
 	int memory = mock_memory(SHARED_BYTES, true);
 	mock->shared = mmap(NULL, SHARED_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
 	CHECK(mock->shared != MAP_FAILED);
-	mock->own = (struct half *)(void *)(mock->shared + 2 * LANES_BYTES);
+	mock->own = mock->shared->halves[0];
 	mock->library = mock->own + 1;
 	mock->own->done = mock->library->done = FIRST_POSITION;
 
-	struct packet packet = {.version = 1, .type = HELLO};
+	struct packet packet = {.version = VERSION, .type = HELLO, .channel = CHANNELS};
 	mock_send(mock->socket, &packet, sizeof packet, memory);
 	close(memory);
-	packet = (struct packet){.version = 1, .type = REQUEST, .qualifier = side->qualifier};
+	CHECK_EQ(mock_receive(mock->socket, &packet, sizeof packet, &memory), sizeof packet);
+	CHECK_EQ(packet.type, ARENA);
+	close(memory);
+	memory = mock_memory(ARENA_BYTES(BUFFERS), true);
+	packet = (struct packet){.version = VERSION, .type = ARENA, .channel = BUFFERS};
+	mock_send(mock->socket, &packet, sizeof packet, memory);
+	close(memory);
+	packet = (struct packet){.version = VERSION, .type = REQUEST, .qualifier = side->qualifier};
 	mock_send(mock->socket, &packet, sizeof packet, -1);
 	accept_next(side);
 	CHECK_EQ(mock_receive(mock->socket, &packet, sizeof packet, NULL), sizeof packet);
@@ -116,5 +131,5 @@ void mock_post(const struct mock *mock, uint32_t offset, const struct slot *frag
 	struct slot *slot = &mock->own->ring[offset];
 	memcpy(&slot->op, &fragment->op, sizeof *slot - offsetof(struct slot, op));
 	slot->mark = FIRST_POSITION + offset + 1;
-	mock_tell(mock, BELL);
+	mock_ring(mock);
 }

@@ -6,15 +6,15 @@
 
 #include "harness/suite.h"
 
+#include <stdatomic.h>
 #include <sys/uio.h>
 
-enum { HELLO, REQUEST, ACCEPT, READY, BELL, CLOSE, NOT_HERE };
-enum { IN_LANE = 1, DIRECT = 2 };
-enum { BELL_OFF, BELL_ARMED };
+enum { HELLO, REQUEST, ACCEPT, READY, CLOSE, NOT_HERE, DOORBELL, ARENA };
+enum { BOUNCED = 1, DIRECT = 2 };
 enum { HELP_OFFERED = 1, HELP_TAKEN = 2 };
 
 #define FIRST_POSITION 0xFFFFFC00U
-#define LANES_BYTES (16 * MIB)
+enum { VERSION = 2, CHANNELS = 4, BUFFERS = 3 };
 
 struct packet {
 	uint16_t version;
@@ -32,38 +32,46 @@ struct slot {
 	uint32_t data[8];
 };
 
+struct exposure {
+	uint64_t address, length, guard, writing;
+};
+
 struct direct {
 	_Atomic uint32_t help;
 	uint32_t verdict;
-	struct iovec whole, part, offer;
-};
-
-struct grant {
-	_Atomic uint32_t key;
-	uint64_t base, start, length;
+	struct exposure requester, responder;
 };
 
 struct half {
 	_Atomic uint32_t done;
 	uint8_t gap1[124];
-	_Atomic uint32_t bell, ending, fault, ready;
+	_Atomic uint32_t doorbell, ending, fault, ready;
 	uint64_t zone;
 	_Atomic uint32_t revoking;
 	uint8_t gap2[100];
-	_Atomic uint32_t copies, copier;
-	struct iovec targets[2];
-	uint8_t gap3[88];
-	_Atomic uint32_t granted_writes;
-	uint8_t gap4[124];
-	struct grant grants[4];
+	_Atomic uint32_t writing, writer, inside;
+	uint8_t gap3[116];
 	struct slot ring[128];
 };
 
-#define SHARED_BYTES (2 * LANES_BYTES + 4096 * 2 * sizeof(struct half) + 2 * (128 + 1024 * 64) + 128)
+struct link {
+	uint64_t listening;
+	_Atomic uint32_t has_arena[2];
+	uint8_t gap[112];
+	struct {
+		_Atomic uint32_t rung;
+		_Atomic uint64_t channels[64];
+		uint8_t gap[120];
+	} doorbells[2];
+	struct half halves[CHANNELS][2];
+};
+
+#define SHARED_BYTES sizeof(struct link)
+#define ARENA_BYTES(buffers) (68 * KIB + (size_t)(buffers)*16 * KIB)
 
 struct mock {
 	int socket;
-	uint8_t *shared;
+	struct link *shared;
 	struct half *own, *library; /* Of channel 0. */
 };
 
@@ -81,6 +89,7 @@ void mock_send(int socket, const void *bytes, size_t size, int descriptor);
 /* Returns the size, which is 0 at the end. `descriptor` may be NULL. */
 size_t mock_receive(int socket, void *bytes, size_t room, int *descriptor);
 
+void mock_ring(const struct mock *mock);
 void mock_tell(const struct mock *mock, uint8_t type);
 
 /* Like the next, but stops short of READY. */
@@ -90,5 +99,5 @@ void mock_request(struct mock *mock, struct side *side);
 void mock_connect(struct mock *mock, struct side *side);
 void mock_close(struct mock *mock);
 
-/* Puts a fragment into the ring, so many slots after the first, and rings the bell. */
+/* Puts a fragment into the ring, so many slots after the first, and rings the doorbell. */
 void mock_post(const struct mock *mock, uint32_t offset, const struct slot *fragment);

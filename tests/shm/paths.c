@@ -1,8 +1,9 @@
 /* The ways in which shared memory moves data, where they have rules of their own. */
 #include "mock.h"
 
-#include <stdatomic.h>
+#include <errno.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 static void leave_marks_as_data(uint32_t sends_before, size_t size)
 {
@@ -29,8 +30,7 @@ TEST(old_data_is_not_taken_for_a_fragment)
 	leave_marks_as_data(16 * 128, 64); /* A thread that has been so busy takes the short way. */
 }
 
-/* The sender writes ahead in the lane while each of these waits for its receive. */
-TEST(lone_sends_in_a_lane_stay_intact)
+TEST(sends_that_wait_in_bounce_buffers_stay_intact)
 {
 	static const size_t lengths[] = {300, 32768, 5000, 32768, 32768, 40000, 31000, 70000, 20000, 510000};
 	setenv("DAPPLE_SHM_DIRECT", "0", true);
@@ -48,9 +48,9 @@ TEST(lone_sends_in_a_lane_stay_intact)
 	pair_close(&a, &b);
 }
 
-TEST(waiting_sends_that_hold_every_lane_stop_nobody)
+TEST(waiting_sends_that_hold_every_bounce_buffer_stop_nobody)
 {
-	enum { HOGS = 40, SIZE = 8000 };
+	enum { HOGS = 140, SIZE = 9000 };
 	struct side a, b, senders[HOGS], receivers[HOGS];
 	pair_connect(&a, &b);
 	fill(a.memory.bytes + MIB, SIZE, 1);
@@ -80,28 +80,30 @@ static struct direct *direct_in(struct half *half)
 }
 
 /* A thread of the mock's process that was stopped just before its system call would now make this one. */
-static long copy_to(const struct iovec *remote, uint8_t *bytes, size_t size)
+static long copy_to(const struct exposure *exposure)
 {
-	return syscall(SYS_process_vm_writev, getpid(), &(struct iovec){bytes, size}, 1, remote, 1, 0);
+	static uint8_t late[4096] = {1, 1};
+	const struct iovec remote[] = {{(void *)exposure->guard, 1},
+	                               {(void *)exposure->address, sizeof late - 1}};
+	return syscall(SYS_process_vm_writev, getpid(), &(struct iovec){late, sizeof late}, 1, remote, 2, 0);
 }
 
-static void expect_taken_back(struct side *side, struct mock *mock, const struct iovec *window, bool by_free)
+static void expect_taken_back(struct side *side, struct mock *mock, struct exposure exposure, bool by_free)
 {
-	static uint8_t late[4096] = {1};
-	CHECK_EQ(copy_to(window, late, sizeof late), sizeof late);
+	CHECK_EQ(copy_to(&exposure), 4096);
 	/* It claims to be in a copy for ever, which delays the call but must not hang it. */
-	mock->own->copier = INT32_MAX;
-	mock->own->copies = 1;
+	mock->own->writer = INT32_MAX;
+	mock->own->writing = 1;
 	if (by_free) {
 		CHECK_OK(dat_lmr_free(side->memory.lmr));
 		side->memory.lmr = NULL;
 	} else {
 		CHECK_OK(dat_ep_disconnect(side->ep, DAT_CLOSE_ABRUPT_FLAG));
 	}
-	fill(side->memory.bytes, MIB, 2);
-	CHECK(copy_to(window, late, sizeof late) <= 0);
-	check_filled(side->memory.bytes, MIB, 2);
-	CHECK_EQ(mock->library->grants[0].key, 0);
+	fill(side->memory.bytes, 2 * MIB, 2);
+	CHECK(copy_to(&exposure) < 0);
+	check_filled(side->memory.bytes, 2 * MIB, 2);
+
 	mock_close(mock);
 	expect_end(side);
 	drain(side->request_evd);
@@ -117,16 +119,31 @@ TEST(memory_shown_for_a_read_is_taken_back)
 		mock_connect(&mock, &side);
 		post(&side, &side, READ, 0, MIB, 0, 0);
 		CHECK_EQ(mock.library->ring[0].flags, DIRECT);
-		struct direct *direct = direct_in(mock.library);
-		direct->part = (struct iovec){(char *)direct->whole.iov_base + MIB / 2, 4096};
-		expect_taken_back(&side, &mock, &direct->part, by_free);
+		expect_taken_back(&side, &mock, direct_in(mock.library)->requester, by_free);
 	}
 }
 
-static struct direct *write_directly(struct side *side, struct mock *mock, void *source, size_t whole_length)
+/* It has the same addresses as its parent, and could come by the same process id. */
+TEST(forked_child_has_no_guard)
+{
+	struct side side;
+	struct mock mock;
+	side_open(&side, false);
+	mock_connect(&mock, &side);
+	post(&side, &side, READ, 0, MIB, 0, 0);
+	struct exposure exposure = direct_in(mock.library)->requester;
+	pid_t child = fork();
+	if (!child)
+		_exit(copy_to(&exposure) < 0 && errno == EFAULT ? 0 : 1);
+	int status;
+	CHECK(waitpid(child, &status, 0) == child && status == 0);
+	expect_taken_back(&side, &mock, exposure, false);
+}
+
+static struct direct *write_directly(struct side *side, struct mock *mock, void *source, const void *guard)
 {
 	struct direct *direct = direct_in(mock->own);
-	direct->whole = (struct iovec){source, whole_length};
+	direct->requester = (struct exposure){(uintptr_t)source, MIB, (uintptr_t)guard, 0};
 	struct slot fragment = mock->own->ring[0];
 	fragment.op = WRITE;
 	fragment.flags = DIRECT;
@@ -146,7 +163,7 @@ TEST(memory_that_was_taken_back_is_not_copied)
 	mock_connect(&mock, &side);
 	fill(side.memory.bytes, MIB, 1);
 	fill(side.memory.bytes + MIB, MIB, 2);
-	struct direct *direct = write_directly(&side, &mock, side.memory.bytes + MIB, 0);
+	struct direct *direct = write_directly(&side, &mock, side.memory.bytes + MIB, NULL);
 	EVENTUALLY(mock.library->done != FIRST_POSITION);
 	CHECK_EQ(direct->verdict, 1);
 	check_filled(side.memory.bytes, MIB, 1);
@@ -155,10 +172,10 @@ TEST(memory_that_was_taken_back_is_not_copied)
 	side_close(&side);
 }
 
-/* Returns whether it got the offer before the library had copied the first half and withdrawn it. */
+/* Returns whether it got the offer before the library had copied its own share and withdrawn it. */
 static bool take_offer(struct side *side, struct mock *mock, void *source)
 {
-	struct direct *direct = write_directly(side, mock, source, MIB);
+	struct direct *direct = write_directly(side, mock, source, source);
 	while (mock->library->done == FIRST_POSITION)
 		if (atomic_compare_exchange_strong(&direct->help, &(uint32_t){HELP_OFFERED}, HELP_TAKEN))
 			return true;
@@ -175,7 +192,7 @@ TEST(memory_offered_to_a_writer_is_taken_back)
 		side_open(&side, false);
 		mock_connect(&mock, &side);
 		if (take_offer(&side, &mock, source)) {
-			expect_taken_back(&side, &mock, &direct_in(mock.own)->offer, by_free++);
+			expect_taken_back(&side, &mock, direct_in(mock.own)->responder, by_free++);
 			continue;
 		}
 		mock_close(&mock);
@@ -183,71 +200,6 @@ TEST(memory_offered_to_a_writer_is_taken_back)
 		side_close(&side);
 	}
 	free(source);
-}
-
-TEST(memory_granted_to_a_writer_is_taken_back)
-{
-	for (int by_free = 0; by_free < 2; by_free++) {
-		struct side side;
-		struct mock mock;
-		side_open(&side, false);
-		mock_connect(&mock, &side);
-		uintptr_t start = (uintptr_t)side.memory.bytes;
-		mock_post(&mock, 0,
-		          &(struct slot){.op = WRITE,
-		                         .length = 8,
-		                         .remaining = 8,
-		                         .key = side.memory.remote_key,
-		                         .address = start});
-		EVENTUALLY(mock.library->done != FIRST_POSITION);
-		const struct grant *grant = &mock.library->grants[0];
-		CHECK_EQ(grant->key, side.memory.remote_key);
-		CHECK(grant->base == start && grant->start == start && grant->length == MEMORY_SIZE);
-
-		mock.own->targets[0] = (struct iovec){side.memory.bytes, 4096};
-		expect_taken_back(&side, &mock, &mock.own->targets[0], by_free);
-	}
-}
-
-/* Returns whether the write went straight into `target`, and not into the ring. */
-static bool writes_under_grant(uint32_t bell, uint32_t key, size_t offset, size_t size)
-{
-	enum { KEY = 77, BASE = 4096, GRANTED = 1024 };
-	_Alignas(8) uint8_t target[2 * GRANTED] = {0}, expected[sizeof target] = {0};
-	struct side side;
-	struct mock mock;
-	side_open(&side, false);
-	mock_connect(&mock, &side);
-	mock.own->bell = bell;
-	mock.own->grants[2] = (struct grant){KEY, BASE, (uintptr_t)target, GRANTED};
-	fill(side.memory.bytes, size, 1);
-	DAT_LMR_TRIPLET local = local_span(&side.memory, 0, size);
-	CHECK_OK(try_post(&side, WRITE, 1, &local,
-	                  (DAT_RMR_TRIPLET){BASE + offset, (DAT_SEG_LENGTH)size, key}, 0, 0));
-	bool straight = !mock.library->ring[0].mark;
-	CHECK_EQ(mock.library->granted_writes, straight);
-	if (straight) {
-		expect_done(&side, 0, size);
-		fill(expected + offset, size, 1);
-	}
-	check_same(target, expected, sizeof target);
-	mock_close(&mock);
-	expect_broken(&side);
-	expect_flushed(&side, side.request_evd, straight, 1);
-	side_close(&side);
-	return straight;
-}
-
-TEST(write_under_a_grant_needs_no_help_and_keeps_within_it)
-{
-	CHECK(writes_under_grant(BELL_ARMED, 77, 8, 8));
-	CHECK(writes_under_grant(BELL_ARMED, 77, 3, 1021));
-	CHECK(writes_under_grant(BELL_ARMED, 77, 0, 1));
-	CHECK(!writes_under_grant(BELL_OFF, 77, 8, 8));
-	CHECK(!writes_under_grant(BELL_ARMED, 78, 8, 8));
-	CHECK(!writes_under_grant(BELL_ARMED, 77, 1016, 16));
-	CHECK(!writes_under_grant(BELL_ARMED, 77, (size_t)-8, 16));
-	CHECK(!writes_under_grant(BELL_ARMED, 77, 0, 12)); /* The kernel could tear a flag of four bytes. */
 }
 
 static STEP(stops_listening)

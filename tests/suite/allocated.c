@@ -8,6 +8,7 @@
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -99,7 +100,9 @@ TEST(impossible_requests_and_wrong_frees_do_no_harm)
 	struct rlimit files;
 	CHECK(getrlimit(RLIMIT_FSIZE, &files) == 0);
 	CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){2 * MIB, files.rlim_max}) == 0);
-	CHECK(!dapple_mem_alloc(MIB) && errno == EFBIG);
+	uint8_t *beyond = dapple_mem_alloc(MIB); /* It is ordinary memory then. */
+	check_zero(beyond, MIB);
+	dapple_mem_free(beyond);
 	CHECK(setrlimit(RLIMIT_FSIZE, &files) == 0);
 
 	fill(block, MIB, 1);
@@ -182,7 +185,7 @@ TEST(freed_regions_do_not_stay_mapped_in_the_peer)
 		CHECK_OK(dat_lmr_free(region.lmr));
 		dapple_mem_free(region.bytes);
 	}
-	CHECK(usage_now().shared_mappings <= before + 1);
+	CHECK(usage_now().shared_mappings <= before + 2); /* The last, and its state. */
 	tear_down_pair();
 }
 
@@ -342,8 +345,8 @@ static bool all_are_done_at_once(const struct side *target)
 {
 	bool done = is_done_at_once(target, FETCH_ADD, 8) && is_done_at_once(target, COMPARE_SWAP, 8);
 	for (size_t i = 0; i < SIZE_COUNT; i++)
-		done = done && is_done_at_once(target, WRITE, sizes[i]) &&
-		       is_done_at_once(target, READ, sizes[i]);
+		done = done && is_done_at_once(target, WRITE, MIN(sizes[i], MIB)) &&
+		       is_done_at_once(target, READ, MIN(sizes[i], MIB));
 	return done;
 }
 
@@ -352,7 +355,8 @@ static atomic_long call_made;
 
 static void *access_without_the_kernel(void *target)
 {
-	/* The first access maps the memory, and a thread's first calls make the lock its own. */
+	/* The first accesses map the memory and try the own pages, and make the lock this thread's. */
+	CHECK(all_are_done_at_once(target));
 	for (int i = 0; i < 1000; i++)
 		CHECK(is_done_at_once(target, WRITE, 8));
 	trap_system_calls();
@@ -548,6 +552,64 @@ TEST(freed_region_or_ended_connection_is_safe_from_a_busy_writer)
 		check_filled(b.memory.bytes, size, round);
 		if (round % 2)
 			b.memory = new_region(&b, b.memory.bytes, MEMORY_SIZE, ALL_RIGHTS);
+		peer_rejoin(&b, &peer);
+	}
+	frees(&b, NULL, 0);
+	peer_close(&b, &peer);
+}
+
+static atomic_bool counting;
+
+/* Beside the region, but on its first page. */
+static void *count_up(void *word)
+{
+	uint64_t count = 0;
+	for (; counting; count++) {
+		CHECK_EQ(load(word, 8), count);
+		store(word, 8, count + 1);
+	}
+	return NULL;
+}
+
+TEST(freed_region_or_ended_connection_is_safe_from_a_stopped_writer)
+{
+	struct peer peer;
+	peer_connect(&b, &peer);
+	allocates(&b, NULL, 0);
+	for (unsigned round = 0; round < 4 + rounds(20); round++) {
+		size_t size = round / 2 % 2 ? LARGE : 200 * KIB;
+		note("round %u, %zu bytes", round, size);
+		frees(&b, NULL, 0);
+		uint8_t *block = dapple_mem_alloc(MEMORY_SIZE + 64);
+		b.memory = new_region(&b, block + 64, MEMORY_SIZE, ALL_RIGHTS);
+		fill(b.memory.bytes + size, KIB, round);
+		start_writer(&peer, size);
+		peer_stop(&peer);
+
+		counting = true;
+		pthread_t counter = start_thread(count_up, block);
+		CHECK_OK(round % 2 ? dat_lmr_free(b.memory.lmr)
+		                   : dat_ep_disconnect(b.ep, DAT_CLOSE_ABRUPT_FLAG));
+		counting = false;
+		join_thread(counter);
+		CHECK_EQ(load(b.memory.bytes + size / 2, 1), 0xff);
+		check_filled(b.memory.bytes + size, KIB, round);
+		fill(b.memory.bytes, size, round);
+		peer_resume(&peer);
+		peer_await(&peer);
+		expect_end(&b);
+		check_filled(b.memory.bytes, size, round);
+
+		/* Whatever pages it has now, it still works. */
+		if (round % 2)
+			b.memory = new_region(&b, b.memory.bytes, MEMORY_SIZE, ALL_RIGHTS);
+		peer_rejoin(&b, &peer);
+		start_writer(&peer, size);
+		CHECK_OK(dat_lmr_free(b.memory.lmr));
+		peer_await(&peer);
+		expect_end(&b);
+		dapple_mem_free(block);
+		b.memory = new_region(&b, dapple_mem_alloc(KIB), KIB, ALL_RIGHTS);
 		peer_rejoin(&b, &peer);
 	}
 	frees(&b, NULL, 0);

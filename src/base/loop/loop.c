@@ -4,6 +4,7 @@
 #include "base/list.h"
 #include "base/log.h"
 #include "base/mem/dispose.h"
+#include "base/mem/guarded.h"
 #include "base/os/fd.h"
 #include "base/os/futex.h"
 #include "base/os/thread.h"
@@ -67,12 +68,11 @@ void timer_stop(struct loop *loop, struct timer *timer)
 	mutex_unlock(&loop->timer_mutex);
 }
 
-/* Returns whether more are due. */
-static bool run_timers(struct loop *loop, bool alarm_fired)
+/* Comes and goes with timer_mutex. */
+static void run_due(struct loop *loop, size_t most)
 {
-	uint64_t now = now_ns();
-	mutex_lock(&loop->timer_mutex, LOCK_TIMERS);
-	for (int i = 0; i < BATCH && loop->timers && loop->timers->key <= now; i++) {
+	uint64_t now = loop->timers ? now_ns() : 0;
+	for (size_t i = 0; i < most && loop->timers && loop->timers->key <= now; i++) {
 		struct timer *timer = container_of(loop->timers, struct timer, node);
 		heap_remove(&loop->timers, &timer->node);
 		mutex_unlock(&loop->timer_mutex);
@@ -80,6 +80,13 @@ static bool run_timers(struct loop *loop, bool alarm_fired)
 		loop_run_deferred(loop);
 		mutex_lock(&loop->timer_mutex, LOCK_TIMERS);
 	}
+}
+
+/* Returns whether more are due. */
+static bool run_timers(struct loop *loop, bool alarm_fired)
+{
+	mutex_lock(&loop->timer_mutex, LOCK_TIMERS);
+	run_due(loop, BATCH);
 	uint64_t next = loop->timers ? loop->timers->key : NEVER;
 	loop->awake = next <= now_ns();
 	if (!loop->awake && (alarm_fired || next < loop->alarm_ns))
@@ -100,6 +107,7 @@ static void *run(void *argument)
 {
 	struct loop *loop = argument;
 	thread_prefer_short_turns();
+	copies_are_guarded = true;
 	for (bool busy = false;;) {
 		struct epoll_event events[BATCH];
 		int count = epoll_wait(loop->epoll_fd, events, BATCH, busy ? 0 : -1);
@@ -124,6 +132,24 @@ static void *run(void *argument)
 	}
 	fair_unlock(loop->lock);
 	return NULL;
+}
+
+void loop_catch_up(struct loop *loop)
+{
+	if (!loop->running || loop->closing)
+		return;
+	/* Those that stay ready go to the back of the line, so this comes to each at least once. */
+	int count = BATCH;
+	for (size_t seen = 0, most = loop->watch_capacity; count == BATCH && seen <= most; seen += BATCH) {
+		struct epoll_event events[BATCH];
+		count = epoll_wait(loop->epoll_fd, events, BATCH, 0);
+		for (int i = 0; i < count; i++)
+			if (events[i].data.u64 != ALARM_EVENT)
+				dispatch(loop, &events[i]);
+	}
+	mutex_lock(&loop->timer_mutex, LOCK_TIMERS);
+	run_due(loop, SIZE_MAX);
+	mutex_unlock(&loop->timer_mutex);
 }
 
 /* The service thread is joined, not waited for. A flood of events could keep it from ever being in. */

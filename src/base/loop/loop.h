@@ -96,6 +96,10 @@ void loop_step_in(struct absence *absence);
 void loop_defer(struct loop *loop, struct job *job, void (*run_job)(struct job *job));
 void loop_run_deferred(struct loop *loop);
 
+/* On the calling thread, handles all that is ready or due. The service thread may then call a handler in
+ * vain. */
+void loop_catch_up(struct loop *loop);
+
 /* Ends the thread, letting go of the lock meanwhile. Watches and timers can still be removed. */
 void loop_stop(struct loop *loop);
 void loop_destroy(struct loop *loop);

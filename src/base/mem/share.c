@@ -18,13 +18,17 @@ union control {
 	char bytes[CMSG_SPACE(sizeof(int))];
 };
 
+uint64_t share_size_limit(void)
+{
+	struct rlimit limit;
+	return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
+}
+
 int share_create(size_t size)
 {
-	/* Going past this limit would raise SIGXFSZ. */
-	struct rlimit file_size;
-	if (getrlimit(RLIMIT_FSIZE, &file_size) == 0 && file_size.rlim_cur < size) {
+	if (size > share_size_limit()) {
 		log_error("shared memory needs a file size limit (ulimit -f) of at least %zu KiB",
-		          size / 1024);
+		          size / 1024 + 1);
 		errno = EFBIG;
 		return -1;
 	}

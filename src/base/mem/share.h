@@ -1,7 +1,11 @@
 /* Memory that two processes share, and its way from one to the other. Failure sets errno. */
 #pragma once
 
+#include <stdint.h>
 #include <sys/types.h>
+
+/* To make a memfd any larger would raise SIGXFSZ. */
+uint64_t share_size_limit(void);
 
 /* A memfd whose size nobody can change, for fd_close(); or -1. */
 int share_create(size_t size);

@@ -1,4 +1,4 @@
-/* Sleeping on a word of this process. */
+/* Sleeping on a word. */
 #pragma once
 
 #include "base/lock_rules.h"
@@ -27,4 +27,23 @@ static inline int futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t
 static inline void futex_wake(_Atomic uint32_t *word)
 {
 	syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT32_MAX);
+}
+
+/* A word that another process changes, and the value that it has until then. */
+struct shared_futex {
+	const _Atomic uint32_t *word;
+	uint32_t value;
+};
+
+/* May return early, and does at once if the word is no longer mapped. */
+static inline void shared_futex_wait(struct shared_futex futex, uint64_t duration_ns)
+{
+	LOCK_RULES(block, "futex_wait");
+	struct timespec duration = timespec_of(duration_ns);
+	syscall(SYS_futex, futex.word, FUTEX_WAIT, futex.value, &duration);
+}
+
+static inline void shared_futex_wake(_Atomic uint32_t *word)
+{
+	syscall(SYS_futex, word, FUTEX_WAKE, INT32_MAX);
 }

@@ -2,7 +2,7 @@ find_library(ISAL isal REQUIRED)
 
 # The protocol alone. It makes no system call, and needs only the functions of core/transfer.h.
 add_library(iwarp_protocol STATIC crc.c fault.c inbound.c outbound.c outbox.c segment.c startup.c stream.c)
-target_link_libraries(iwarp_protocol PUBLIC ${ISAL})
+target_link_libraries(iwarp_protocol PUBLIC soft ${ISAL})
 
 add_library(iwarp STATIC buffers.c closing.c conn.c dial.c handshake.c iwarp.c listener.c liveness.c
 	pump.c socket.c wire.c)

@@ -50,7 +50,7 @@ const char *fault_text(enum fault fault)
 	case FAULT_SINK_ZONE:
 		return "a memory key of another protection zone";
 	case FAULT_NO_RIGHT:
-		return "an access that the region does not allow";
+		return "an access that the region or its mapping does not allow";
 	case FAULT_CANNOT_INVALIDATE:
 		return "a key that cannot be invalidated";
 	case FAULT_RDMAP_VERSION:

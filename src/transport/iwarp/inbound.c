@@ -9,25 +9,16 @@
  * A request of the peer cannot be carried out. Dapple blames its oldest unanswered request, so the reads
  * before this one are answered first.
  */
-static void fail_request(struct stream *stream, enum fault fault, const uint8_t *culprit)
+static void fail_request(struct stream *stream, enum outcome failure, enum op op, const uint8_t *culprit)
 {
 	stream->in.sink = SINK_NOWHERE;
 	stream->in.discarding = true;
-	stream_fail(stream, fault, culprit);
+	stream->ending.receive_status = receive_status_after(failure);
+	stream_fail(stream, fault_of(failure, op), culprit);
 	if (stream->extended && stream->responses.count) {
 		stream->ending.pending = true;
 		stream->state = STREAM_OPEN;
 	}
-}
-
-static void fail_receive(struct stream *stream, DAT_DTO_COMPLETION_STATUS status, const uint8_t *culprit)
-{
-	stream->ending.receive_status = status;
-	fail_request(stream,
-	             status == DAT_DTO_ERR_LOCAL_LENGTH     ? FAULT_TOO_LONG
-	             : status == DAT_DTO_ERR_LOCAL_MM_ERROR ? FAULT_CANNOT_INVALIDATE
-	                                                    : FAULT_BAD_RECEIVE,
-	             culprit);
 }
 
 static void fail_own_request(struct stream *stream)
@@ -43,32 +34,14 @@ static const struct work *need_receive(struct stream *stream)
 	return receive;
 }
 
-/* Where the next bytes of the current Write go. NULL if they may not, which fails the request. */
-static void *write_target(struct stream *stream, uint32_t length, const uint8_t *culprit)
-{
-	const struct segment *segment = &stream->in.segment;
-	void *memory = NULL;
-	enum access access =
-		conn_access(stream->conn, OP_WRITE, segment->key, segment->offset, length, &memory);
-	if (access == ACCESS_GRANTED)
-		return memory;
-	fail_request(stream, fault_of_access(access, OP_WRITE), culprit);
-	return NULL;
-}
-
-static void begin_write(struct stream *stream, const uint8_t *fpdu)
+static void begin_write(struct stream *stream)
 {
 	struct inbound *in = &stream->in;
-	uint32_t known_length =
-		in->write_announced ? MAX(in->write_length, in->segment.length) : in->segment.length;
+	in->known_length = in->write_announced ? in->write_length : 0;
 	in->write_announced = false;
 	in->in_write = !in->segment.last;
 	in->written += in->segment.length;
-	if (in->discarding)
-		return;
-	in->sink = SINK_MEMORY;
-	if (known_length)
-		write_target(stream, known_length, fpdu);
+	in->sink = in->discarding ? SINK_NOWHERE : SINK_MEMORY;
 }
 
 static bool invalidates(enum opcode opcode)
@@ -76,20 +49,13 @@ static bool invalidates(enum opcode opcode)
 	return opcode == OPCODE_SEND_INVALIDATE || opcode == OPCODE_SEND_SOLICITED_INVALIDATE;
 }
 
-static void begin_send(struct stream *stream, const uint8_t *fpdu)
+static void begin_send(struct stream *stream)
 {
 	struct inbound *in = &stream->in;
-	if (!in->discarding) {
-		const struct work *receive = need_receive(stream);
-		if (!receive)
-			return;
-		in->sink = SINK_RECEIVE;
-		if (in->segment.offset + in->segment.length > receive->length)
-			fail_receive(stream, DAT_DTO_ERR_LOCAL_LENGTH, fpdu);
-		else if (in->segment.last && invalidates(in->segment.opcode) &&
-		         !conn_invalidate(stream->conn, in->segment.key))
-			fail_receive(stream, DAT_DTO_ERR_LOCAL_MM_ERROR, fpdu);
-	}
+	if (!in->discarding && !need_receive(stream))
+		return;
+	in->sink = in->discarding ? SINK_NOWHERE : SINK_RECEIVE;
+	in->known_length = 0;
 	in->in_send = !in->segment.last;
 	in->send_offset = in->segment.last ? 0 : in->send_offset + in->segment.length;
 }
@@ -105,15 +71,16 @@ static enum fault take_immediate(struct stream *stream, const uint8_t *payload)
 		return FAULT_OPCODE;
 	if (in->in_write || in->written != in->write_length)
 		return FAULT_MALFORMED;
-	if (!need_receive(stream))
-		return FAULT_NONE;
-	struct arrival arrival = {
-		.length = in->write_length,
-		.immediate = get32(payload),
-		.has_immediate = true,
+	struct piece end = {
+		.op = OP_WRITE_IMMEDIATE,
+		.last = true,
 		.solicited = in->segment.opcode == OPCODE_IMMEDIATE_SOLICITED,
+		.offset = in->write_length,
+		.immediate = get32(payload),
 	};
-	conn_complete_receive(stream->conn, arrival);
+	in->starved = responder_carry_out(stream->conn, &end) == OUTCOME_NO_RECEIVE;
+	if (in->starved)
+		return FAULT_NONE;
 	in->immediate_due = false;
 	in->done++;
 	return FAULT_NONE;
@@ -131,15 +98,22 @@ static enum fault take_query(struct stream *stream, const uint8_t *fpdu)
 	if (!responses->ring && !(responses->ring = malloc(MAX_READS * sizeof *responses->ring)))
 		return FAULT_LOCAL;
 
-	void *memory;
-	enum access access =
-		conn_access(stream->conn, query.op, query.key, query.address, query.length, &memory);
-	if (access != ACCESS_GRANTED) {
-		fail_request(stream, fault_of_access(access, query.op), fpdu);
+	/* An atomic is done now, and a read as its response is framed. */
+	struct piece piece = {
+		.op = query.op,
+		.length = query.op == OP_READ ? 0 : ATOMIC_BYTES,
+		.remaining = query.length,
+		.key = query.key,
+		.address = query.address,
+		.operand = query.operand,
+		.compare = query.compare,
+		.data = &query.operand,
+	};
+	enum outcome outcome = responder_carry_out(stream->conn, &piece);
+	if (outcome != OUTCOME_DONE) {
+		fail_request(stream, outcome, query.op, fpdu);
 		return FAULT_NONE;
 	}
-	if (query.op != OP_READ)
-		query.operand = apply_atomic(query.op, memory, query.operand, query.compare);
 	responses->ring[(responses->first + responses->count++) % MAX_READS] =
 		(struct response){query, stream->in.done++};
 	return FAULT_NONE;
@@ -281,13 +255,13 @@ static enum fault begin_segment(struct stream *stream, const uint8_t *fpdu)
 	case OPCODE_WRITE:
 		if (stream->extended && notice_in(segment))
 			return take_notice(stream, notice_in(segment), (uint32_t)segment->offset);
-		begin_write(stream, fpdu);
+		begin_write(stream);
 		return FAULT_NONE;
 	case OPCODE_SEND:
 	case OPCODE_SEND_SOLICITED:
 	case OPCODE_SEND_INVALIDATE:
 	case OPCODE_SEND_SOLICITED_INVALIDATE:
-		begin_send(stream, fpdu);
+		begin_send(stream);
 		return FAULT_NONE;
 	case OPCODE_IMMEDIATE:
 	case OPCODE_IMMEDIATE_SOLICITED:
@@ -311,54 +285,41 @@ static void end_message(struct stream *stream)
 	enum ddp_queue queue = ddp_queue_of(in->segment.opcode);
 	if (queue != DDP_QUEUE_NONE)
 		in->ended[queue]++;
-
-	switch (in->sink) {
-	case SINK_RECEIVE:
-		conn_complete_receive(stream->conn,
-		                      (struct arrival){
-					      .length = (uint32_t)in->segment.offset,
-					      .solicited = in->segment.opcode >= OPCODE_SEND_SOLICITED,
-				      });
-		in->done++;
-		break;
-	case SINK_MEMORY:
-		in->done += !in->immediate_due;
-		break;
-	case SINK_READ:
+	if (in->sink == SINK_READ)
 		complete_query(stream);
-		break;
-	case SINK_NOWHERE:
-		break;
-	}
-}
-
-/* The receive or the read that the current segment fills. NULL if the core has swapped in a shorter one. */
-static const struct work *sink_work(struct stream *stream)
-{
-	const struct inbound *in = &stream->in;
-	const struct work *work =
-		in->sink == SINK_RECEIVE ? conn_receive(stream->conn) : conn_request(stream->conn, 0);
-	return in->segment.offset + in->segment.length <= work->length ? work : NULL;
+	else if (in->sink == SINK_RECEIVE || (in->sink == SINK_MEMORY && !in->immediate_due))
+		in->done++;
 }
 
 static void place(struct stream *stream, const uint8_t *from, uint32_t length, bool last)
 {
 	struct inbound *in = &stream->in;
-	if (in->sink == SINK_MEMORY) {
-		void *to = write_target(stream, length, NULL);
-		if (to && last)
-			copy_tail_last(to, from, length);
-		else if (to)
-			memcpy(to, from, length);
+	const struct segment *segment = &in->segment;
+	if (in->sink == SINK_READ) {
+		if (length && !conn_scatter(stream->conn, conn_request(stream->conn, 0),
+		                            (uint32_t)segment->offset, from, length, last))
+			fail_own_request(stream);
 		return;
 	}
-	const struct work *work = sink_work(stream);
-	if (work && conn_scatter(stream->conn, work, (uint32_t)in->segment.offset, from, length, last))
-		return;
-	if (in->sink == SINK_RECEIVE)
-		fail_receive(stream, work ? DAT_DTO_ERR_LOCAL_PROTECTION : DAT_DTO_ERR_LOCAL_LENGTH, NULL);
-	else
-		fail_own_request(stream);
+	bool is_send = in->sink == SINK_RECEIVE;
+	struct piece piece = {
+		.op = is_send ? OP_SEND : OP_WRITE,
+		.last = last,
+		.solicited = segment->opcode >= OPCODE_SEND_SOLICITED,
+		.offset = is_send ? (uint32_t)segment->offset : 0,
+		.length = length,
+		.remaining = MAX(segment->length, in->known_length),
+		.key = !is_send || invalidates(segment->opcode) ? segment->key : 0,
+		.address = segment->offset,
+		.data = (void *)from,
+	};
+	in->known_length = 0;
+	/* To the responder, a key of 0 means that there is nothing to invalidate. */
+	enum outcome outcome = last && invalidates(segment->opcode) && !segment->key
+	                               ? OUTCOME_CANNOT_INVALIDATE
+	                               : responder_carry_out(stream->conn, &piece);
+	if (outcome != OUTCOME_DONE)
+		fail_request(stream, outcome, piece.op, in->header);
 }
 
 /* What can be placed before the rest of the FPDU is there. The tail is placed with the completion. */
@@ -377,6 +338,7 @@ static size_t take_header(struct stream *stream, const uint8_t *bytes, size_t le
 		stream_fail(stream, fault, bytes);
 	if (in->starved)
 		return 0;
+	memcpy(in->header, bytes, sizeof in->header);
 	in->trailer_bytes = (uint8_t)(-in->segment.length % 4 + CRC_BYTES);
 	return fpdu_header_size(bytes);
 }
@@ -387,7 +349,7 @@ static size_t take_payload(struct stream *stream, const uint8_t *bytes, size_t l
 	size_t rest = in->segment.length + in->trailer_bytes;
 	bool whole = length >= rest;
 	uint32_t part = whole ? in->segment.length : (uint32_t)MIN(length, body_length(&in->segment));
-	if (part && in->sink != SINK_NOWHERE)
+	if ((part || whole) && in->sink != SINK_NOWHERE)
 		place(stream, bytes, part, whole && in->segment.last);
 	in->segment.offset += part;
 	in->segment.length -= part;

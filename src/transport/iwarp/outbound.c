@@ -83,13 +83,15 @@ static bool put_read_response(struct stream *stream, const struct query *read)
 	};
 	segment.last = offset + segment.length == read->length;
 	void *memory = NULL;
-	enum access access = conn_access(stream->conn, OP_READ, read->key, read->address + offset,
-	                                 segment.length, &memory);
-	if (access != ACCESS_GRANTED) {
-		stream_fail(stream, fault_of_access(access, OP_READ), NULL);
+	enum outcome outcome = conn_access(stream->conn, OP_READ, read->key, read->address + offset,
+	                                   segment.length, segment.length, &memory);
+	if (outcome == OUTCOME_DONE &&
+	    !outbox_lend(&stream->outbox, &segment, &(struct iovec){memory, segment.length}, 1))
+		outcome = OUTCOME_BAD_MEMORY;
+	if (outcome != OUTCOME_DONE) {
+		stream_fail(stream, fault_of(outcome, OP_READ), NULL);
 		return false;
 	}
-	outbox_put(&stream->outbox, &segment, memory);
 	stream->out.response_offset = segment.last ? 0 : offset + segment.length;
 	return segment.last;
 }
@@ -161,10 +163,7 @@ static void put_data(struct stream *stream, const struct work *work)
 	segment.last = offset + segment.length == work->length;
 	struct iovec pieces[MAX_SEGMENTS];
 	int count = conn_map(stream->conn, work, offset, segment.length, pieces);
-	if (count < 0) {
-		fail_in_turn(stream, DAT_DTO_ERR_LOCAL_PROTECTION, NULL);
-		return;
-	}
+	size_t start = stream->outbox.end;
 
 	bool solicited = work->flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG;
 	bool immediate = work->op == OP_WRITE_IMMEDIATE;
@@ -176,7 +175,6 @@ static void put_data(struct stream *stream, const struct work *work)
 		else
 			segment.opcode = solicited ? OPCODE_SEND_SOLICITED : OPCODE_SEND;
 		segment.sequence = out->ended[DDP_QUEUE_SEND] + 1;
-		out->ended[DDP_QUEUE_SEND] += segment.last;
 	} else {
 		segment.opcode = OPCODE_WRITE;
 		segment.key = work->length ? work->remote_key : UNCHECKED_KEY;
@@ -186,7 +184,12 @@ static void put_data(struct stream *stream, const struct work *work)
 			notice_put(&stream->outbox, immediate ? NOTICE_WRITE_NOTIFY : NOTICE_WRITE,
 			           work->length);
 	}
-	outbox_lend(&stream->outbox, &segment, pieces, count);
+	if (count < 0 || !outbox_lend(&stream->outbox, &segment, pieces, count)) {
+		stream->outbox.end = start; /* Without its announcement. */
+		fail_in_turn(stream, DAT_DTO_ERR_LOCAL_PROTECTION, NULL);
+		return;
+	}
+	out->ended[DDP_QUEUE_SEND] += work->op == OP_SEND && segment.last;
 
 	out->request_offset = segment.last ? 0 : offset + segment.length;
 	if (segment.last && immediate)

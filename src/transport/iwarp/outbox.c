@@ -1,6 +1,6 @@
 #include "transport/iwarp/outbox.h"
 
-#include "base/mem/copy.h"
+#include "base/mem/guarded.h"
 
 #include <sys/param.h>
 
@@ -33,61 +33,78 @@ static void mark_if_due(struct outbox *outbox, size_t fpdu)
 	}
 }
 
-static void append_with_markers(struct outbox *outbox, size_t fpdu, const uint8_t *from, size_t length)
+static inline bool append_part(struct outbox *outbox, const void *from, size_t length, bool of_program)
 {
-	while (length) {
+	uint8_t *to = outbox->bytes + outbox->end;
+	outbox->end += length;
+	if (of_program)
+		return copy_from_program(to, from, length);
+	copy_bytes(to, from, length);
+	return true;
+}
+
+static bool append_with_markers(struct outbox *outbox, size_t fpdu, const uint8_t *from, size_t length,
+                                bool of_program)
+{
+	for (size_t part; length; from += part, length -= part) {
 		mark_if_due(outbox, fpdu);
-		size_t part = MIN(length, MARKER_SPACING - since_marker(outbox));
-		memcpy(outbox->bytes + outbox->end, from, part);
-		outbox->end += part;
-		from += part;
-		length -= part;
+		part = MIN(length, MARKER_SPACING - since_marker(outbox));
+		if (!append_part(outbox, from, part, of_program))
+			return false;
 	}
+	return true;
 }
 
-static inline void append(struct outbox *outbox, size_t fpdu, const void *from, size_t length)
+static inline bool append(struct outbox *outbox, size_t fpdu, const void *from, size_t length,
+                          bool of_program)
 {
-	if (outbox->markers) {
-		append_with_markers(outbox, fpdu, from, length);
-	} else {
-		copy_bytes(outbox->bytes + outbox->end, from, length);
-		outbox->end += length;
-	}
+	return outbox->markers ? append_with_markers(outbox, fpdu, from, length, of_program)
+	                       : append_part(outbox, from, length, of_program);
 }
 
+/* Not where copies are guarded: once a frame is begun, there is no way to fail it. */
 static bool can_borrow(const struct outbox *outbox, size_t length)
 {
-	return length >= MIN_LOAN_BYTES && outbox_borrows(outbox) && outbox->loan_count < OUTBOX_LOANS;
+	return length >= MIN_LOAN_BYTES && outbox_borrows(outbox) && outbox->loan_count < OUTBOX_LOANS &&
+	       !copies_are_guarded;
 }
 
-void outbox_lend(struct outbox *outbox, const struct segment *segment, const struct iovec *pieces, int count)
+static inline bool frame(struct outbox *outbox, const struct segment *segment, const struct iovec *pieces,
+                         int count, bool of_program)
 {
 	size_t start = outbox->end;
 	mark_if_due(outbox, start);
 	size_t fpdu = outbox->end;
 	uint8_t header[UNTAGGED_HEADER_BYTES];
-	append(outbox, fpdu, header, segment_encode(segment, header));
+	append(outbox, fpdu, header, segment_encode(segment, header), false);
 
 	for (int i = 0; i < count; i++) {
 		if (can_borrow(outbox, pieces[i].iov_len)) {
 			outbox->loans[outbox->loan_count++] = (struct loan){outbox->end, pieces[i]};
 			outbox->end += pieces[i].iov_len;
-		} else {
-			append(outbox, fpdu, pieces[i].iov_base, pieces[i].iov_len);
+		} else if (!append(outbox, fpdu, pieces[i].iov_base, pieces[i].iov_len, of_program)) {
+			outbox->end = start;
+			return false;
 		}
 	}
 
 	static const uint8_t padding[3];
-	append(outbox, fpdu, padding, -segment->length % 4);
+	append(outbox, fpdu, padding, -segment->length % 4, false);
 	mark_if_due(outbox, fpdu);
 	uint32_t crc = outbox->crc ? fpdu_crc(outbox->bytes + start, outbox->end - start) : 0;
 	memcpy(outbox->bytes + outbox->end, &crc, CRC_BYTES);
 	outbox->end += CRC_BYTES;
+	return true;
+}
+
+bool outbox_lend(struct outbox *outbox, const struct segment *segment, const struct iovec *pieces, int count)
+{
+	return frame(outbox, segment, pieces, count, true);
 }
 
 void outbox_put(struct outbox *outbox, const struct segment *segment, const void *payload)
 {
-	outbox_lend(outbox, segment, &(struct iovec){(void *)payload, segment->length}, payload ? 1 : 0);
+	frame(outbox, segment, &(struct iovec){(void *)payload, segment->length}, payload ? 1 : 0, false);
 }
 
 size_t outbox_pieces(const struct outbox *outbox, struct iovec pieces[OUTBOX_PIECES])

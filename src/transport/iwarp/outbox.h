@@ -51,8 +51,8 @@ uint32_t outbox_payload_within(const struct outbox *outbox, uint32_t tcp_segment
 
 void outbox_put(struct outbox *outbox, const struct segment *segment, const void *payload);
 
-/* May borrow the pieces. */
-void outbox_lend(struct outbox *outbox, const struct segment *segment, const struct iovec *pieces, int count);
+/* For the program's memory, which it may borrow. False, with nothing framed, if that cannot be read. */
+bool outbox_lend(struct outbox *outbox, const struct segment *segment, const struct iovec *pieces, int count);
 
 /* Lists all that is unsent. outbox_sent() must follow, if only with 0. */
 size_t outbox_pieces(const struct outbox *outbox, struct iovec pieces[OUTBOX_PIECES]);

@@ -211,21 +211,30 @@ void stream_close(struct stream *stream, enum cause cause)
 		notice_put(&stream->outbox, NOTICE_GOODBYE, 0);
 }
 
-enum fault fault_of_access(enum access access, enum op op)
+enum fault fault_of(enum outcome failure, enum op op)
 {
 	bool write = op == OP_WRITE;
-	switch (access) {
-	case ACCESS_GRANTED:
+	switch (failure) {
+	case OUTCOME_DONE:
 		return FAULT_NONE;
-	case ACCESS_BAD_KEY:
+	case OUTCOME_NO_RECEIVE:
+		return FAULT_NO_RECEIVE;
+	case OUTCOME_BAD_KEY:
 		return write ? FAULT_SINK_KEY : FAULT_SOURCE_KEY;
-	case ACCESS_OTHER_ZONE:
+	case OUTCOME_OTHER_ZONE:
 		return write ? FAULT_SINK_ZONE : FAULT_SOURCE_ZONE;
-	case ACCESS_OUT_OF_RANGE:
+	case OUTCOME_OUT_OF_RANGE:
 		return write ? FAULT_SINK_RANGE : FAULT_SOURCE_RANGE;
-	case ACCESS_NO_RIGHT:
+	case OUTCOME_NO_RIGHT:
+	case OUTCOME_BAD_MEMORY:
 		return FAULT_NO_RIGHT;
-	case ACCESS_MISALIGNED:
+	case OUTCOME_TOO_LONG:
+		return FAULT_TOO_LONG;
+	case OUTCOME_BAD_RECEIVE:
+		return FAULT_BAD_RECEIVE;
+	case OUTCOME_CANNOT_INVALIDATE:
+		return FAULT_CANNOT_INVALIDATE;
+	case OUTCOME_MISALIGNED:
 		break;
 	}
 	return FAULT_MALFORMED;

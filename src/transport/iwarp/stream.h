@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "core/transfer.h"
+#include "soft/responder.h"
 #include "transport/iwarp/notice.h"
 #include "transport/iwarp/startup.h"
 
@@ -33,7 +33,9 @@ struct inbound {
 
 	/* The segment whose payload is arriving. Its offset and length describe what is still to come. */
 	struct segment segment;
+	uint8_t header[UNTAGGED_HEADER_BYTES]; /* For a Terminate to quote. */
 	enum sink sink;
+	uint32_t known_length; /* Of a whole Write, until its first bytes are placed. */
 	uint8_t trailer_bytes; /* 0 between segments. */
 
 	bool in_send, in_write;
@@ -153,4 +155,4 @@ void stream_put_query(struct stream *stream, const struct query *query);
 void stream_put_ack(struct stream *stream);
 void stream_complete(struct stream *stream);
 void stream_rewind(struct stream *stream);
-enum fault fault_of_access(enum access access, enum op op);
+enum fault fault_of(enum outcome failure, enum op op);

@@ -2,6 +2,7 @@
 #include "transport/iwarp/tcp.h"
 
 #include <errno.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 
 enum { READS_AT_ONCE = 8 };
@@ -100,6 +101,15 @@ bool wire_read(struct tcp_conn *tcp, bool *drained)
 			take_end(tcp, (int)-received);
 	}
 	return true;
+}
+
+uint32_t wire_backlog(const struct tcp_conn *tcp)
+{
+	/* Of two reads that both fill the inbox, one has most of it. */
+	enum { LEAST_PER_CALL = READS_AT_ONCE / 2 * (COPY_BYTES - FPDU_MAX_BYTES) };
+	int unread = 0;
+	syscall(SYS_ioctl, tcp->watch.fd, FIONREAD, &unread);
+	return 1 + (uint32_t)unread / LEAST_PER_CALL;
 }
 
 void wire_explain(const struct tcp_conn *tcp)

@@ -32,7 +32,8 @@ static void dismiss_silent_caller(struct timer *timer)
 
 struct channel *channel_create(struct mcm *mcm, uint32_t number, enum phase phase)
 {
-	static const struct source_ops ops = {.poll = poll, .watch = watch, .poll_cost = 1};
+	static const struct source_ops ops = {
+		.poll = poll, .watch = watch, .backlog = responder_backlog, .poll_cost = 1};
 	const struct area *area = &mcm->attachment.area;
 	struct channel *channel = calloc(1, sizeof *channel + area->geometry.depth * sizeof *channel->log);
 	if (!channel)

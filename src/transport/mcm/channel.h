@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "core/transfer.h"
 #include "relay/area/segments.h"
+#include "soft/responder.h"
 #include "transport/mcm/attach.h"
 
 #include <endian.h>
@@ -39,10 +39,7 @@ struct requester {
 
 struct responder {
 	uint32_t head;
-	uint32_t offset; /* Into the present request. */
-	bool begun;
-	uint8_t op; /* These two are what the next descriptor must say, if `begun`. */
-	uint32_t remaining;
+	struct sequence sequence;
 };
 
 enum phase {
@@ -115,3 +112,4 @@ bool requester_issue(struct channel *channel);
 bool requester_reap(struct channel *channel);
 void requester_return_segments(struct channel *channel);
 bool responder_serve(struct channel *channel);
+uint32_t responder_backlog(struct source *source);

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/mem/copy.h"
-#include "core/transfer.h"
+#include "soft/responder.h"
 #include "transport/shm/link.h"
 
 #include <sys/param.h>
@@ -46,21 +46,25 @@ static inline bool pause_lasts(struct pause *pause, const struct source *source,
 /* The requester's own record of a fragment, since the peer could change the one in the ring. */
 struct sent {
 	uint32_t offset, length;
-	uint32_t lane_end;
+	uint32_t bounce_offset;
 	uint8_t slots;
 	uint8_t flags; /* enum fragment_flag */
 	bool last, brings_data;
-	bool small; /* It is a whole request in one slot, from requester_post_small(). */
+	bool frees_buffer; /* No later one lies in its bounce buffer. */
+	bool small;        /* It is a whole request in one slot, from requester_post_small(). */
 };
 
 struct requester {
 	uint32_t tail, reaped; /* Positions in the own ring. */
 	uint32_t offset;       /* Into the next request. */
 	uint32_t overrun;      /* Slots to go until none that held data comes round again. */
-	int lane;              /* Borrowed while it holds fragments; else -1. */
-	uint32_t lane_head, lane_tail;
-	uint32_t answers_due; /* Fragments whose answer has to be copied out. */
-	uint32_t directs;
+	uint32_t buffers;      /* Bounce buffers that hold its fragments. If there are any: */
+	uint32_t last_bounced,
+		bounce_end; /* The position of the latest such fragment, and the offset after it. */
+	uint32_t mapped;    /* So much of the next request has gone to the peer's memory through a mapping. */
+	bool unfinished;    /* That was cut short, so as to let go of the lock. */
+	bool lost_write;    /* See MAPPED_LOST. It is the next request. */
+	uint32_t answers_due;     /* Fragments whose answer has to be copied out. */
 	uint32_t unusual;         /* Slots of fragments that are not small. */
 	uint32_t heard;           /* The latest news of the peer's `done`. */
 	uint32_t last_heard;      /* The latest that came with a message. */
@@ -73,44 +77,52 @@ struct requester {
 
 struct responder {
 	uint32_t head, published; /* Positions in the peer's ring. */
-	uint32_t offset;          /* Into the present request. */
-	struct header previous;   /* If `offset` is not 0. */
+	struct sequence sequence;
 	struct pause stream_pause;
 	uint32_t own_tail; /* When the last fragment came. */
 	uint8_t expected_slots;
-	bool skipping;         /* Until FRAGMENT_RESTART. */
-	struct direct *helped; /* Whose second half the peer is copying. */
-	int first_half_error;
-	int8_t lean; /* See direct_first_half(). */
+	bool skipping; /* Until FRAGMENT_RESTART. */
 };
 
-struct grants {
-	uint32_t given; /* A bit for each. */
-	uint32_t next;
-	struct grant terms[GRANTS]; /* Since the peer could change those in shared memory. */
-	uint32_t seen;              /* The peer's count of writes, at the last poll. */
-	uint32_t made, tries;
-	uint32_t peer_activity; /* When `tries` was last a round number. */
+/* See direct.h. */
+struct directs {
+	uint32_t issued; /* Fragments in the own ring. */
+	uint32_t writes;
+	bool offered; /* The peer has taken on the second share of its present fragment. */
+	bool first_share_copied;
+	int8_t lean; /* How far the responder's share is from half. */
+	struct exposure offer;
+	uint32_t awaited; /* The peer's `writing` when it was cancelled, until that write is over. */
+	uint64_t awaited_ns;
+};
+
+/* Of a peer that has yet to leave offered memory: see offers.h. */
+struct eviction {
+	uint32_t inside; /* 0 if there is none. */
+	enum allocation_state next_state;
+	uint64_t deadline_ns;
+	void *start;
+	size_t length;
+	struct file_place place;
 };
 
 enum stage { STAGE_REQUESTED, STAGE_ACCEPTED, STAGE_OPEN, STAGE_RELEASED };
 
 /*
  * Owned by its transport and freed only by channel_free(), once both sides have closed it or its link is
- * lost. Until then a stopped peer could still write to its slots and its lane. Guarded like its conn.
+ * lost. Until then a stopped peer could still write to its slots and its bounce buffers. Guarded like its
+ * conn.
  */
 struct channel {
 	struct conn conn;
 	struct half *own, *peer;
 	struct responder responder;
 	struct requester requester;
-	struct grants grants;
-	const struct offers *offers; /* The peer's. */
-	struct mapping *mappings;    /* OFFERS of them, once one is needed. */
-	uint32_t latest_mapping;     /* The place of the conn's `mapped_key`. */
-	bool bell_on;
-	bool reap_is_due; /* The last poll left it out. */
-	struct timer second_look;
+	struct directs direct;
+	struct eviction eviction;
+	struct mapping *mappings; /* OFFERS of them, once one is needed. */
+	uint32_t latest_mapping;  /* The place of the conn's `mapped_key`. */
+	bool reap_is_due;         /* The last poll left it out. */
 
 	enum stage stage;
 	struct port port;
@@ -129,19 +141,24 @@ static inline struct channel *channel_of(struct conn *conn)
 	return container_of(conn, struct channel, conn);
 }
 
-extern const struct source_ops channel_source;
-
-void channel_look_again(struct timer *timer);
-
 /* Read after whatever was just stored. There is no fence: see channel_ring(). */
 static inline bool peer_is_polling(const struct channel *channel)
 {
 	atomic_signal_fence(memory_order_seq_cst);
-	return atomic_load_explicit(&channel->peer->bell, memory_order_relaxed) == BELL_OFF;
+	return atomic_load_explicit(&channel->peer->doorbell, memory_order_relaxed) == DOORBELL_OFF;
 }
 
 /* After storing something that the peer should see. */
 void channel_ring(struct channel *channel);
+
+/* For the two ends of a revocation. `word` is the one in the own half that has just changed. */
+void channel_note_straggler(struct channel *channel);
+
+static inline void channel_wake_revoker(const struct channel *channel, _Atomic uint32_t *word)
+{
+	if (unlikely(atomic_load_explicit(&channel->peer->revoking, memory_order_relaxed)))
+		shared_futex_wake(word);
+}
 
 /* Ends the connection, telling the peer what to report for its request. 0 stands for a flush. */
 void channel_fail(struct channel *channel, DAT_DTO_COMPLETION_STATUS own_request,
@@ -149,14 +166,3 @@ void channel_fail(struct channel *channel, DAT_DTO_COMPLETION_STATUS own_request
 
 /* For nonsense in shared memory. */
 void channel_violated(struct channel *channel);
-
-/* A message from the peer has brought its `done`. */
-void requester_hear(struct channel *channel, uint32_t done);
-
-/* requester.c and responder.c. Each can end the connection. Two return whether they did anything, and
- * without `all` may leave it for a later poll. */
-void requester_post(struct conn *conn);
-bool requester_post_small(struct conn *conn, const struct work *work);
-void requester_issue(struct channel *channel);
-bool requester_reap(struct channel *channel, bool all);
-bool responder_serve(struct channel *channel, bool all);

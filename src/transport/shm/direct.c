@@ -3,147 +3,246 @@
 #include "base/log.h"
 #include "base/os/fd.h"
 #include "base/os/thread.h"
+#include "transport/shm/guard.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/futex.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
-	COPY_NS = 1000000,            /* A running peer has finished its half long before. */
-	LONGEST_COPY_NS = 2000000000, /* For one that can be neither waited out nor seen to be stopped. */
-	SHARES = 128,                 /* Of a fragment. The split moves by one at a time. */
+	SHARES = 128, /* Of a fragment. The split moves by one at a time. */
 	MOST_LEAN = SHARES / 4,
+	USUAL_COPY_NS = 1000000, /* A running peer has finished its share long before. */
 };
 
-OUT_OF_LINE void direct_wake_revoker(struct channel *channel)
+/*
+ * The kernel takes the remote pieces in order. A write tells the owner that it has begun and that it has
+ * ended, by itself and not before or after the call, where this thread could be stopped. The owner unmaps
+ * its guard and then looks at that word; so either it sees the word, or the kernel misses the guard.
+ */
+static long copy(struct channel *channel, bool to_peer, struct iovec *local, int count,
+                 const struct exposure *peer, struct iovec data, size_t *expected)
 {
-	syscall(SYS_futex, &channel->own->copies, FUTEX_WAKE, 1);
+	const struct iovec guard = {(void *)(uintptr_t)peer->guard, 1};
+	const struct iovec mark = {(void *)(uintptr_t)peer->writing, 1};
+	const struct iovec for_read[] = {guard, data, guard},
+			   for_write[] = {guard, mark, guard, data, mark, guard};
+	uint8_t before[] = {0, (uint8_t)(++channel->direct.writes % UINT8_MAX + 1), 0}, after[2] = {0};
+	local[0] = (struct iovec){before, to_peer ? sizeof before : 1};
+	local[count + 1] = (struct iovec){after, to_peer ? sizeof after : 1};
+	*expected = local[0].iov_len + data.iov_len + local[count + 1].iov_len;
+
+	/* Not through libc, where a sanitizer would look at the memory first. */
+	long process = channel->port.link->peer, pieces = count + 2;
+	return to_peer ? syscall(SYS_process_vm_writev, process, local, pieces, for_write, 6L, 0L)
+	               : syscall(SYS_process_vm_readv, process, local, pieces, for_read, 3L, 0L);
 }
 
-int direct_copy(struct channel *channel, bool to_peer, const struct iovec *local, int count,
-                const struct iovec *remote, int remote_count)
+/* Own memory for one copy, from `pieces + 1` on, with a spare entry on either side. */
+struct local {
+	int count;
+	struct iovec pieces[MAX_SEGMENTS + 2];
+};
+
+static bool copy_share(struct channel *channel, bool to_peer, struct local *local, struct exposure peer,
+                       uint32_t offset, uint32_t length)
 {
 	struct link *link = channel->port.link;
-	if (!link->may_copy)
-		return EPERM;
-	size_t length = 0;
-	for (int i = 0; i < count; i++)
-		length += local[i].iov_len;
+	if (!atomic_load_explicit(&link->may_copy, memory_order_relaxed) || offset + length > peer.length)
+		return false;
 
 	struct half *own = channel->own;
-	atomic_store_explicit(&own->copier, thread_id(), memory_order_relaxed);
-	own->copies++;
-	atomic_thread_fence(memory_order_seq_cst);
-	/* Not through libc, where a sanitizer would read the iovec first. */
-	long copied = syscall(to_peer ? SYS_process_vm_writev : SYS_process_vm_readv, link->peer, local,
-	                      count, remote, remote_count, 0);
-	int error = copied < 0 ? errno : (size_t)copied == length ? 0 : EFAULT;
-	own->copies++;
-	if (channel->peer->revoking)
-		direct_wake_revoker(channel);
-
-	if (error && error != EFAULT && error != ENOMEM) {
-		log_debug("no direct copies with process %d: %s", link->peer, strerror(error));
-		link->may_copy = false;
+	atomic_store_explicit(&own->writer, thread_id(), memory_order_release);
+	size_t expected;
+	long copied = copy(channel, to_peer, local->pieces, local->count, &peer,
+	                   (struct iovec){(void *)(uintptr_t)(peer.address + offset), length}, &expected);
+	if (copied < 0 && errno != EFAULT && errno != ENOMEM) {
+		log_debug("no direct copies with process %d: %s", link->peer, strerror(errno));
+		atomic_store_explicit(&link->may_copy, false, memory_order_relaxed);
 	}
-	return error;
-}
-
-OUT_OF_LINE void direct_update_exposure(struct channel *channel)
-{
-	conn_expose(&channel->conn,
-	            channel->requester.directs || channel->responder.helped || channel->grants.given);
-}
-
-static void set_helped(struct channel *channel, struct direct *direct)
-{
-	channel->responder.helped = direct;
-	direct_update_exposure(channel);
-}
-
-uint32_t direct_first_half(const struct channel *channel, uint32_t length)
-{
-	return length / SHARES * (uint32_t)(SHARES / 2 + channel->responder.lean) / SLOT_BYTES * SLOT_BYTES;
-}
-
-/* Gives more to the side that finished first. */
-static void move_split(struct responder *responder, bool helper_was_first)
-{
-	int lean = responder->lean + (helper_was_first ? -1 : 1);
-	responder->lean = (int8_t)MAX(-MOST_LEAN, MIN(lean, MOST_LEAN));
-}
-
-static int copy_part(struct channel *channel, struct direct *direct, bool is_read, const struct iovec *local,
-                     int count, uint32_t offset, uint32_t length)
-{
-	direct->part = (struct iovec){(void *)((uintptr_t)direct->whole.iov_base + offset), length};
-	atomic_thread_fence(memory_order_seq_cst);
-	if (atomic_load((_Atomic size_t *)&direct->whole.iov_len) < offset + length)
-		return EFAULT;
-	return direct_copy(channel, is_read, local, count, &direct->part, 1);
-}
-
-enum direct_step direct_respond(struct channel *channel, struct direct *direct, uint32_t length, bool is_read,
-                                struct iovec halves[2][MAX_SEGMENTS], const int counts[2])
-{
-	struct responder *responder = &channel->responder;
-	uint32_t first = direct_first_half(channel, length);
-	bool waited = responder->helped;
-	if (!waited) {
-		bool offering = counts[1] == 1 && channel->port.link->may_copy;
-		if (offering) {
-			direct->offer = halves[1][0];
-			direct->help = HELP_OFFERED;
-			channel_ring(channel);
-		}
-		responder->first_half_error =
-			copy_part(channel, direct, is_read, halves[0], counts[0], 0, first);
-		uint32_t offered = HELP_OFFERED;
-		if (offering && !atomic_compare_exchange_strong(&direct->help, &offered, HELP_UNASKED))
-			set_helped(channel, direct);
+	if (to_peer) {
+		atomic_store_explicit(&own->writing, 0, memory_order_seq_cst);
+		channel_wake_revoker(channel, &own->writing);
 	}
-	uint32_t help = responder->helped ? direct->help : HELP_UNASKED;
-	if (help == HELP_TAKEN)
-		return DIRECT_PENDING;
-	set_helped(channel, NULL);
-	move_split(responder, help == HELP_DONE && !waited);
+	return (size_t)copied == expected;
+}
 
-	int error = responder->first_half_error;
-	if (!error && help != HELP_DONE)
-		error = copy_part(channel, direct, is_read, halves[1], counts[1], first, length - first);
-	if (!error)
-		return DIRECT_COPIED;
-	direct->verdict = channel->port.link->may_copy ? VERDICT_RESEND : VERDICT_RESEND_ALWAYS;
-	return DIRECT_REFUSED;
+static void update_exposure(struct channel *channel)
+{
+	conn_expose(&channel->conn, channel->direct.issued || channel->direct.offered);
+}
+
+static bool expose(const struct channel *channel, struct exposure *exposure, struct iovec memory)
+{
+	uint64_t guard = guard_address();
+	*exposure = (struct exposure){(uintptr_t)memory.iov_base, memory.iov_len, guard,
+	                              (uintptr_t)&channel->peer->writing};
+	return guard;
+}
+
+bool direct_issue(struct channel *channel, struct direct *direct, struct iovec memory)
+{
+	struct direct fresh = {0};
+	if (!expose(channel, &fresh.requester, memory))
+		return false;
+	memcpy(direct, &fresh, sizeof fresh);
+	channel->direct.issued++;
+	update_exposure(channel);
+	return true;
+}
+
+OUT_OF_LINE void direct_retire(struct channel *channel)
+{
+	channel->direct.issued--;
+	update_exposure(channel);
 }
 
 OUT_OF_LINE bool direct_help(struct channel *channel, struct direct *direct, const struct sent *sent)
 {
 	uint32_t offered = HELP_OFFERED;
 	if (atomic_load_explicit(&direct->help, memory_order_relaxed) != offered ||
-	    !channel->port.link->may_copy ||
-	    !atomic_compare_exchange_strong(&direct->help, &offered, HELP_TAKEN))
+	    !atomic_load_explicit(&channel->port.link->may_copy, memory_order_relaxed) ||
+	    !atomic_compare_exchange_strong_explicit(&direct->help, &offered, HELP_TAKEN,
+	                                             memory_order_acquire, memory_order_relaxed))
 		return false;
+
 	const struct work *work = conn_request(&channel->conn, 0);
-	size_t offered_length = atomic_load((_Atomic size_t *)&direct->offer.iov_len);
-	uint32_t second = (uint32_t)MIN(offered_length, sent->length);
-	struct iovec local[MAX_SEGMENTS];
-	int count = conn_map(&channel->conn, work, sent->offset + sent->length - second, second, local);
-	bool copied = second && count > 0 &&
-	              direct_copy(channel, work->op != OP_READ, local, count, &direct->offer, 1) == 0;
-	direct->help = copied ? HELP_DONE : HELP_FAILED;
+	struct exposure offer = direct->responder;
+	atomic_signal_fence(
+		memory_order_seq_cst); /* No second look, by which the peer could slip past a check. */
+	uint32_t share = (uint32_t)MIN(offer.length, sent->length);
+	struct local local;
+	local.count =
+		conn_map(&channel->conn, work, sent->offset + sent->length - share, share, local.pieces + 1);
+	bool copied = local.count > 0 && copy_share(channel, work->op != OP_READ, &local, offer, 0, share);
+	atomic_store_explicit(&direct->help, copied ? HELP_DONE : HELP_FAILED, memory_order_release);
 	channel_ring(channel);
 	return true;
 }
 
-/* A thread stops only outside system calls. Whatever it calls afterwards finds the iovec emptied. */
-static bool may_be_copying(pid_t process, pid_t thread)
+/* Returns whether the peer is still writing. Its reads do no harm: they fail at the second guard. */
+static bool cancel(struct channel *channel, const struct exposure *exposure)
 {
-	if (!thread)
-		thread = process;
+	guard_revoke(exposure->guard);
+	uint32_t writing = atomic_load_explicit(&channel->peer->writing, memory_order_seq_cst);
+	if (writing && writing != channel->direct.awaited) {
+		channel->direct.awaited = writing;
+		channel->direct.awaited_ns = now_ns();
+		channel_note_straggler(channel);
+	}
+	return writing && direct_still_copies(channel, &(struct shared_futex){0});
+}
+
+/* Gives more to the side that finished first, so that neither waits long for the other. */
+static void move_split(struct directs *state, bool helper_was_first)
+{
+	int lean = state->lean + (helper_was_first ? -1 : 1);
+	state->lean = (int8_t)MAX(-MOST_LEAN, MIN(lean, MOST_LEAN));
+}
+
+static enum outcome locate(struct channel *channel, struct piece piece, uint32_t offset, uint32_t length,
+                           struct local *local)
+{
+	piece.offset += offset;
+	piece.address += offset;
+	piece.remaining -= offset;
+	piece.length = length;
+	return responder_locate(&channel->conn, &piece, local->pieces + 1, &local->count);
+}
+
+static bool offer_share(struct channel *channel, const struct piece *piece, const struct local *share)
+{
+	struct direct *direct = piece->data;
+	if (share->count != 1 || !atomic_load_explicit(&channel->port.link->may_copy, memory_order_relaxed) ||
+	    conn_is_catching_up(&channel->conn) ||
+	    (piece->op != OP_SEND && conn_names_window(&channel->conn, piece->key)) ||
+	    !expose(channel, &channel->direct.offer, share->pieces[1]))
+		return false;
+	direct->responder = channel->direct.offer;
+	atomic_store_explicit(&direct->help, HELP_OFFERED, memory_order_release);
+	channel_ring(channel);
+	return true;
+}
+
+static void set_offered(struct channel *channel, bool offered)
+{
+	channel->direct.offered = offered;
+	update_exposure(channel);
+}
+
+OUT_OF_LINE enum outcome direct_respond(struct channel *channel, const struct piece *piece,
+                                        enum direct_step *step)
+{
+	struct directs *state = &channel->direct;
+	struct direct *direct = piece->data;
+	uint32_t first =
+		piece->length / SHARES * (uint32_t)(SHARES / 2 + state->lean) / SLOT_BYTES * SLOT_BYTES;
+	struct local own, other;
+	enum outcome outcome = locate(channel, *piece, 0, first, &own);
+	if (outcome == OUTCOME_DONE)
+		outcome = locate(channel, *piece, first, piece->length - first, &other);
+	if (outcome != OUTCOME_DONE)
+		return outcome;
+
+	bool is_read = piece->op == OP_READ, waited = state->offered;
+	if (!waited) {
+		bool offering = offer_share(channel, piece, &other);
+		state->first_share_copied = copy_share(channel, is_read, &own, direct->requester, 0, first);
+		uint32_t offered = HELP_OFFERED;
+		if (offering &&
+		    !atomic_compare_exchange_strong_explicit(&direct->help, &offered, HELP_UNASKED,
+		                                             memory_order_relaxed, memory_order_relaxed))
+			set_offered(channel, true);
+	}
+
+	uint32_t help =
+		state->offered ? atomic_load_explicit(&direct->help, memory_order_acquire) : HELP_UNASKED;
+	*step = DIRECT_PENDING;
+	if (help == HELP_TAKEN && (!conn_is_catching_up(&channel->conn) || cancel(channel, &state->offer)))
+		return OUTCOME_DONE;
+	set_offered(channel, false);
+	move_split(state, help == HELP_DONE && !waited);
+
+	*step = DIRECT_COPIED;
+	if (!state->first_share_copied ||
+	    (help != HELP_DONE &&
+	     !copy_share(channel, is_read, &other, direct->requester, first, piece->length - first))) {
+		bool may_copy = atomic_load_explicit(&channel->port.link->may_copy, memory_order_relaxed);
+		direct->verdict = may_copy ? VERDICT_RESEND : VERDICT_RESEND_ALWAYS;
+		*step = DIRECT_REFUSED;
+	}
+	return OUTCOME_DONE;
+}
+
+static void cancel_if_within(struct channel *channel, struct exposure exposure, uintptr_t start,
+                             size_t length)
+{
+	if (exposure.address >= start ? exposure.address - start < length
+	                              : start - exposure.address < exposure.length)
+		cancel(channel, &exposure);
+}
+
+void direct_revoke(struct conn *conn, uintptr_t start, size_t length)
+{
+	struct channel *channel = channel_of(conn);
+	const struct requester *requester = &channel->requester;
+	if (channel->direct.offered)
+		cancel_if_within(channel, channel->direct.offer, start, length);
+	for (uint32_t position = requester->reaped; channel->direct.issued && position != requester->tail;) {
+		const struct sent *sent = &requester->log[position % RING_SLOTS];
+		if (sent->flags & FRAGMENT_DIRECT)
+			cancel_if_within(channel,
+			                 direct_of(&channel->own->ring[position % RING_SLOTS])->requester,
+			                 start, length);
+		position += sent->slots;
+	}
+}
+
+/* A write that failed has not marked its end. If its thread is gone or stopped, it has left the kernel. */
+static bool may_be_in_kernel(pid_t process, pid_t thread)
+{
 	if (syscall(SYS_tgkill, process, thread, 0) != 0 && errno != EPERM)
 		return false;
 	char text[128];
@@ -156,41 +255,16 @@ static bool may_be_copying(pid_t process, pid_t thread)
 	return !name_end || !name_end[1] || !name_end[2] || !strchr("TtZX", name_end[2]);
 }
 
-void direct_await_copy(struct channel *channel)
+bool direct_still_copies(struct channel *channel, struct shared_futex *futex)
 {
-	struct half *peer = channel->peer;
-	channel->own->revoking = 1;
-	uint32_t copies = peer->copies;
-	uint64_t deadline = now_ns() + LONGEST_COPY_NS;
-	while (copies % 2 && peer->copies == copies && now_ns() < deadline) {
-		syscall(SYS_futex, &peer->copies, FUTEX_WAIT, copies, &(struct timespec){.tv_nsec = COPY_NS});
-		if (peer->copies == copies && !may_be_copying(channel->port.link->peer, peer->copier))
-			break;
-	}
-	channel->own->revoking = 0;
-}
-
-bool direct_cancel(struct iovec *piece, uintptr_t start, size_t length)
-{
-	bool overlaps = ranges_overlap((uintptr_t)piece->iov_base, piece->iov_len, start, length);
-	if (overlaps)
-		atomic_store((_Atomic size_t *)&piece->iov_len, 0);
-	return overlaps;
-}
-
-bool direct_take_back(struct channel *channel, uintptr_t start, size_t length)
-{
-	const struct requester *requester = &channel->requester;
-	bool any =
-		channel->responder.helped && direct_cancel(&channel->responder.helped->offer, start, length);
-	for (uint32_t position = requester->reaped; requester->directs && position != requester->tail;) {
-		const struct sent *sent = &requester->log[position % RING_SLOTS];
-		struct direct *direct = direct_of(&channel->own->ring[position % RING_SLOTS]);
-		if (sent->flags & FRAGMENT_DIRECT && direct_cancel(&direct->whole, start, length)) {
-			atomic_store((_Atomic size_t *)&direct->part.iov_len, 0);
-			any = true;
-		}
-		position += sent->slots;
-	}
-	return any;
+	struct directs *state = &channel->direct;
+	const struct half *peer = channel->peer;
+	if (state->awaited &&
+	    (atomic_load_explicit(&peer->writing, memory_order_seq_cst) != state->awaited ||
+	     (now_ns() - state->awaited_ns > USUAL_COPY_NS &&
+	      !may_be_in_kernel(channel->port.link->peer,
+	                        atomic_load_explicit(&peer->writer, memory_order_acquire)))))
+		state->awaited = 0;
+	*futex = (struct shared_futex){&peer->writing, state->awaited};
+	return state->awaited;
 }

@@ -15,8 +15,9 @@
 #include <unistd.h>
 
 enum {
-	LINGER_NS = 100000000, /* So that connecting in a loop does not make a link each time. */
-	MESSAGES_PER_TURN = 64,
+	LINGER_NS = 100000000,    /* So that connecting in a loop does not make a link each time. */
+	RESEND_NS = 5000000,      /* Nothing announces that the user has fewer descriptors in flight. */
+	MESSAGES_PER_TURN = 1024, /* More than a socket holds. */
 	HEADER_BYTES = offsetof(struct message, private_data),
 };
 
@@ -31,6 +32,18 @@ pid_t socket_peer(int socket)
 	socklen_t size = sizeof peer;
 	bool known = getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0;
 	return known && peer.uid == geteuid() ? peer.pid : -1;
+}
+
+const char *link_peer_name(pid_t peer, char name[PEER_NAME_SIZE])
+{
+	(void)snprintf(name, PEER_NAME_SIZE, "process %d", peer);
+	return peer ? name : "a process in another PID namespace";
+}
+
+static void complain(pid_t peer, int error)
+{
+	char name[PEER_NAME_SIZE];
+	log_error("cannot share memory with %s: %s", link_peer_name(peer, name), strerror(error));
 }
 
 /* Returns false if the socket is full. Any other failure ends the link, by way of the service thread. */
@@ -70,6 +83,37 @@ void link_send(struct port *port, enum message_type type)
 	mutex_unlock(&link->mutex);
 }
 
+void link_ring(const struct port *port)
+{
+	struct link *link = port->link;
+	struct link_doorbell *doorbell = &link->shared->doorbells[!link->side];
+	atomic_fetch_or_explicit(&doorbell->channels[port->number / 64], UINT64_C(1) << port->number % 64,
+	                         memory_order_seq_cst);
+	/* Under the mutex, so that whoever finds it rung knows that the message has left. */
+	mutex_lock(&link->mutex, LOCK_OBJECT);
+	if (!atomic_exchange_explicit(&doorbell->rung, true, memory_order_seq_cst))
+		transmit(link, port, MESSAGE_DOORBELL);
+	mutex_unlock(&link->mutex);
+}
+
+static void answer_doorbell(struct link *link)
+{
+	struct link_doorbell *doorbell = &link->shared->doorbells[link->side];
+	if (!atomic_exchange_explicit(&doorbell->rung, false, memory_order_seq_cst))
+		return;
+	for (uint32_t first = 0; first < link->capacity; first += 64) {
+		_Atomic uint64_t *word = &doorbell->channels[first / 64];
+		if (!atomic_load_explicit(word, memory_order_seq_cst))
+			continue;
+		for (uint64_t rung = atomic_exchange_explicit(word, 0, memory_order_seq_cst); rung;
+		     rung &= rung - 1) {
+			uint32_t number = first + (uint32_t)__builtin_ctzll(rung);
+			if (number < link->capacity && link->ports[number])
+				link->links->events->rung(link->ports[number]);
+		}
+	}
+}
+
 bool link_has_unsent(struct port *port)
 {
 	mutex_lock(&port->link->mutex, LOCK_OBJECT);
@@ -98,13 +142,48 @@ static void flush_outbox(struct link *link)
 	mutex_unlock(&link->mutex);
 }
 
-static int map_shared(struct link *link, int memory)
+static int map_shared(struct link *link, int memory, uint32_t capacity)
 {
-	link->ports = calloc(CHANNELS, sizeof(struct port *));
+	if (!capacity || capacity > MAX_CHANNELS)
+		return EPROTO;
+	link->capacity = capacity;
+	link->ports = calloc(capacity, sizeof(struct port *));
 	if (!link->ports)
 		return ENOMEM;
-	link->shared = share_map(memory, sizeof *link->shared);
+	link->shared = share_map(memory, link_size(capacity));
 	return link->shared ? 0 : errno;
+}
+
+/* Returns an errno, which is EAGAIN if it is worth another try. */
+static int send_memory(const struct link *link, enum message_type type, uint32_t count, int memory)
+{
+	struct message message = {.version = SHM_VERSION, .type = (uint8_t)type, .channel = count};
+	if (share_send(link->socket.fd, &message, HEADER_BYTES, memory) >= 0)
+		return 0;
+	return errno == ETOOMANYREFS ? EAGAIN : errno == EPIPE || errno == ECONNRESET ? ECONNREFUSED : errno;
+}
+
+static void send_arena(struct timer *timer)
+{
+	struct link *link = container_of(timer, struct link, resend_arena);
+	struct arenas *arenas = &link->links->arenas;
+	int error = arena_open(arenas) ? send_memory(link, MESSAGE_ARENA, arenas->own.buffers, arenas->file)
+	                               : ENOMEM;
+	if (error == EAGAIN)
+		timer_start(loop_of(link), timer, now_ns() + RESEND_NS);
+	atomic_store_explicit(&link->sent_arena, !error, memory_order_release);
+}
+
+static bool take_arena(struct link *link, const struct message *message, int memory)
+{
+	if (memory < 0)
+		return false;
+	struct arena *arena = arena_map(&link->links->arenas, memory, message->channel);
+	if (!arena)
+		return errno != EPROTO;
+	atomic_store_explicit(&link->peer_arena, arena, memory_order_release);
+	atomic_store_explicit(&link->shared->has_arena[link->side], true, memory_order_release);
+	return true;
 }
 
 static void peer_exited(struct watch *watch, uint32_t events);
@@ -112,6 +191,8 @@ static void peer_exited(struct watch *watch, uint32_t events);
 /* The socket says the same, unless a child that was not made by fork() holds it open. So this may fail. */
 static void watch_peer(struct link *link)
 {
+	if (!link->peer)
+		return;
 	link->peer_exit = (struct watch){fd_own((int)syscall(SYS_pidfd_open, link->peer, 0)), peer_exited, 0};
 	if (link->peer_exit.fd >= 0 && watch_add(loop_of(link), &link->peer_exit, EPOLLIN) != 0)
 		watch_close(loop_of(link), &link->peer_exit);
@@ -120,30 +201,46 @@ static void watch_peer(struct link *link)
 static bool take_hello(struct link *link, const struct message *message, size_t size, int memory)
 {
 	bool valid = size == HEADER_BYTES && message->type == MESSAGE_HELLO;
-	int error = EPROTO;
-	if (valid && message->version == SHM_VERSION && memory >= 0)
-		error = map_shared(link, memory);
-	if (memory >= 0)
-		close(memory);
-	if (valid && message->version != SHM_VERSION)
-		log_error("process %d speaks shared-memory format %u and this one %u: run the same Dapple in "
-		          "both",
-		          link->peer, message->version, SHM_VERSION);
-	else if (error && error != EPROTO)
-		log_error("cannot share memory with process %d: %s", link->peer, strerror(error));
-	if (!error)
-		watch_peer(link);
-	return !error;
+	char name[PEER_NAME_SIZE];
+	if (valid && message->version != SHM_VERSION) {
+		log_error("%s speaks shared-memory format %u and this one %u: run the same Dapple in both",
+		          link_peer_name(link->peer, name), message->version, SHM_VERSION);
+		return false;
+	}
+	int error = valid && memory >= 0 ? map_shared(link, memory, message->channel) : EPROTO;
+	if (error) {
+		if (error != EPROTO)
+			complain(link->peer, error);
+		return false;
+	}
+	watch_peer(link);
+	send_arena(&link->resend_arena);
+	return true;
+}
+
+static bool take_message(struct link *link, const struct message *message, size_t size, int memory)
+{
+	if (!link->shared)
+		return take_hello(link, message, size, memory);
+	if (size < HEADER_BYTES || size > sizeof *message || message->version != SHM_VERSION)
+		return false;
+	if (message->type == MESSAGE_ARENA)
+		return take_arena(link, message, memory);
+	return message->type == MESSAGE_DOORBELL ||
+	       (message->channel < link->capacity &&
+	        link->links->events->received(link, link->ports[message->channel], message,
+	                                      size - HEADER_BYTES));
 }
 
 enum reading { READ_ONE, READ_NOTHING, READ_END };
 
-/* Returns its whole size. Only the first may bring a descriptor; the kernel drops any other. */
+/* Returns its whole size. Once no more descriptors are expected, the kernel drops any that come. */
 static ssize_t receive(const struct link *link, struct message *message, int *memory)
 {
 	const int flags = MSG_DONTWAIT | MSG_TRUNC;
-	return link->shared ? recv(link->socket.fd, message, sizeof *message, flags)
-	                    : share_receive(link->socket.fd, message, sizeof *message, flags, memory);
+	return link_peer_arena(link)
+	               ? recv(link->socket.fd, message, sizeof *message, flags)
+	               : share_receive(link->socket.fd, message, sizeof *message, flags, memory);
 }
 
 static enum reading read_message(struct link *link)
@@ -153,16 +250,17 @@ static enum reading read_message(struct link *link)
 	ssize_t size = receive(link, &message, &memory);
 	if (size < 0 && errno == ECONNRESET) /* Comes once, ahead of what the peer sent last. */
 		size = receive(link, &message, &memory);
-	if (size < 0 && errno == EMFILE)
-		log_error("cannot share memory with process %d: %s", link->peer, strerror(errno));
+	if (size < 0 && errno == EMFILE) {
+		if (link->shared) /* It was the arena, and there is a way without. */
+			return READ_ONE;
+		complain(link->peer, errno);
+	}
 	if (size < 0)
 		return errno == EAGAIN ? READ_NOTHING : READ_END;
-	if (!link->shared)
-		return take_hello(link, &message, (size_t)size, memory) ? READ_ONE : READ_END;
-	bool valid = size >= HEADER_BYTES && (size_t)size <= sizeof message &&
-	             message.version == SHM_VERSION && message.channel < CHANNELS &&
-	             link->links->events->received(link, link->ports[message.channel], &message,
-	                                           (size_t)size - HEADER_BYTES);
+
+	bool valid = take_message(link, &message, (size_t)size, memory);
+	if (memory >= 0)
+		close(memory);
 	return valid ? READ_ONE : READ_END;
 }
 
@@ -173,6 +271,8 @@ static void read_messages(struct link *link)
 		reading = read_message(link);
 	if (reading == READ_END)
 		link_close(link);
+	else if (link->shared)
+		answer_doorbell(link);
 }
 
 static void socket_ready(struct watch *watch, uint32_t events)
@@ -209,20 +309,20 @@ static int create(struct links *links, int socket, pid_t peer, enum side side, s
 		fd_close(socket);
 		return ENOMEM;
 	}
-	/* Two widths of process would not agree on a struct iovec. */
+	/* A process with narrower addresses could not name its peer's. */
 	bool direct = peer > 0 && sizeof(void *) == sizeof(uint64_t) && links->direct;
 	*link = (struct link){
 		.links = links,
 		.serial = ++links->made,
 		.side = side,
 		.peer = peer,
-		.free_lanes = UINT32_MAX >> (32 - LANES),
 		.may_send_direct = direct,
 		.may_copy = direct,
 		.mutex = PTHREAD_MUTEX_INITIALIZER,
 		.socket = {.fd = socket, .ready = socket_ready},
 		.peer_exit.fd = -1,
 		.idle.due = close_idle,
+		.resend_arena.due = send_arena,
 	};
 	list_init(&link->outbox);
 	list_append(&links->all, &link->node);
@@ -241,55 +341,52 @@ void link_accept(struct links *links, int socket, pid_t peer)
 	struct link *link = NULL;
 	int error = create(links, socket, peer, ACCEPTOR, &link);
 	if (error)
-		log_error("cannot accept from process %d: %s", peer, strerror(error));
+		complain(peer, error);
 	else
 		read_messages(link);
 }
 
-static int send_hello(const struct link *link, int memory)
+static int share_memory(struct link *link, uint32_t capacity)
 {
-	struct message hello = {.version = SHM_VERSION, .type = MESSAGE_HELLO};
-	if (share_send(link->socket.fd, &hello, HEADER_BYTES, memory) >= 0)
-		return 0;
-	return errno == EPIPE || errno == ECONNRESET ? ECONNREFUSED : errno;
-}
-
-static int share_memory(struct link *link)
-{
-	int memory = share_create(sizeof *link->shared);
+	for (uint64_t limit = share_size_limit(); capacity > 1 && link_size(capacity) > limit;)
+		capacity /= 2;
+	int memory = share_create(link_size(capacity));
 	if (memory < 0)
 		return errno;
-	int error = map_shared(link, memory);
+	int error = map_shared(link, memory, capacity);
 	if (!error)
-		error = send_hello(link, memory);
+		error = send_memory(link, MESSAGE_HELLO, capacity, memory);
 	fd_close(memory);
 	return error;
 }
 
-int link_dial(struct links *links, int socket, pid_t peer, struct link **link)
+int link_dial(struct links *links, int socket, pid_t peer, uint32_t capacity, struct link **link)
 {
 	int error = create(links, socket, peer, DIALER, link);
 	if (error)
 		return error;
-	error = share_memory(*link);
-	if (error)
+	error = share_memory(*link, capacity);
+	if (error) {
 		link_close(*link);
-	else
-		watch_peer(*link);
-	return error;
+		return error;
+	}
+	watch_peer(*link);
+	send_arena(&(*link)->resend_arena);
+	return 0;
 }
 
 void link_close(struct link *link)
 {
-	link->may_copy = false; /* The process may have become another program. */
 	for (uint32_t number = 0; link->port_count; number++)
 		if (link->ports[number])
 			link->links->events->lost(link->ports[number]);
 	timer_stop(loop_of(link), &link->idle);
+	timer_stop(loop_of(link), &link->resend_arena);
 	watch_close(loop_of(link), &link->socket);
 	watch_close(loop_of(link), &link->peer_exit);
 	if (link->shared)
-		munmap(link->shared, sizeof *link->shared);
+		munmap(link->shared, link_size(link->capacity));
+	arena_unmap(atomic_load_explicit(&link->peer_arena, memory_order_relaxed));
 	list_remove(&link->node);
 	dispose(link->ports);
 	dispose(link);
@@ -334,19 +431,4 @@ void link_remove_port(struct port *port)
 	if (--link->port_count == 0)
 		start_idling(link);
 	port->link = NULL;
-}
-
-int link_borrow_lane(struct link *link)
-{
-	/* The lowest, so that few are ever touched. */
-	uint32_t free_lanes = link->free_lanes;
-	while (free_lanes &&
-	       !atomic_compare_exchange_weak(&link->free_lanes, &free_lanes, free_lanes & (free_lanes - 1)))
-		;
-	return free_lanes ? __builtin_ctz(free_lanes) : -1;
-}
-
-void link_return_lane(struct link *link, int lane)
-{
-	link->free_lanes |= 1U << lane;
 }

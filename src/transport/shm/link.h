@@ -1,7 +1,7 @@
-/* A link is the socket and the memory that all connections from one adapter to another share. */
+/* A link is a socket and memory, which several connections from one adapter to another share. */
 #pragma once
 
-#include "transport/shm/format.h"
+#include "transport/shm/arena.h"
 
 #include <sys/types.h>
 
@@ -24,6 +24,7 @@ struct link_events {
 	/* Returns false if the message breaks the protocol. `port` is NULL for a channel not in use. */
 	bool (*received)(struct link *link, struct port *port, const struct message *message,
 	                 size_t data_size);
+	void (*rung)(struct port *port);
 	void (*flushed)(struct port *port);
 	void (*lost)(struct port *port); /* Must remove it. */
 };
@@ -35,6 +36,7 @@ struct links {
 	struct list all; /* Oldest first. */
 	uint64_t made;
 	bool direct; /* Copies are allowed. */
+	struct arenas arenas;
 };
 
 /* Ends when its peer does, or a while after its last port is removed. */
@@ -44,31 +46,31 @@ struct link {
 	uint64_t serial;
 	enum side side;
 	pid_t peer; /* 0 if it is in another PID namespace. */
-	struct shared *shared;
+	struct link_memory *shared;
+	uint32_t capacity; /* In channels. */
 
-	_Atomic uint32_t free_lanes;
-	atomic_bool may_send_direct, may_copy;
+	_Atomic(struct arena *) peer_arena; /* NULL until it is mapped, which may be never. */
+	atomic_bool sent_arena, may_send_direct, may_copy;
 
 	pthread_mutex_t mutex;
 	struct list outbox; /* Ports with unsent messages. */
 
 	/* Guarded by the IA's lock. */
 	struct watch socket, peer_exit;
-	struct timer idle;
-	bool has_offers;  /* The adapter's have been copied into it. */
+	struct timer idle, resend_arena;
 	uint64_t dialled; /* The qualifier that last led to it. */
 	struct port **ports;
 	uint32_t port_count, first_free, ever_used;
 	struct list node;
 };
 
-/* Functions returning int give an errno. All but link_send() and the lanes need the IA's lock. */
+/* Functions returning int give an errno. All but link_send() and link_ring() need the IA's lock. */
 
 /* The process at the other end, if it is this user's. Otherwise -1. */
 pid_t socket_peer(int socket);
 
-/* Each takes over a connected socket, even if it fails. */
-int link_dial(struct links *links, int socket, pid_t peer, struct link **link);
+/* Each takes over a connected socket, even if it fails. A limit may lower the capacity. */
+int link_dial(struct links *links, int socket, pid_t peer, uint32_t capacity, struct link **link);
 void link_accept(struct links *links, int socket, pid_t peer);
 
 /* Loses its ports. */
@@ -83,6 +85,21 @@ void link_remove_port(struct port *port);
 void link_send(struct port *port, enum message_type type);
 bool link_has_unsent(struct port *port);
 
-/* Returns -1 if none is free. */
-int link_borrow_lane(struct link *link);
-void link_return_lane(struct link *link, int lane);
+/* Has the peer look at the port's channel. */
+void link_ring(const struct port *port);
+
+/* For messages: "process N", or what can be said without a number. */
+enum { PEER_NAME_SIZE = 40 };
+const char *link_peer_name(pid_t peer, char name[PEER_NAME_SIZE]);
+
+static inline const struct arena *link_peer_arena(const struct link *link)
+{
+	return atomic_load_explicit(&link->peer_arena, memory_order_acquire);
+}
+
+/* Whether fragments may lie in this adapter's bounce buffers. */
+static inline bool link_may_bounce(const struct link *link)
+{
+	return atomic_load_explicit(&link->shared->has_arena[!link->side], memory_order_relaxed) &&
+	       atomic_load_explicit(&link->sent_arena, memory_order_acquire);
+}

@@ -1,34 +1,30 @@
 /*
- * Regions in memory from dapple_mem_alloc() are offered to every peer, which maps them. It then checks key,
- * range and right itself, and a write, read or atomic is plain loads and stores. Whatever it cannot map, or
- * finds wrong, goes through the ring instead, and gets its error there.
+ * Regions that the peer offers (see offers.h) are mapped. This side then checks key, range and right itself,
+ * and a write, read or atomic is plain loads and stores. Whatever it cannot map, or finds wrong, goes through
+ * the ring instead, and gets its error there.
  */
 #pragma once
 
 #include "transport/shm/channel.h"
 
-/* An adapter's offers. Each of its links holds a copy. Guarded by the IA's lock. */
-struct offering {
-	struct links *links;
-	struct offers *offers; /* NULL until there is one. */
-	void *block;           /* That it lies in. */
+static inline bool may_be_mapped(const struct channel *channel)
+{
+	const struct arena *arena = link_peer_arena(channel->port.link);
+	return arena && atomic_load_explicit(&arena->memory->offers.count, memory_order_relaxed);
+}
+
+enum mapped {
+	NOT_MAPPED,
+	MAPPED_LATER, /* Once all earlier requests are complete. */
+	MAPPED_MOVED,
+	MAPPED_LOST, /* The owner moved to other pages meanwhile, and may or may not have had the access. */
 };
 
-void offering_add(struct offering *offering, const struct shared_region *region);
-void offering_withdraw(struct offering *offering, uint32_t key);
-void offering_show(const struct offering *offering, struct link *link);
-
-enum mapped { NOT_MAPPED, MAPPED_LATER, MAPPED_DONE };
-
-/* Carries out and completes the next request, if it can and all before it are complete. */
-enum mapped mapped_access(struct channel *channel, const struct work *work);
+/* Carries out up to MAX_MAPPED_PIECE of the next request, and adds that to `moved`. Completes it at its end.
+ */
+enum mapped mapped_access(struct channel *channel, const struct work *work, uint32_t *moved);
 
 /* The transport's write_now(). */
 bool mapped_write_now(struct conn *conn, uint64_t address, const void *bytes, uint32_t length);
-
-static inline bool may_be_mapped(const struct channel *channel)
-{
-	return atomic_load_explicit(&channel->offers->count, memory_order_relaxed);
-}
 
 void mapped_unmap_all(struct channel *channel);

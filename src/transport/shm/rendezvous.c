@@ -8,9 +8,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
+
+/* Most pairs of processes have a connection or two. Each further link costs two descriptors. */
+enum { FIRST_CAPACITY = 4, GROWTH = 8 };
 
 struct shm_listener {
 	uint64_t qualifier;
@@ -95,8 +99,9 @@ void rendezvous_unlisten(struct rendezvous *rendezvous, struct listener *listene
 	struct shm_listener *own = container_of(listener, struct shm_listener, listener);
 	list_for_each (node, &rendezvous->links.all) {
 		struct link *link = container_of(node, struct link, node);
-		if (link->side == ACCEPTOR && link->shared && link->shared->listening == own->qualifier)
-			link->shared->listening = 0;
+		if (link->side == ACCEPTOR && link->shared &&
+		    atomic_load_explicit(&link->shared->listening, memory_order_relaxed) == own->qualifier)
+			atomic_store_explicit(&link->shared->listening, 0, memory_order_release);
 	}
 	struct shm_listener **place = place_of(rendezvous, own->qualifier);
 	while (*place != own) /* The kernel lets two share a qualifier if the process has changed its user. */
@@ -114,7 +119,7 @@ struct listener *rendezvous_find(struct rendezvous *rendezvous, uint64_t qualifi
 
 static bool takes_channel(const struct link *link, uint64_t after)
 {
-	return link->side == DIALER && link->serial > after && link->port_count < CHANNELS;
+	return link->side == DIALER && link->serial > after && link->port_count < link->capacity;
 }
 
 /* Asks the kernel who listens. */
@@ -132,14 +137,19 @@ static int call(struct rendezvous *rendezvous, uint64_t qualifier, uint64_t afte
 		fd_close(socket);
 		return ECONNREFUSED;
 	}
+	uint32_t capacity = FIRST_CAPACITY;
 	list_for_each (node, &rendezvous->links.all) {
 		*link = container_of(node, struct link, node);
-		if (takes_channel(*link, after) && (*link)->peer == peer) {
+		/* Processes in other PID namespaces cannot be told apart by their ids. */
+		if (peer && (*link)->peer == peer && takes_channel(*link, after)) {
 			fd_close(socket);
 			return 0;
 		}
+		if ((peer ? (*link)->peer == peer : (*link)->dialled == qualifier) &&
+		    (*link)->port_count == (*link)->capacity)
+			capacity = MAX(capacity, MIN(GROWTH * (*link)->capacity, (uint32_t)MAX_CHANNELS));
 	}
-	return link_dial(&rendezvous->links, socket, peer, link);
+	return link_dial(&rendezvous->links, socket, peer, capacity, link);
 }
 
 int rendezvous_dial(struct rendezvous *rendezvous, uint64_t qualifier, uint64_t after, struct link **link)
@@ -147,7 +157,7 @@ int rendezvous_dial(struct rendezvous *rendezvous, uint64_t qualifier, uint64_t 
 	list_for_each (node, &rendezvous->links.all) {
 		*link = container_of(node, struct link, node);
 		if (qualifier && (*link)->dialled == qualifier && takes_channel(*link, after) &&
-		    (*link)->shared->listening == qualifier)
+		    atomic_load_explicit(&(*link)->shared->listening, memory_order_acquire) == qualifier)
 			return 0;
 	}
 	int error = call(rendezvous, qualifier, after, link);

@@ -1,34 +1,27 @@
-/* Cuts requests into fragments, and completes them as the peer carries those out. */
+#include "transport/shm/requester.h"
+
 #include "transport/shm/direct.h"
-#include "transport/shm/grant.h"
 #include "transport/shm/mapped.h"
 
 enum {
 	LEAST_DIRECT = 32 * 1024, /* Below this, two system calls cost more than a second copy. */
-	LEAST_IN_LANE = 225,      /* The ring holds a stream of smaller ones, but only a few of these. */
-	LANE_AHEAD = 4096,
-	WARM_BYTES = 64 * 1024, /* Lone messages take turns in so much of a lane. */
-	AHEAD = 8,              /* Slots: taking a line back from the peer's cache lasts several messages. */
-	REPLY_NS = 1500,        /* A round trip between distant cores, with time to spare. */
+	LEAST_BOUNCED = 225,      /* The ring holds a stream of smaller ones, but only a few of these. */
+	BOUNCE_AHEAD = 4096,
+	AHEAD = 8,       /* Slots: taking a line back from the peer's cache lasts several messages. */
+	REPLY_NS = 1500, /* A round trip between distant cores, with time to spare. */
 	DATA_OFFSET = offsetof(struct slot, data),
 };
 
 enum progress { BLOCKED, BAD_KEY, READY };
 
-static uint8_t *lane_of(const struct channel *channel)
+static struct arenas *arenas_of(const struct channel *channel)
 {
-	const struct link *link = channel->port.link;
-	return link->shared->lanes[link->side] + (size_t)channel->requester.lane * LANE_BYTES;
+	return &channel->port.link->links->arenas;
 }
 
-static uint32_t lane_space_for(uint32_t length)
+static uint8_t *bounced_data(const struct channel *channel, uint32_t offset)
 {
-	return (length + SLOT_BYTES - 1) / SLOT_BYTES * SLOT_BYTES;
-}
-
-static uint32_t lane_offset_of(const struct sent *sent)
-{
-	return (sent->lane_end - lane_space_for(sent->length)) % LANE_BYTES;
+	return arenas_of(channel)->own.memory->bounce_buffers + offset;
 }
 
 /* One always stays free, for clear_stale_mark(). */
@@ -51,26 +44,64 @@ static inline enum progress plan_in_ring(const struct requester *requester, uint
 	return sent->slots <= free_slots(requester) ? READY : BLOCKED;
 }
 
-/* Where the next message begins, if the lane has run empty by then. */
-static uint32_t fresh_start(const struct requester *requester)
+/* The rest of the buffer that holds the latest such fragment. */
+static uint32_t room_in_buffer(const struct requester *requester)
 {
-	return requester->lane_tail < WARM_BYTES ? requester->lane_tail : 0;
+	return requester->buffers ? -requester->bounce_end % BOUNCE_BYTES : 0;
 }
 
-static enum progress plan_in_lane(struct channel *channel, uint32_t remaining, struct sent *sent)
+static enum progress plan_bounced(struct channel *channel, uint32_t remaining, struct sent *sent)
 {
 	struct requester *requester = &channel->requester;
-	if (requester->lane < 0)
-		requester->lane = link_borrow_lane(channel->port.link);
-	/* The others' fragments may be waiting for receives, so waiting for a lane could be for ever. */
-	if (requester->lane < 0)
-		return plan_in_ring(requester, remaining, sent);
-	sent->length =
-		cut(remaining, MIN(LANE_BYTES - requester->lane_tail % LANE_BYTES, (uint32_t)MAX_IN_LANE));
-	sent->lane_end = requester->lane_tail + lane_space_for(sent->length);
-	sent->flags = FRAGMENT_IN_LANE;
+	sent->length = cut(remaining, BOUNCE_BYTES);
+	sent->bounce_offset = requester->bounce_end;
+	if (sent->length > room_in_buffer(requester)) {
+		int buffer = link_may_bounce(channel->port.link)
+		                     ? bounce_buffer_take(arenas_of(channel), requester->buffers)
+		                     : -1;
+		/* The others' fragments may be waiting for receives, so waiting for theirs could be for ever.
+		 */
+		if (buffer < 0)
+			return requester->buffers ? BLOCKED : plan_in_ring(requester, remaining, sent);
+		sent->bounce_offset = (uint32_t)buffer * BOUNCE_BYTES;
+	}
+	sent->flags = FRAGMENT_BOUNCED;
 	sent->slots = 1;
-	return sent->lane_end - requester->lane_head <= LANE_BYTES ? READY : BLOCKED;
+	return READY;
+}
+
+static bool opens_buffer(const struct sent *sent)
+{
+	return sent->flags & FRAGMENT_BOUNCED && sent->bounce_offset % BOUNCE_BYTES == 0;
+}
+
+static void note_bounced(struct requester *requester, struct sent *sent)
+{
+	if (opens_buffer(sent))
+		requester->buffers++;
+	else
+		requester->log[requester->last_bounced % RING_SLOTS].frees_buffer = false;
+	sent->frees_buffer = true;
+	requester->last_bounced = requester->tail;
+	requester->bounce_end = sent->bounce_offset + roundup(sent->length, (uint32_t)SLOT_BYTES);
+}
+
+static void return_buffer(struct channel *channel, const struct sent *sent)
+{
+	if (sent->flags & FRAGMENT_BOUNCED && sent->frees_buffer) {
+		bounce_buffer_return(arenas_of(channel), sent->bounce_offset / BOUNCE_BYTES);
+		channel->requester.buffers--;
+	}
+}
+
+void requester_return_buffers(struct channel *channel)
+{
+	const struct requester *requester = &channel->requester;
+	for (uint32_t position = requester->reaped; requester->buffers;) {
+		const struct sent *sent = &requester->log[position % RING_SLOTS];
+		return_buffer(channel, sent);
+		position += sent->slots;
+	}
 }
 
 /* A direct copy leaves out the tail, which only an ordinary store can place whole. */
@@ -81,8 +112,9 @@ OUT_OF_LINE static enum progress plan_large(struct channel *channel, const struc
 	uint32_t remaining = work->length - sent->offset;
 	if (free_slots(requester) < DIRECT_SLOTS)
 		return BLOCKED;
-	if (remaining < LEAST_DIRECT || requester->avoid_direct || !channel->port.link->may_send_direct)
-		return plan_in_lane(channel, remaining, sent);
+	if (remaining < LEAST_DIRECT || requester->avoid_direct || work->flags & WORK_INTO_WINDOW ||
+	    !atomic_load_explicit(&channel->port.link->may_send_direct, memory_order_relaxed))
+		return plan_bounced(channel, remaining, sent);
 	if (slots_to_wrap(requester) < DIRECT_SLOTS)
 		return plan_in_ring(requester, remaining, sent);
 
@@ -91,14 +123,15 @@ OUT_OF_LINE static enum progress plan_large(struct channel *channel, const struc
 	if (conn_map(&channel->conn, work, sent->offset, length, pieces) <= 0)
 		return BAD_KEY;
 	if (pieces[0].iov_len < LEAST_DIRECT - TAIL_BYTES)
-		return plan_in_lane(channel, remaining, sent);
+		return plan_bounced(channel, remaining, sent);
 	if (sent->brings_data && requester->answers_due)
 		return BLOCKED; /* Or its data could land before theirs. */
 
+	if (!direct_issue(channel, direct_of(slot), pieces[0]))
+		return plan_bounced(channel, remaining, sent);
 	sent->length = (uint32_t)pieces[0].iov_len;
 	sent->flags = FRAGMENT_DIRECT;
 	sent->slots = DIRECT_SLOTS;
-	memcpy(slot_data(slot), &(struct direct){.whole = pieces[0]}, sizeof(struct direct));
 	return READY;
 }
 
@@ -106,14 +139,11 @@ static inline enum progress fill(struct channel *channel, const struct work *wor
                                  const struct sent *sent)
 {
 	void *data = slot_data(slot);
-	if (unlikely(sent->flags & FRAGMENT_DIRECT)) {
-		channel->requester.directs++;
-		direct_update_exposure(channel);
+	if (unlikely(sent->flags & FRAGMENT_DIRECT))
 		return READY;
-	}
-	if (unlikely(sent->flags & FRAGMENT_IN_LANE)) {
-		slot->lane_offset = (uint32_t)channel->requester.lane * LANE_BYTES + lane_offset_of(sent);
-		data = lane_of(channel) + lane_offset_of(sent);
+	if (unlikely(sent->flags & FRAGMENT_BOUNCED)) {
+		slot->bounce_offset = sent->bounce_offset;
+		data = bounced_data(channel, sent->bounce_offset);
 	}
 	if (likely(!sent->brings_data))
 		return conn_gather(&channel->conn, work, sent->offset, data, sent->length) ? READY : BAD_KEY;
@@ -126,30 +156,16 @@ static inline enum progress fill(struct channel *channel, const struct work *wor
 }
 
 /* Only in a stream. Otherwise the peer's look at the slot after each message would miss its cache. */
-static inline void fetch_ahead(const struct channel *channel, uint32_t slots, uint32_t lane_bytes)
+static inline void fetch_ahead(const struct channel *channel, uint32_t slots, uint32_t bounced)
 {
 	const struct requester *requester = &channel->requester;
 	if (requester->tail - requester->reaped < AHEAD)
 		return;
 	for (uint32_t i = 0; i < slots; i++)
 		__builtin_prefetch(&channel->own->ring[(requester->tail + AHEAD + i) % RING_SLOTS], 1);
-	for (uint32_t i = 0; i < MIN(lane_bytes, (uint32_t)LANE_AHEAD); i += SLOT_BYTES)
-		__builtin_prefetch(lane_of(channel) + (requester->lane_tail + i) % LANE_BYTES, 1);
-}
-
-/*
- * While a lone message travels, takes the lines for the next back from the peer's cache. With stores, as so
- * many prefetches do next to nothing.
- */
-OUT_OF_LINE static void warm_lane(const struct channel *channel)
-{
-	const struct requester *requester = &channel->requester;
-	uint32_t length = requester->lane_tail - requester->lane_head;
-	if (length > WARM_BYTES / 2 || requester->lane_tail >= 2 * WARM_BYTES)
-		return; /* They could be in use. */
-	volatile uint8_t *next = lane_of(channel) + fresh_start(requester);
-	for (uint32_t i = 0; i < length; i += SLOT_BYTES)
-		next[i] = 0;
+	for (uint32_t i = 0; i < MIN(MIN(bounced, room_in_buffer(requester)), (uint32_t)BOUNCE_AHEAD);
+	     i += SLOT_BYTES)
+		__builtin_prefetch(bounced_data(channel, requester->bounce_end + i), 1);
 }
 
 /* Ahead of a fragment of so many slots: old data in the slot after it must not pass for the next mark. */
@@ -168,13 +184,13 @@ static inline void clear_stale_mark(struct channel *channel, uint32_t slots)
 }
 
 static inline void publish(struct channel *channel, const struct work *work, struct slot *slot,
-                           const struct sent *sent)
+                           struct sent *sent)
 {
 	struct requester *requester = &channel->requester;
 	uint32_t position = requester->tail, next = position + sent->slots;
 	clear_stale_mark(channel, sent->slots);
-	if (sent->flags & FRAGMENT_IN_LANE)
-		requester->lane_tail = sent->lane_end;
+	if (sent->flags & FRAGMENT_BOUNCED)
+		note_bounced(requester, sent);
 
 	slot->header = (struct header){
 		.op = work->op,
@@ -188,7 +204,7 @@ static inline void publish(struct channel *channel, const struct work *work, str
 	};
 	slot->address = work->remote_address + sent->offset;
 	atomic_store_explicit(&slot->mark, position + 1, memory_order_release);
-	fetch_ahead(channel, sent->slots, sent->flags & FRAGMENT_IN_LANE ? sent->length : 0);
+	fetch_ahead(channel, sent->slots, sent->flags & FRAGMENT_BOUNCED ? sent->length : 0);
 	requester->tail = next;
 	requester->unusual += sent->slots;
 	channel->responder.stream_pause.on = false;
@@ -205,18 +221,18 @@ static inline enum progress issue_fragment(struct channel *channel, const struct
 	sent->flags = 0;
 	sent->small = false;
 	sent->brings_data = op_fills_local_memory(work->op);
-	enum progress progress = likely(remaining < LEAST_IN_LANE) ? plan_in_ring(requester, remaining, sent)
+	enum progress progress = likely(remaining < LEAST_BOUNCED) ? plan_in_ring(requester, remaining, sent)
 	                                                           : plan_large(channel, work, slot, sent);
 	if (likely(progress == READY))
 		progress = fill(channel, work, slot, sent);
-	if (unlikely(progress != READY))
+	if (unlikely(progress != READY)) {
+		if (opens_buffer(sent))
+			bounce_buffer_return(arenas_of(channel), sent->bounce_offset / BOUNCE_BYTES);
 		return progress;
+	}
 	publish(channel, work, slot, sent);
 	sent->last = sent->length == remaining;
 	requester->offset = sent->last ? 0 : requester->offset + sent->length;
-	if (unlikely(sent->flags & FRAGMENT_IN_LANE) && sent->last && !sent->brings_data &&
-	    !conn_issued(&channel->conn))
-		warm_lane(channel);
 	if (likely(sent->last)) {
 		requester->avoid_direct = false;
 		conn_mark_issued(&channel->conn);
@@ -224,32 +240,41 @@ static inline enum progress issue_fragment(struct channel *channel, const struct
 	return READY;
 }
 
-static inline bool may_bypass_ring(const struct channel *channel)
+/* Carries out part of the request in the peer's memory, if that can be done from here. */
+static enum mapped bypass_ring(struct channel *channel, const struct work *work, uint32_t *moved)
 {
-	return may_be_mapped(channel) || may_be_granted(channel);
-}
-
-/* Carries out the request in the peer's memory, if that can be done from here. */
-static enum mapped bypass_ring(struct channel *channel, const struct work *work)
-{
-	if (channel->requester.offset || channel->requester.restarting)
+	struct requester *requester = &channel->requester;
+	if (likely(work->op == OP_SEND))
 		return NOT_MAPPED;
-	enum mapped mapped = may_be_mapped(channel) ? mapped_access(channel, work) : NOT_MAPPED;
-	return mapped == NOT_MAPPED && may_be_granted(channel) && grant_use(channel, work) ? MAPPED_DONE
-	                                                                                   : mapped;
+	enum mapped mapped = may_be_mapped(channel) && !requester->offset && !requester->restarting
+	                             ? mapped_access(channel, work, moved)
+	                             : NOT_MAPPED;
+	if (mapped == NOT_MAPPED)
+		requester->mapped = 0;
+	return mapped;
 }
 
 FAST_PATH OUT_OF_LINE void requester_issue(struct channel *channel)
 {
-	const struct requester *requester = &channel->requester;
+	struct requester *requester = &channel->requester;
 	if (unlikely(requester->discarding))
 		return;
+
+	requester->unfinished = false;
 	enum progress progress = READY;
+	uint32_t moved = 0;
 	for (const struct work *work; progress == READY && (work = conn_next_request(&channel->conn));) {
-		enum mapped mapped = unlikely(work->op != OP_SEND && may_bypass_ring(channel))
-		                             ? bypass_ring(channel, work)
-		                             : NOT_MAPPED;
-		if (mapped == MAPPED_DONE)
+		if (unlikely(moved >= MAX_MAPPED_PIECE)) {
+			requester->unfinished = true;
+			source_schedule(&channel->conn.source);
+			return;
+		}
+		enum mapped mapped = bypass_ring(channel, work, &moved);
+		if (unlikely(mapped == MAPPED_LOST)) {
+			channel_fail(channel, DAT_DTO_ERR_REMOTE_ACCESS, 0, 0);
+			return;
+		}
+		if (mapped == MAPPED_MOVED)
 			continue;
 		progress = mapped == MAPPED_LATER ? BLOCKED : issue_fragment(channel, work);
 		/* At once, so that the peer wakes while the next is being copied. */
@@ -279,7 +304,7 @@ static inline bool post_in_slots(struct channel *channel, const struct work *wor
 	struct requester *requester = &channel->requester;
 	uint32_t position = requester->tail;
 	if (unlikely(requester->restarting || free_slots(requester) < slots ||
-	             slots_to_wrap(requester) < slots || (work->op != OP_SEND && may_bypass_ring(channel))))
+	             slots_to_wrap(requester) < slots || (work->op != OP_SEND && may_be_mapped(channel))))
 		return false;
 	clear_stale_mark(channel, slots);
 	struct slot *slot = &channel->own->ring[position % RING_SLOTS];
@@ -311,13 +336,12 @@ FAST_PATH bool requester_post_small(struct conn *conn, const struct work *work)
 static void reap_direct(struct channel *channel, struct direct *direct, const struct sent *sent)
 {
 	struct requester *requester = &channel->requester;
-	requester->directs--;
-	direct_update_exposure(channel);
+	direct_retire(channel);
 	uint32_t verdict = direct->verdict;
 	if (requester->discarding || verdict == VERDICT_COPIED)
 		return;
 	if (verdict == VERDICT_RESEND_ALWAYS)
-		channel->port.link->may_send_direct = false;
+		atomic_store_explicit(&channel->port.link->may_send_direct, false, memory_order_relaxed);
 	conn_rewind(&channel->conn);
 	requester->offset = sent->offset;
 	requester->discarding = requester->restarting = requester->avoid_direct = true;
@@ -332,21 +356,16 @@ OUT_OF_LINE static bool reap_special(struct channel *channel, const struct sent 
 		reap_direct(channel, direct_of(slot), sent);
 		return true;
 	}
-	bool in_lane = sent->flags & FRAGMENT_IN_LANE, placed = true;
+	bool placed = true;
 	if (sent->brings_data) {
 		requester->answers_due--;
-		const void *data = in_lane ? lane_of(channel) + lane_offset_of(sent) : slot_data(slot);
+		const void *data = sent->flags & FRAGMENT_BOUNCED ? bounced_data(channel, sent->bounce_offset)
+		                                                  : slot_data(slot);
 		placed =
 			requester->discarding || conn_scatter(&channel->conn, conn_request(&channel->conn, 0),
 		                                              sent->offset, data, sent->length, sent->last);
 	}
-	if (in_lane)
-		requester->lane_head = sent->lane_end;
-	if (in_lane && requester->lane_head == requester->lane_tail) {
-		link_return_lane(channel->port.link, requester->lane);
-		requester->lane = -1;
-		requester->lane_head = requester->lane_tail = fresh_start(requester);
-	}
+	return_buffer(channel, sent);
 	return placed;
 }
 
@@ -412,7 +431,7 @@ bool requester_reap(struct channel *channel, bool all)
 	uint32_t ready = requester->heard - requester->reaped;
 	if ((int32_t)ready <= 0 || all) {
 		bool lone_message = requester->tail - requester->reaped <= slots_for(MAX_IN_RING) &&
-		                    !(requester->answers_due | requester->directs);
+		                    !(requester->answers_due | channel->direct.issued);
 		/*
 		 * Reading `done` takes its cache line from the peer, whose next message then waits behind the
 		 * store that fetches it back. So while the peer keeps replying, its reply gets a moment to
@@ -425,7 +444,7 @@ bool requester_reap(struct channel *channel, bool all)
 		ready = requester->heard - requester->reaped;
 	}
 	if (!ready)
-		return unlikely(requester->directs) && help_oldest(channel);
+		return unlikely(channel->direct.issued) && help_oldest(channel);
 	return requester->unusual || ready > requester->tail - requester->reaped ? reap(channel, ready)
 	                                                                         : reap_small(channel, ready);
 }

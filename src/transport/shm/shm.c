@@ -5,9 +5,12 @@
 #include "base/settings.h"
 #include "net/contact.h"
 #include "transport/shm/direct.h"
-#include "transport/shm/grant.h"
 #include "transport/shm/mapped.h"
+#include "transport/shm/offers.h"
+#include "transport/shm/poll.h"
 #include "transport/shm/rendezvous.h"
+#include "transport/shm/requester.h"
+#include "transport/shm/responder.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -39,8 +42,6 @@ static struct channel *channel_create(struct shm *shm)
 	conn_init(&channel->conn, &shm->transport, &channel_source);
 	channel->requester.tail = channel->requester.reaped = channel->requester.heard = FIRST_POSITION;
 	channel->responder.head = channel->responder.published = FIRST_POSITION;
-	channel->requester.lane = -1;
-	channel->second_look.due = channel_look_again;
 	channel->redial.due = redial;
 	list_append(&shm->channels, &channel->node);
 	return channel;
@@ -50,10 +51,8 @@ static void channel_free(struct channel *channel)
 {
 	struct loop *loop = channel->conn.transport->loop;
 	conn_destroy(&channel->conn);
-	timer_stop(loop, &channel->second_look);
 	timer_stop(loop, &channel->redial);
-	if (channel->requester.lane >= 0)
-		link_return_lane(channel->port.link, channel->requester.lane);
+	requester_return_buffers(channel);
 	if (channel->port.link)
 		link_remove_port(&channel->port);
 	mapped_unmap_all(channel);
@@ -67,12 +66,9 @@ static void place(struct channel *channel, struct link *link, uint32_t number)
 	channel->conn.peer_process = link->peer;
 	channel->own = &link->shared->halves[number][link->side];
 	channel->peer = &link->shared->halves[number][!link->side];
-	channel->offers = &link->shared->offers[!link->side];
-	offering_show(&shm_of(channel->conn.transport)->offering, link);
-	channel->own->ending = ENDING_OPEN;
+	atomic_store_explicit(&channel->own->ending, ENDING_OPEN, memory_order_release);
 	/* Before the peer can send anything, so that this first arming needs no second look. */
-	channel->own->bell = BELL_ARMED;
-	channel->bell_on = true;
+	atomic_store_explicit(&channel->own->doorbell, DOORBELL_ARMED, memory_order_release);
 }
 
 static void set_content(struct port *port, enum message_type type, const struct private_data *data)
@@ -163,7 +159,7 @@ static void shm_accept(struct conn *conn, const struct private_data *reply, cons
 	(void)attributes;
 	struct channel *channel = channel_of(conn);
 	channel->stage = STAGE_ACCEPTED;
-	channel->own->zone = conn_zone(conn);
+	atomic_store_explicit(&channel->own->zone, conn_zone(conn), memory_order_release);
 	set_content(&channel->port, MESSAGE_ACCEPT, reply);
 	link_send(&channel->port, MESSAGE_ACCEPT);
 }
@@ -173,12 +169,12 @@ static void shm_reject(struct conn *conn, const struct private_data *reply)
 	set_content(&channel_of(conn)->port, MESSAGE_CLOSE, reply);
 }
 
-static void revoke_memory(struct conn *conn, uintptr_t start, size_t length)
+static bool still_copies(struct conn *conn, struct shared_futex *futex)
 {
 	struct channel *channel = channel_of(conn);
-	bool in_reach = grant_take_back(channel, start, length);
-	if (direct_take_back(channel, start, length) || in_reach)
-		direct_await_copy(channel);
+	bool copies = direct_still_copies(channel, futex) || offering_still_copies(channel, futex);
+	atomic_store_explicit(&channel->own->revoking, copies, memory_order_relaxed);
+	return copies;
 }
 
 static void shm_release(struct conn *conn, enum cause cause)
@@ -189,14 +185,14 @@ static void shm_release(struct conn *conn, enum cause cause)
 		timer_start(conn->transport->loop, &channel->redial, 0);
 		return;
 	}
-	revoke_memory(conn, 0, SIZE_MAX);
+	direct_revoke(conn, 0, SIZE_MAX);
+	enum ending ending = cause == CAUSE_DISCONNECTED ? ENDING_DISCONNECTED
+	                     : cause == CAUSE_REJECTED   ? ENDING_REJECTED
+	                     : cause == CAUSE_REFUSED    ? ENDING_REFUSED
+	                                                 : ENDING_BROKEN;
 	/* In memory, where the peer finds it even if this process ends before the message can go. */
-	channel->own->ending = cause == CAUSE_DISCONNECTED ? ENDING_DISCONNECTED
-	                       : cause == CAUSE_REJECTED   ? ENDING_REJECTED
-	                       : cause == CAUSE_REFUSED    ? ENDING_REFUSED
-	                                                   : ENDING_BROKEN;
-	if (channel->port.link->shared->offers[channel->port.link->side].count)
-		direct_await_copy(channel);
+	atomic_store_explicit(&channel->own->ending, ending, memory_order_seq_cst);
+	offering_await_exit(&shm_of(conn->transport)->offering, channel, ANY_PLACE);
 	link_send(&channel->port, MESSAGE_CLOSE);
 }
 
@@ -204,7 +200,8 @@ static void shm_release(struct conn *conn, enum cause cause)
 static void end_as_peer_did(struct channel *channel, const struct private_data *reply)
 {
 	struct conn *conn = &channel->conn;
-	if (channel->stage == STAGE_ACCEPTED && channel->peer->ready) {
+	if (channel->stage == STAGE_ACCEPTED &&
+	    atomic_load_explicit(&channel->peer->ready, memory_order_acquire)) {
 		channel->stage = STAGE_OPEN;
 		conn_established(conn, NULL);
 	}
@@ -213,7 +210,8 @@ static void end_as_peer_did(struct channel *channel, const struct private_data *
 	if (conn->source.started)
 		requester_reap(channel, true);
 
-	uint32_t ending = channel->peer->ending, fault = channel->peer->fault;
+	uint32_t ending = atomic_load_explicit(&channel->peer->ending, memory_order_acquire);
+	uint32_t fault = atomic_load_explicit(&channel->peer->fault, memory_order_acquire);
 	if (ending == ENDING_BROKEN && conn->source.started &&
 	    (fault == DAT_DTO_ERR_REMOTE_ACCESS || fault == DAT_DTO_ERR_REMOTE_RESPONDER))
 		channel_fail(channel, fault, 0, 0);
@@ -241,7 +239,8 @@ static void free_if_closed(struct port *port)
 static void lose(struct port *port)
 {
 	struct channel *channel = container_of(port, struct channel, port);
-	if (port->link->side == DIALER && !channel->answered && channel->peer->ending == ENDING_UNSEEN) {
+	if (port->link->side == DIALER && !channel->answered &&
+	    atomic_load_explicit(&channel->peer->ending, memory_order_acquire) == ENDING_UNSEEN) {
 		look_elsewhere(channel);
 		return;
 	}
@@ -266,7 +265,7 @@ static bool take_request(struct link *link, const struct message *message, size_
 		return true;
 	}
 	place(channel, link, message->channel);
-	link->shared->listening = message->qualifier;
+	atomic_store_explicit(&link->shared->listening, message->qualifier, memory_order_release);
 	struct conn_request request = {
 		.address = shm->transport.adapter->address,
 		.qualifier = message->qualifier,
@@ -281,24 +280,30 @@ static bool take_request(struct link *link, const struct message *message, size_
 static void start_peers_count(struct channel *channel)
 {
 	/* A read first: unlike a store's, its page fault also maps the acceptor's next channels. */
-	(void)atomic_load(&channel->peer->done);
-	channel->peer->done = FIRST_POSITION;
+	(void)atomic_load_explicit(&channel->peer->done, memory_order_relaxed);
+	atomic_store_explicit(&channel->peer->done, FIRST_POSITION, memory_order_release);
 }
 
-/* ACCEPT, READY and BELL. A message may have crossed this side's CLOSE. */
+static void serve(struct port *port)
+{
+	struct conn *conn = &container_of(port, struct channel, port)->conn;
+	conn_lock(conn);
+	source_serve(&conn->source);
+	conn_unlock(conn);
+}
+
+/* ACCEPT and READY. A message may have crossed this side's CLOSE. */
 static bool take_step(struct channel *channel, const struct message *message, size_t size)
 {
 	bool dialer = channel->port.link->side == DIALER;
 	if (channel->stage == STAGE_RELEASED)
 		return true;
-	if (message->type == MESSAGE_BELL) {
-		source_serve(&channel->conn.source);
-	} else if (message->type == MESSAGE_ACCEPT && dialer && channel->stage == STAGE_REQUESTED) {
+	if (message->type == MESSAGE_ACCEPT && dialer && channel->stage == STAGE_REQUESTED) {
 		struct private_data reply = content_of(message, size);
 		channel->stage = STAGE_OPEN;
 		start_peers_count(channel);
-		channel->own->zone = conn_zone(&channel->conn);
-		channel->own->ready = true;
+		atomic_store_explicit(&channel->own->zone, conn_zone(&channel->conn), memory_order_release);
+		atomic_store_explicit(&channel->own->ready, true, memory_order_release);
 		link_send(&channel->port, MESSAGE_READY);
 		conn_established(&channel->conn, &reply);
 	} else if (message->type == MESSAGE_READY && channel->stage == STAGE_ACCEPTED) {
@@ -337,13 +342,14 @@ static bool receive(struct link *link, struct port *port, const struct message *
 static int shm_open_transport(struct transport *transport, const char *parameters, struct adapter *adapter)
 {
 	static const struct link_events events = {
-		.received = receive, .flushed = free_if_closed, .lost = lose};
+		.received = receive, .rung = serve, .flushed = free_if_closed, .lost = lose};
 	(void)parameters;
 	struct shm *shm = shm_of(transport);
 	shm->rendezvous.links = (struct links){
 		.transport = transport, .events = &events, .direct = setting_number(SETTING_SHM_DIRECT)};
 	list_init(&shm->rendezvous.links.all);
-	shm->offering.links = &shm->rendezvous.links;
+	list_init(&shm->rendezvous.links.arenas.peers);
+	shm->offering.arenas = &shm->rendezvous.links.arenas;
 	list_init(&shm->channels);
 	(void)snprintf(adapter->device_name, sizeof adapter->device_name, "shm");
 	struct host alone = {0};
@@ -359,7 +365,8 @@ static void shm_close(struct transport *transport)
 		channel_free(container_of(node, struct channel, node));
 	list_for_each (node, &shm->rendezvous.links.all)
 		link_close(container_of(node, struct link, node));
-	dispose(shm->offering.block);
+	arena_close(&shm->rendezvous.links.arenas);
+	dispose(shm->offering.regions);
 }
 
 static void shm_share(struct transport *transport, const struct shared_region *region)
@@ -370,11 +377,17 @@ static void shm_share(struct transport *transport, const struct shared_region *r
 static void shm_unshare(struct transport *transport, uint32_t key)
 {
 	struct shm *shm = shm_of(transport);
-	offering_withdraw(&shm->offering, key);
+	uint32_t offer = offering_withdraw(&shm->offering, key);
+	if (offer == OFFERS)
+		return;
 	list_for_each (node, &shm->channels) {
 		struct channel *channel = container_of(node, struct channel, node);
-		if (channel->port.link && channel->peer && channel->peer->copies % 2)
-			direct_await_copy(channel);
+		if (channel->port.link && channel->peer &&
+		    atomic_load_explicit(&channel->peer->inside, memory_order_seq_cst)) {
+			conn_lock(&channel->conn);
+			offering_await_exit(&shm->offering, channel, offer);
+			conn_unlock(&channel->conn);
+		}
 	}
 }
 
@@ -402,7 +415,8 @@ const struct transport_ops shm_transport = {
 	.send = requester_post,
 	.send_small = requester_post_small,
 	.write_now = mapped_write_now,
-	.revoke = revoke_memory,
+	.revoke = direct_revoke,
+	.still_copies = still_copies,
 	.share = shm_share,
 	.unshare = shm_unshare,
 };

@@ -1,4 +1,4 @@
-/* A link's packets, and all of its memory: rings, lanes, direct copies, control words, grants and offers. */
+/* A link's packets, and all of its memory: rings, bounce buffers, direct copies, control words and offers. */
 #include "base/mem/share.h"
 #include "base/os/fd.h"
 #include "fuzz.h"
@@ -19,13 +19,15 @@
 #include <unistd.h>
 
 enum { USED_CHANNELS = 4, HEADER_BYTES = offsetof(struct message, private_data), ZONE = 7 };
-enum { MESSAGE_TYPES = MESSAGE_NOT_HERE + 1 };
+enum { MESSAGE_TYPES = MESSAGE_ARENA + 1, BUFFERS = 4 };
 
-static int listener = -1, connection = -1, offered_file = -1;
+static int listener = -1, connection = -1, offered_file = -1, arena_file = -1;
+static struct arena_memory *arena;
 
 static struct {
 	enum side side;
-	struct shared *shared;
+	struct link_memory *shared;
+	uint32_t capacity;
 	uint32_t number; /* Of the channel in hand. */
 	struct progress {
 		uint32_t tail, head;
@@ -57,10 +59,13 @@ static int open_socket(DAT_CONN_QUAL qualifier, __typeof__(bind) attach)
 
 static void tell(enum message_type type, int memory)
 {
+	uint32_t channel = type == MESSAGE_HELLO   ? USED_CHANNELS
+	                   : type == MESSAGE_ARENA ? BUFFERS
+	                                           : mock.number;
 	struct {
 		struct message message;
 		uint8_t surplus[8];
-	} packet = {.message = {SHM_VERSION, (uint8_t)type, program.datagrams, mock.number,
+	} packet = {.message = {SHM_VERSION, (uint8_t)type, program.datagrams, channel,
 	                        .qualifier = program.qualifier}};
 	size_t size = take_damage(&packet, HEADER_BYTES) ? take_length(sizeof packet) : HEADER_BYTES;
 	share_send(connection, &packet, MAX(size, HEADER_BYTES) - (size == 1), memory);
@@ -68,9 +73,24 @@ static void tell(enum message_type type, int memory)
 
 static void ring(void)
 {
-	uint32_t armed = BELL_ARMED;
-	if (atomic_compare_exchange_strong(&half_of(!mock.side)->bell, &armed, BELL_RUNG))
-		tell(MESSAGE_BELL, -1);
+	uint32_t armed = DOORBELL_ARMED;
+	if (!atomic_compare_exchange_strong(&half_of(!mock.side)->doorbell, &armed, DOORBELL_RUNG))
+		return;
+	struct link_doorbell *doorbell = &mock.shared->doorbells[!mock.side];
+	doorbell->channels[0] |= take_one_in(16) ? UINT64_MAX : UINT64_C(1) << mock.number;
+	doorbell->rung = true;
+	tell(MESSAGE_DOORBELL, -1);
+}
+
+static void share_arena(void)
+{
+	if (!arena) {
+		arena_file = share_create(arena_size(BUFFERS));
+		REQUIRE((arena = share_map(arena_file, arena_size(BUFFERS))));
+	}
+	mock.shared->has_arena[mock.side] = !take_one_in(8);
+	if (!take_one_in(16))
+		tell(MESSAGE_ARENA, take_one_in(16) ? connection : arena_file);
 }
 
 static void take_channel(uint32_t number)
@@ -79,14 +99,14 @@ static void take_channel(uint32_t number)
 	mock.channels[mock.number] = (struct progress){.tail = FIRST_POSITION, .head = FIRST_POSITION};
 	half_of(mock.side)->ending = ENDING_OPEN;
 	half_of(mock.side)->zone = ZONE;
-	half_of(mock.side)->bell = BELL_ARMED;
+	half_of(mock.side)->doorbell = DOORBELL_ARMED;
 }
 
 static void leave(void)
 {
 	hang_up(&connection);
 	if (mock.shared)
-		munmap(mock.shared, sizeof *mock.shared);
+		munmap(mock.shared, link_size(mock.capacity));
 	memset(&mock, 0, sizeof mock);
 }
 
@@ -96,10 +116,12 @@ static void call(void)
 	if (connection < 0 || mock.side != DIALER || !mock.number) {
 		leave();
 		connection = open_socket(program.qualifier, connect);
-		int memory = share_create(sizeof *mock.shared);
-		REQUIRE((mock.shared = share_map(memory, sizeof *mock.shared)));
+		mock.capacity = USED_CHANNELS;
+		int memory = share_create(link_size(mock.capacity));
+		REQUIRE((mock.shared = share_map(memory, link_size(mock.capacity))));
 		tell(MESSAGE_HELLO, !take_one_in(16) ? memory : take_one_in(2) ? connection : -1);
 		fd_close(memory);
+		share_arena();
 	}
 	half_of(DIALER)->done = half_of(ACCEPTOR)->done = FIRST_POSITION;
 	take_channel(mock.number);
@@ -138,13 +160,13 @@ static void put_fragment(void)
 		header.length = header.remaining - 8;
 		slots = DIRECT_SLOTS;
 		mock.direct = slot_data(slot);
-		*mock.direct = (struct direct){.whole = {(void *)PEER_ADDRESS, header.length}};
+		*mock.direct = (struct direct){.requester = {PEER_ADDRESS, header.length}};
 	} else if (way < 2) {
-		header.flags |= FRAGMENT_IN_LANE;
-		header.length = MIN(header.remaining, (uint32_t)MAX_IN_LANE);
-		uint32_t last = LANES * LANE_BYTES - header.length;
+		header.flags |= FRAGMENT_BOUNCED;
+		header.length = MIN(header.remaining, (uint32_t)BOUNCE_BYTES);
+		uint32_t last = BUFFERS * BOUNCE_BYTES - header.length;
 		const uint32_t offsets[16] = {[12] = last, last, last + 1, -header.length};
-		slot->lane_offset = offsets[take_below(COUNT_OF(offsets))];
+		slot->bounce_offset = offsets[take_below(COUNT_OF(offsets))];
 	} else {
 		uint32_t room = (RING_SLOTS - index) * SLOT_BYTES - (uint32_t)offsetof(struct slot, data);
 		header.length = MIN(header.remaining, MIN(room, (uint32_t)MAX_IN_RING));
@@ -182,18 +204,20 @@ static ssize_t copy(bool to_peer, const struct iovec *local, size_t count, const
 	if (choice == TAKES_OFFER && mock.direct && mock.direct->help == HELP_OFFERED)
 		mock.direct->help = HELP_TAKEN;
 	errno = choice == REFUSES ? EPERM : EFAULT;
-	if (choice >= FAULTS || (uintptr_t)remote->iov_base - PEER_ADDRESS > MOST_BYTES)
+	const struct iovec *data = &remote[remote_count / 2];
+	if (choice >= FAULTS || (uintptr_t)data->iov_base - PEER_ADDRESS > MOST_BYTES)
 		return -1;
-	size_t room = remote->iov_len + (remote_count > 1 ? remote[1].iov_len : 0);
+
 	static uint8_t own_memory[MOST_BYTES];
 	size_t copied = 0;
 	for (size_t i = 0; i < count; i++) {
-		size_t part = MIN(local[i].iov_len, room - copied);
+		size_t part = local[i].iov_len;
 		REQUIRE(part <= sizeof own_memory);
 		memcpy(to_peer ? own_memory : local[i].iov_base, to_peer ? local[i].iov_base : own_memory,
 		       part);
 		copied += part;
 	}
+	REQUIRE(copied == data->iov_len + remote_count - 1);
 	memset(own_memory, 0, MIN(copied, sizeof own_memory));
 	return (ssize_t)copied;
 }
@@ -211,15 +235,15 @@ static void carry_out(void)
 		bool is_direct = slot->header.flags & FRAGMENT_DIRECT && index + DIRECT_SLOTS <= RING_SLOTS;
 		struct direct *direct = slot_data(slot);
 		if (is_direct && take_one_in(3)) {
-			direct->offer =
-				(struct iovec){(void *)PEER_ADDRESS, take_size(MOST_BYTES, MOST_BYTES)};
+			direct->responder =
+				(struct exposure){PEER_ADDRESS, take_size(MOST_BYTES, MOST_BYTES), 0, 0};
 			direct->help = HELP_OFFERED;
 			break;
 		}
 		if (is_direct)
 			direct->verdict = take_below(4);
 		channel->head += is_direct                               ? DIRECT_SLOTS
-		                 : slot->header.flags & FRAGMENT_IN_LANE ? 1
+		                 : slot->header.flags & FRAGMENT_BOUNCED ? 1
 		                                                         : slots_for(slot->header.length);
 	}
 	half_of(mock.side)->done = channel->head;
@@ -227,14 +251,19 @@ static void carry_out(void)
 
 static void put_offer(void)
 {
+	size_t page = (size_t)getpagesize();
+	if (!arena)
+		return;
 	if (offered_file < 0)
-		offered_file = share_create(MOST_BYTES);
+		offered_file = share_create(page + MOST_BYTES);
+	uint32_t state = ALLOCATION_OPEN - take_below(8) / 3;
+	REQUIRE(pwrite(offered_file, &state, sizeof state, 0) == sizeof state);
 	struct stat status;
 	REQUIRE(fstat(offered_file, &status) == 0);
-	struct offers *offers = &mock.shared->offers[mock.side];
+	struct offers *offers = &arena->offers;
 	struct offer *offer = &offers->table[(PEER_KEY + take_below(OFFER_PROBES + 1)) % OFFERS];
-	offer->terms = (struct terms){ALL_RIGHTS, .inode = status.st_ino, .zone = ZONE, .base = PEER_ADDRESS,
-	                              .length = MOST_BYTES};
+	offer->terms = (struct terms){ALL_RIGHTS,   .inode = status.st_ino, .offset = page,
+	                              .zone = ZONE, .base = PEER_ADDRESS,   .length = MOST_BYTES};
 	offer->key = PEER_KEY;
 	take_damage(offer, sizeof *offer);
 	offer->terms.file =
@@ -242,13 +271,11 @@ static void put_offer(void)
 	offers->count = 1;
 }
 
-static void put_grant(void)
+/* Only a word that no running copy backs, or the library would wait for this very thread. */
+static void claim_to_write(void)
 {
-	struct half *half = half_of(mock.side);
-	struct grant *grant = &half->grants[take_below(GRANTS)];
-	*grant = (struct grant){PEER_KEY, PEER_ADDRESS, PEER_ADDRESS, MOST_BYTES};
-	take_damage(grant, sizeof *grant);
-	half->granted_writes++;
+	half_of(mock.side)->writer = INT32_MAX;
+	half_of(mock.side)->writing = take_below(2);
 }
 
 /* The rest. */
@@ -256,8 +283,8 @@ static void put_grant(void)
 static void change_word(void)
 {
 	struct half *half = half_of(take_one_in(4) ? !mock.side : mock.side);
-	_Atomic uint32_t *words[] = {&half->done,  &half->bell,   &half->ending,  &half->fault,
-	                             &half->ready, &half->copies, &half->revoking};
+	_Atomic uint32_t *words[] = {&half->done,  &half->doorbell, &half->ending,  &half->fault,
+	                             &half->ready, &half->inside,   &half->revoking};
 	_Atomic uint32_t *word = words[take_below(COUNT_OF(words))];
 	uint32_t value = *word + take_below(16);
 	take_damage(&value, sizeof value);
@@ -292,7 +319,7 @@ static void say_anything(void)
 static void step(void)
 {
 	static void (*const steps[])(void) = {put_fragment, carry_out,      put_fragment, carry_out,
-	                                      put_burst,    finish_helping, put_offer,    put_grant,
+	                                      put_burst,    finish_helping, put_offer,    claim_to_write,
 	                                      change_word,  damage_slot,    say_anything};
 	if (!mock.shared)
 		return;
@@ -303,7 +330,12 @@ static void step(void)
 static void hear_packet(const struct message *message, int memory)
 {
 	if (message->type == MESSAGE_HELLO) {
-		REQUIRE(!mock.shared && (mock.shared = share_map(memory, sizeof *mock.shared)));
+		mock.capacity = message->channel;
+		REQUIRE(!mock.shared && mock.capacity >= USED_CHANNELS &&
+		        (mock.shared = share_map(memory, link_size(mock.capacity))));
+		close(memory);
+		share_arena();
+	} else if (message->type == MESSAGE_ARENA) {
 		close(memory);
 	} else if (message->type == MESSAGE_REQUEST) {
 		take_channel(message->channel);
@@ -315,8 +347,9 @@ static void hear_packet(const struct message *message, int memory)
 			tell(MESSAGE_READY, -1);
 	} else if (message->type == MESSAGE_CLOSE && message->channel == mock.number && take_one_in(2)) {
 		tell(MESSAGE_CLOSE, -1);
-	} else if (message->type == MESSAGE_BELL) {
-		half_of(mock.side)->bell = BELL_ARMED;
+	} else if (message->type == MESSAGE_DOORBELL) {
+		mock.shared->doorbells[mock.side].rung = false;
+		half_of(mock.side)->doorbell = DOORBELL_ARMED;
 	}
 }
 
@@ -336,8 +369,8 @@ static void hear(void)
 	while ((size = share_receive(connection, &message, sizeof message, MSG_TRUNC, &memory)) > 0) {
 		REQUIRE(size >= HEADER_BYTES && (size_t)size <= sizeof message &&
 		        message.version == SHM_VERSION && message.type < MESSAGE_TYPES &&
-		        message.channel < CHANNELS);
-		REQUIRE((memory >= 0) == (message.type == MESSAGE_HELLO));
+		        message.channel <= MAX_CHANNELS);
+		REQUIRE((memory >= 0) == (message.type == MESSAGE_HELLO || message.type == MESSAGE_ARENA));
 		hear_packet(&message, memory);
 	}
 	if (size == 0)
@@ -361,4 +394,9 @@ void fuzz_shm(void)
 	hang_up(&listener);
 	fd_close(offered_file);
 	offered_file = -1;
+	if (arena) {
+		munmap(arena, arena_size(BUFFERS));
+		fd_close(arena_file);
+	}
+	arena = NULL;
 }

@@ -170,18 +170,19 @@ bool conn_scatter(const struct conn *conn, const struct work *work, uint32_t off
 	return true;
 }
 
-enum access conn_access(const struct conn *conn, enum op op, uint32_t key, uint64_t address, uint32_t length,
-                        void **memory)
+enum outcome conn_access(const struct conn *conn, enum op op, uint32_t key, uint64_t address, uint32_t length,
+                         uint32_t touched, void **memory)
 {
+	insist(touched <= length);
 	*memory = NULL;
 	if (!length)
-		return ACCESS_GRANTED;
+		return OUTCOME_DONE;
 	if (key != END_KEY)
-		return ACCESS_BAD_KEY;
+		return OUTCOME_BAD_KEY;
 	if (address > END_MEMORY || length > END_MEMORY - address)
-		return ACCESS_OUT_OF_RANGE;
+		return OUTCOME_OUT_OF_RANGE;
 	*memory = end_of(conn)->memory + address;
-	return op > OP_READ && address % ATOMIC_BYTES ? ACCESS_MISALIGNED : ACCESS_GRANTED;
+	return op > OP_READ && address % ATOMIC_BYTES ? OUTCOME_MISALIGNED : OUTCOME_DONE;
 }
 
 uint64_t apply_atomic(enum op op, void *word, uint64_t operand, uint64_t compare)

@@ -161,7 +161,7 @@ WRAP(dlopen, void *, fail_to_load(), ENOMEM, (path, flags), const char *path, in
 WRAP(setenv, int, -1, ENOMEM, (name, value, replace), const char *name, const char *value, int replace)
 WRAP(getgrnam, struct group *, NULL, ENOMEM, (name), const char *name)
 WRAP(open_memstream, FILE *, NULL, ENOMEM, (text, size), char **text, size_t *size)
-WRAP_IF(madvise, advice != MADV_REMOVE, int, -1, ENOMEM, (at, size, advice), void *at, size_t size, int advice)
+WRAP(madvise, int, -1, ENOMEM, (at, size, advice), void *at, size_t size, int advice)
 
 WRAP(fork, pid_t, -1, EAGAIN, (), void)
 WRAP(pidfd_open, int, -1, EMFILE, (pid, flags), pid_t pid, unsigned flags)

@@ -1,0 +1,37 @@
+#include "transport/shm/poll.h"
+
+#include "transport/shm/requester.h"
+#include "transport/shm/responder.h"
+
+static void watch(struct source *source, bool on)
+{
+	const struct channel *channel = container_of(source, struct channel, conn.source);
+	atomic_store_explicit(&channel->own->doorbell, on ? DOORBELL_ARMED : DOORBELL_OFF,
+	                      memory_order_relaxed);
+	atomic_thread_fence(memory_order_seq_cst);
+}
+
+FAST_PATH static bool poll(struct source *source)
+{
+	struct channel *channel = container_of(source, struct channel, conn.source);
+	bool served = responder_serve(channel, source->watched);
+	/* The program gets to answer first. Its own requests complete a poll later, at the latest. */
+	channel->reap_is_due = served && !channel->reap_is_due && !source->watched;
+	if (channel->reap_is_due)
+		return true;
+	if (unlikely(!source->started) ||
+	    !(requester_reap(channel, source->watched) || unlikely(channel->requester.unfinished)))
+		return served;
+	if (likely(source->started) && conn_next_request(&channel->conn))
+		requester_issue(channel);
+	return true;
+}
+
+static uint32_t backlog(struct source *source)
+{
+	(void)source;
+	return RING_SLOTS / DIRECT_SLOTS / DIRECTS_PER_POLL;
+}
+
+const struct source_ops channel_source = {
+	.poll = poll, .watch = watch, .backlog = backlog, .watch_may_miss = true, .poll_cost = 1};

@@ -1,0 +1,20 @@
+/* Cuts requests into fragments, and completes them as the peer carries those out. Each can end the
+ * connection. */
+#pragma once
+
+#include "transport/shm/channel.h"
+
+/* The transport's send() and send_small(). */
+void requester_post(struct conn *conn);
+bool requester_post_small(struct conn *conn, const struct work *work);
+
+void requester_issue(struct channel *channel);
+
+/* Returns whether it did anything. Without `all`, it may leave that for a later poll. */
+bool requester_reap(struct channel *channel, bool all);
+
+/* A message from the peer has brought its `done`. */
+void requester_hear(struct channel *channel, uint32_t done);
+
+/* Once the peer has no more use for them. */
+void requester_return_buffers(struct channel *channel);

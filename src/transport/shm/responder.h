@@ -1,0 +1,9 @@
+/* Reads the peer's fragments, in order. Each header is copied once and checked before it is used. */
+#pragma once
+
+#include "transport/shm/channel.h"
+
+enum { FRAGMENTS_PER_POLL = 32, DIRECTS_PER_POLL = 4 };
+
+/* Like requester_reap(), and it can end the connection too. */
+bool responder_serve(struct channel *channel, bool all);
