@@ -47,7 +47,7 @@ static bool announce(struct cr *cr, struct sp *sp)
 		.event_data.cr_arrival_event_data =
 			{
 				.sp_handle.psp_handle = sp,
-				.local_ia_address_ptr = &sp->object.ia->adapter.address.any,
+				.local_ia_address_ptr = &object_ia(&sp->object)->adapter.address.any,
 				.conn_qual = sp->qualifier,
 				.cr_handle = cr,
 			},
@@ -67,7 +67,7 @@ static bool welcomes(const struct sp *sp, const struct conn_request *request)
 /* Returns the new request, which has no connection yet, or NULL. */
 static struct cr *deliver(struct sp *sp, const struct conn_request *request)
 {
-	struct ia *ia = sp->object.ia;
+	struct ia *ia = object_ia(&sp->object);
 	struct cr *cr = ia_has_room(ia, KIND_CR) ? pool_get(&crs) : NULL;
 	if (!cr)
 		return NULL;
@@ -102,13 +102,13 @@ static void give_conn(struct cr *cr, struct conn *conn)
 	conn->cr = cr;
 	struct status_record record = {.kind = RECORD_REQUEST};
 	record_peer(&record, &cr->request, true, conn);
-	cr->record = status_add(&cr->object.ia->status, &record);
+	cr->record = status_add(&object_ia(&cr->object)->status, &record);
 }
 
 void conn_requested(struct conn *conn, struct listener *listener, const struct conn_request *request)
 {
 	struct sp *sp = listener->sp;
-	ia_count(sp->object.ia, DCNT_IA_CM_REQ_RX);
+	ia_count(object_ia(&sp->object), DCNT_IA_CM_REQ_RX);
 	struct cr *cr = welcomes(sp, request) ? deliver(sp, request) : NULL;
 	if (cr)
 		give_conn(cr, conn);

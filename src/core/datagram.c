@@ -66,7 +66,7 @@ static void destroy_locked(struct ep *path)
 	flush_queues(path, DAT_DTO_ERR_FLUSHED, DAT_DTO_ERR_FLUSHED);
 	if (!path->owner) {
 		dispose(queue_at(&path->inbox.queue, 0)->copy);
-		if (--path->ia->orphans == 0)
+		if (atomic_fetch_sub_explicit(&path->ia->orphans, 1, memory_order_relaxed) == 1)
 			futex_wake(&path->ia->orphans);
 	}
 	list_remove(&path->paths);
@@ -101,7 +101,7 @@ static bool orphan(struct ep *path)
 	path->owner = NULL;
 	path->handles_held = 0;
 	list_remove(&path->paths);
-	path->ia->orphans++;
+	atomic_fetch_add_explicit(&path->ia->orphans, 1, memory_order_relaxed);
 	source_schedule(&path->conn->source);
 	return true;
 }
@@ -174,7 +174,8 @@ OUT_OF_LINE void *path_take_notice(struct ep *path, enum op op, uint32_t length)
 /* In software it tells one use of a path's memory from the next. */
 static uint32_t number_of(const struct ep *path)
 {
-	return path->ia->device ? path->ia->device->peer_number(path->conn) : path->object.serial + 1;
+	return path->ia->device ? path->ia->device->peer_number(path->conn)
+	                        : object_serial(&path->object) + 1;
 }
 
 bool path_translate(struct ep *path, DAT_EVENT *event)

@@ -19,6 +19,12 @@ static bool aborted(const struct waiter *waiter)
 	return DAT_GET_TYPE(waiter->outcome) == DAT_ABORT;
 }
 
+/* With the EVD's lock. */
+static bool is_finished(const struct waiter *waiter)
+{
+	return atomic_load_explicit(&waiter->finished, memory_order_relaxed);
+}
+
 static void abandon(void *argument)
 {
 	struct evd_wait *self = argument;
@@ -45,29 +51,28 @@ static int sleep_unlocked(struct evd_wait *self)
 static int await(struct evd_wait *self, bool interruptible)
 {
 	const struct member *member = &self->evd->object.member;
-	const _Atomic uint32_t *finished = &self->waiter.finished;
 	for (bool spinning = self->domain->hot_count > 0, progressed = false; spinning;) {
 		domain_unlock(self->domain);
 		spinning = wait_spin(&self->wait, progressed);
 		self->domain = member_lock(member);
 		/* On a shared core the service thread always is first, until a lease keeps it asleep. */
-		if (*finished && self->waiter.outcome == DAT_SUCCESS)
+		if (is_finished(&self->waiter) && self->waiter.outcome == DAT_SUCCESS)
 			domain_count_find(self->domain);
-		progressed = !*finished && domain_poll(self->domain);
-		if (*finished)
+		progressed = !is_finished(&self->waiter) && domain_poll(self->domain);
+		if (is_finished(&self->waiter))
 			return 0;
 	}
 	int error = now_ns() >= self->wait.deadline_ns ? ETIMEDOUT : 0;
-	while (!error && !*finished) {
+	while (!error && !is_finished(&self->waiter)) {
 		domain_end_lease(self->domain);
-		if (*finished)
+		if (is_finished(&self->waiter))
 			break;
 		error = sleep_unlocked(self);
 		if (error == EINTR && !interruptible)
 			error = 0;
 		self->domain = member_lock(member);
 	}
-	return *finished ? 0 : error;
+	return is_finished(&self->waiter) ? 0 : error;
 }
 
 /* Comes with the EVD's lock, and lets go of it. */
@@ -84,7 +89,7 @@ static DAT_RETURN wait_for_events(struct evd *evd, DAT_TIMEOUT timeout, uint32_t
 		evd->waiter = &self.waiter;
 		domain_poll(self.domain);
 		if (evd->count < threshold && timeout) {
-			self.wait = wait_begin(timeout, evd->object.ia->spin_ns, evd->habits);
+			self.wait = wait_begin(timeout, object_ia(&evd->object)->spin_ns, evd->habits);
 			error = await(&self, device_like);
 			status = self.waiter.outcome;
 			if (aborted(&self.waiter)) {

@@ -42,7 +42,7 @@ DAT_RETURN dp_pz_query(DAT_PZ_HANDLE handle, DAT_PZ_PARAM_MASK mask, DAT_PZ_PARA
 
 void pz_destroy(struct object *object)
 {
-	struct ia *ia = object->ia;
+	struct ia *ia = object_ia(object);
 	if (ia->device)
 		ia->device->destroy_zone(container_of(object, struct pz, object)->device);
 	ia_count(ia, DCNT_IA_PZ_FREE);

@@ -192,7 +192,7 @@ void sp_destroy(struct object *object)
 	if (sp->ep && !sp->spent)
 		ep_change_state(sp->ep, DAT_EP_STATE_RESERVED, DAT_EP_STATE_UNCONNECTED);
 	evd_drop(evd_ref(sp->evd));
-	ia_count(object->ia, sp->ep ? DCNT_IA_RSP_FREE : DCNT_IA_PSP_FREE);
+	ia_count(object_ia(object), sp->ep ? DCNT_IA_RSP_FREE : DCNT_IA_PSP_FREE);
 	object_retire(object);
 	pool_put(&sps, sp);
 }

@@ -69,7 +69,7 @@ OUT_OF_LINE void srq_check_watermark(struct srq *srq)
 {
 	if (srq->armed && srq_available(srq) < (uint32_t)srq->low_watermark) {
 		srq->armed = false;
-		ia_report(srq->object.ia, WATERMARK_EVENT, srq, DAT_SRQ_LOW_WATERMARK_EVENT);
+		ia_report(object_ia(&srq->object), WATERMARK_EVENT, srq, DAT_SRQ_LOW_WATERMARK_EVENT);
 	}
 }
 

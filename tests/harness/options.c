@@ -46,7 +46,6 @@ void read_options(char *adapter)
 		.duration_us = number("SUITE_SECONDS", 0, UINT32_MAX) * 1000000,
 		.patience_us = (DAT_TIMEOUT)number("SUITE_PATIENCE", 20, 1000) * 1000000,
 		.refuse_process_vm = number("SUITE_REFUSE_PROCESS_VM", 0, 1),
-		.lock_rules = number("SUITE_LOCK_RULES", 0, 1),
 	};
 	options.moment_us = options.patience_us / 500;
 
@@ -54,6 +53,7 @@ void read_options(char *adapter)
 	while (fnmatch(match->adapters, adapter, FNM_EXTMATCH))
 		match++;
 	traits = *match;
+	options.lock_rules = number("SUITE_LOCK_RULES", traits.software, 1);
 	if (options.second_namespace)
 		traits.shared_memory = false;
 }

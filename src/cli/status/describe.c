@@ -8,6 +8,11 @@
 
 #define WORD(words, number) word(words, sizeof(words) / sizeof *(words), number)
 
+static enum record_kind kind_of(const struct status_record *record)
+{
+	return atomic_load_explicit(&record->kind, memory_order_acquire);
+}
+
 static const char *word(const char *const *words, size_t count, unsigned number)
 {
 	return number < count && words[number] ? words[number] : "unknown";
@@ -131,8 +136,8 @@ static json_t *describe_connection(const struct status_table *table, const struc
 	                    counters[DCNT_EP_RECV_RDMA_IMM_DATA] + counters[DCNT_EP_POST_READ_DATA];
 	struct queue_level receives = receives_of(table, record);
 	json_t *connection =
-		json_pack("{ss ss}", "kind", WORD(kinds, record->kind), "state",
-	                  record->kind == RECORD_REQUEST ? "unanswered" : WORD(states, record->state));
+		json_pack("{ss ss}", "kind", WORD(kinds, kind_of(record)), "state",
+	                  kind_of(record) == RECORD_REQUEST ? "unanswered" : WORD(states, record->state));
 	json_object_update_new(connection, describe_peer(record));
 	json_object_update_new(
 		connection,
@@ -174,9 +179,9 @@ static json_t *describe_adapter(const struct status_table *table, const struct s
 	json_int_t idle = 0;
 	for (const struct status_record *record = adapter + 1;
 	     record < table->records + table->used && record->adapter == adapter->adapter &&
-	     record->kind != RECORD_ADAPTER;
+	     kind_of(record) != RECORD_ADAPTER;
 	     record++) {
-		switch (atomic_load_explicit(&record->kind, memory_order_relaxed)) {
+		switch (atomic_load_explicit(&record->kind, memory_order_acquire)) {
 		case RECORD_LISTENER:
 			json_array_append_new(listening, unsigned_json(record->qualifier));
 			break;
@@ -186,10 +191,10 @@ static json_t *describe_adapter(const struct status_table *table, const struct s
 		case RECORD_ENDPOINT:
 		case RECORD_DATAGRAM_ENDPOINT:
 		case RECORD_DATAGRAM_PEER:
-			if (record->kind == RECORD_DATAGRAM_ENDPOINT || !is_idle(record))
+			if (kind_of(record) == RECORD_DATAGRAM_ENDPOINT || !is_idle(record))
 				json_array_append_new(endpoints, describe_connection(table, record));
 			else
-				idle += record->kind == RECORD_ENDPOINT;
+				idle += kind_of(record) == RECORD_ENDPOINT;
 			break;
 		case RECORD_ENDING:
 			json_array_insert_new(endings, 0, describe_ending(record));
@@ -209,6 +214,6 @@ void describe_table(struct status_table *table, json_t *adapters)
 	qsort(table->records, table->used, sizeof *table->records, compare_records);
 	for (const struct status_record *record = table->records; record < table->records + table->used;
 	     record++)
-		if (record->kind == RECORD_ADAPTER)
+		if (kind_of(record) == RECORD_ADAPTER)
 			json_array_append_new(adapters, describe_adapter(table, record));
 }
