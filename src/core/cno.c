@@ -58,6 +58,7 @@ static uint32_t unlock_to_sleep(struct cno *cno)
 /* With the mutex, and so not through libc's cancellation points. */
 static void set_triggered(struct cno *cno, struct evd *evd, bool on)
 {
+	assert_locked(&cno->mutex);
 	bool was_quiet = list_empty(&cno->triggered);
 	if (!on)
 		list_remove(&evd->triggered);
@@ -82,6 +83,7 @@ static struct evd *take_triggered(struct cno *cno)
 
 OUT_OF_LINE void cno_follow(struct evd *evd)
 {
+	assert_locked(member_domain(&evd->object.member));
 	struct cno *cno = evd->cno;
 	if (cno->fd < 0)
 		return;
@@ -95,6 +97,7 @@ OUT_OF_LINE void cno_follow(struct evd *evd)
 
 OUT_OF_LINE void cno_trigger(struct cno *cno, struct evd *evd)
 {
+	assert_locked(member_domain(&evd->object.member));
 	mutex_lock(&cno->mutex, LOCK_CNO);
 	set_triggered(cno, evd, true);
 	if (cno->agent.proxy_agent_func && !cno->due_agent.proxy_agent_func) {
@@ -107,6 +110,7 @@ OUT_OF_LINE void cno_trigger(struct cno *cno, struct evd *evd)
 
 void cno_assign(struct evd *evd, struct cno *cno)
 {
+	assert_locked(member_domain(&evd->object.member));
 	struct cno *old = evd->cno;
 	if (old == cno)
 		return;
