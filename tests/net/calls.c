@@ -123,6 +123,22 @@ TEST(call_does_not_reach_the_adapter_of_another_network_with_its_qualifier)
 	pair_close(&caller, &callee);
 }
 
+TEST(call_through_shared_memory_does_not_reach_it_either)
+{
+	make_hosts(ONE_NETWORK "; wire eth1 198.51.100.$N/24");
+	open_on(1, &caller);
+	CHECK(setenv("DAPPLE_NETWORK", "eth0", true) == 0);
+	open_on(1, &neighbour);
+	listen_on(1, &neighbour);
+	options.adapter = "dapple-tcp-eth1";
+	open_on(1, &callee);
+	listen_on(1, &callee);
+	expect_call_to_work(&callee);
+	expect_call_to_work(&neighbour);
+	side_close(&neighbour);
+	pair_close(&caller, &callee);
+}
+
 TEST(plain_address_works_whatever_follows_it)
 {
 	set_up(ONE_NETWORK);

@@ -54,7 +54,7 @@ TEST(own_address_on_loopback)
 
 TEST(link_local_address_comes_first)
 {
-	run_on("wire eth0 169.254.$N.1/24 192.0.2.$N/24; ip route add default dev eth0");
+	run_on("wire eth0 169.254.$N.1/24 192.0.2.$N/24; ip route add default via 192.0.2.254");
 }
 
 TEST(only_link_local_addresses)

@@ -20,6 +20,7 @@ TEST(handshake_matches_fixed_bytes)
 	struct side side;
 	side_open(&side, false);
 	struct side fake = side;
+	memset(((struct sockaddr_in *)&fake.address)->sin_zero, 0, 8); /* A contact differs between hosts. */
 	fake.qualifier = 0x0102030405060708;
 	int listener = mock_listen(&fake), memory, arena;
 	CHECK_OK(try_connect(&side, &fake, options.patience_us, 3, "abc"));

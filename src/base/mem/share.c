@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -27,8 +28,10 @@ uint64_t share_size_limit(void)
 int share_create(size_t size)
 {
 	if (size > share_size_limit()) {
-		log_error("shared memory needs a file size limit (ulimit -f) of at least %zu KiB",
-		          size / 1024 + 1);
+		static atomic_flag told = ATOMIC_FLAG_INIT; /* Each connect gets here, and goes on by TCP. */
+		if (!atomic_flag_test_and_set_explicit(&told, memory_order_relaxed))
+			log_error("shared memory needs a file size limit (ulimit -f) of at least %zu KiB",
+			          size / 1024 + 1);
 		errno = EFBIG;
 		return -1;
 	}

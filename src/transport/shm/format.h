@@ -39,11 +39,16 @@ enum message_type {
 	MESSAGE_ARENA, /* Once at most from each side, with its memfd. `channel` counts its bounce buffers. */
 };
 
+enum request_flag {
+	REQUEST_DATAGRAMS = 1,
+	REQUEST_ADDRESSED = 2, /* The contact that was called follows the private data. */
+};
+
 /* One packet, which ends with the private data. */
 struct message {
 	uint16_t version;
 	uint8_t type;
-	uint8_t datagrams;
+	uint8_t flags;
 	uint32_t channel;
 	uint64_t qualifier;
 	uint8_t private_data[MAX_PRIVATE_DATA];

@@ -129,6 +129,19 @@ static void look_elsewhere(struct channel *channel)
 	timer_start(channel->conn.transport->loop, &channel->redial, 0);
 }
 
+static void set_request(struct port *port, const struct conn_request *request)
+{
+	set_content(port, MESSAGE_REQUEST, &request->private_data);
+	port->content.qualifier = request->qualifier;
+	port->content.flags = request->datagrams ? REQUEST_DATAGRAMS : 0;
+	struct contact callee;
+	if (contact_of(&request->address, &callee)) {
+		port->content.flags |= REQUEST_ADDRESSED;
+		memcpy(port->content.private_data + port->content_size, &callee, sizeof callee);
+		port->content_size += sizeof callee;
+	}
+}
+
 static int shm_connect(struct transport *transport, const struct conn_request *request,
                        const DAT_EP_ATTR *attributes, struct conn **conn)
 {
@@ -143,9 +156,7 @@ static int shm_connect(struct transport *transport, const struct conn_request *r
 	struct channel *channel = channel_create(shm);
 	if (!channel)
 		return ENOMEM;
-	set_content(&channel->port, MESSAGE_REQUEST, &request->private_data);
-	channel->port.content.qualifier = request->qualifier;
-	channel->port.content.datagrams = request->datagrams;
+	set_request(&channel->port, request);
 	error = dial(channel);
 	if (error)
 		channel_free(channel);
@@ -249,13 +260,28 @@ static void lose(struct port *port)
 	channel_free(channel);
 }
 
+/* NULL unless the request is for this adapter. Takes the callee off the end of its private data. */
+static struct listener *listener_for(struct shm *shm, const struct message *message, size_t *size)
+{
+	if (message->flags & REQUEST_ADDRESSED) {
+		struct contact callee;
+		if (*size < sizeof callee)
+			return NULL;
+		*size -= sizeof callee;
+		memcpy(&callee, message->private_data + *size, sizeof callee);
+		if (!adapter_answers_to(shm->transport.adapter, &callee))
+			return NULL;
+	}
+	return rendezvous_find(&shm->rendezvous, message->qualifier);
+}
+
 static bool take_request(struct link *link, const struct message *message, size_t size)
 {
 	struct shm *shm = shm_of(link->links->transport);
 	struct channel *channel = channel_create(shm);
 	if (!channel)
 		return false;
-	struct listener *listener = rendezvous_find(&shm->rendezvous, message->qualifier);
+	struct listener *listener = listener_for(shm, message, &size);
 	if (!listener) {
 		link_add_port(link, &channel->port, message->channel);
 		channel->stage = STAGE_RELEASED;
@@ -269,7 +295,7 @@ static bool take_request(struct link *link, const struct message *message, size_
 	struct conn_request request = {
 		.address = shm->transport.adapter->address,
 		.qualifier = message->qualifier,
-		.datagrams = message->datagrams,
+		.datagrams = message->flags & REQUEST_DATAGRAMS,
 		.private_data = content_of(message, size),
 	};
 	conn_requested(&channel->conn, listener, &request);
