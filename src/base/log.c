@@ -63,16 +63,17 @@ void log_asked(const char *format, ...)
 static bool may_report(void)
 {
 	static _Atomic uint64_t paid_at_ns, left_out;
-	uint64_t now = now_ns(), paid_at = paid_at_ns;
+	uint64_t now = now_ns(), paid_at = atomic_load_explicit(&paid_at_ns, memory_order_relaxed);
 	do {
 		if (paid_at >= now + ERRORS_AT_ONCE * NS_PER_S) {
-			if (left_out++ == 0)
+			if (atomic_fetch_add_explicit(&left_out, 1, memory_order_relaxed) == 0)
 				log_asked("too many errors; some are left out");
 			return false;
 		}
-	} while (!atomic_compare_exchange_weak(&paid_at_ns, &paid_at, MAX(paid_at, now) + NS_PER_S));
+	} while (!atomic_compare_exchange_weak_explicit(&paid_at_ns, &paid_at, MAX(paid_at, now) + NS_PER_S,
+	                                                memory_order_relaxed, memory_order_relaxed));
 	if (paid_at <= now)
-		left_out = 0;
+		atomic_store_explicit(&left_out, 0, memory_order_relaxed);
 	return true;
 }
 

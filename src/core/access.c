@@ -178,8 +178,9 @@ uint64_t apply_atomic(enum op op, void *word, uint64_t operand, uint64_t compare
 {
 	_Atomic uint64_t *target = word;
 	if (op == OP_FETCH_ADD)
-		return atomic_fetch_add(target, operand);
-	atomic_compare_exchange_strong(target, &compare, operand);
+		return atomic_fetch_add_explicit(target, operand, memory_order_seq_cst);
+	atomic_compare_exchange_strong_explicit(target, &compare, operand, memory_order_seq_cst,
+	                                        memory_order_seq_cst);
 	return compare;
 }
 

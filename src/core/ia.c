@@ -215,7 +215,8 @@ DAT_RETURN dp_ia_open(DAT_NAME_PTR name, DAT_COUNT async_length, DAT_EVD_HANDLE 
 static bool in_use(const struct ia *ia)
 {
 	const struct evd *async = ia->async_evd.evd;
-	bool owns_async = async && async->object.ia == ia && async->object.serial == ia->async_evd.serial;
+	bool owns_async = async && object_ia(&async->object) == ia &&
+	                  object_serial(&async->object) == ia->async_evd.serial;
 	int32_t count = owns_async ? -1 : 0;
 	for (enum kind kind = 0; kind < KIND_PATH; kind++)
 		if (kind != KIND_IA && kind != KIND_CR)

@@ -5,21 +5,27 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
+/* With the IA's lock, under which alone the table and its slots change. */
+static struct key_table *current_table(const struct ia *ia)
+{
+	return atomic_load_explicit(&ia->keys, memory_order_relaxed);
+}
+
 static bool resize(struct ia *ia, uint32_t slots)
 {
 	struct key_table *table = calloc(1, sizeof *table + slots * sizeof *table->slots);
 	if (!table)
 		return false;
 	table->mask = slots - 1;
-	table->older = ia->keys;
+	table->older = current_table(ia);
 	for (uint32_t i = 0; table->older && i <= table->older->mask; i++) {
-		struct region *region = table->older->slots[i];
+		struct region *region = atomic_load_explicit(&table->older->slots[i], memory_order_relaxed);
 		if (region) {
 			atomic_init(&table->slots[region->key & table->mask], region);
 			table->count++;
 		}
 	}
-	ia->keys = table;
+	atomic_store_explicit(&ia->keys, table, memory_order_seq_cst);
 	return true;
 }
 
@@ -30,7 +36,7 @@ bool keys_create(struct ia *ia)
 
 void keys_destroy(struct ia *ia)
 {
-	for (struct key_table *table = ia->keys, *older; table; table = older) {
+	for (struct key_table *table = current_table(ia), *older; table; table = older) {
 		older = table->older;
 		dispose(table);
 	}
@@ -38,16 +44,16 @@ void keys_destroy(struct ia *ia)
 
 bool region_add(struct ia *ia, struct region *region)
 {
-	struct key_table *table = ia->keys;
+	struct key_table *table = current_table(ia);
 	if (table->count > table->mask / 2 && !resize(ia, 2 * (table->mask + 1)))
 		return false;
-	table = ia->keys;
+	table = current_table(ia);
 	uint32_t key = 0;
-	while (!key || table->slots[key & table->mask])
+	while (!key || atomic_load_explicit(&table->slots[key & table->mask], memory_order_relaxed))
 		if (getrandom(&key, sizeof key, 0) != sizeof key)
 			return false;
 	region->key = key;
-	table->slots[key & table->mask] = region;
+	atomic_store_explicit(&table->slots[key & table->mask], region, memory_order_seq_cst);
 	table->count++;
 	return true;
 }
@@ -68,8 +74,8 @@ static bool revoke_in(struct domain *domain, const void *argument)
 /* Once each busy domain's lock has been had, every transfer that found the key has finished its piece. */
 void region_remove(struct ia *ia, struct region *region)
 {
-	struct key_table *table = ia->keys;
-	table->slots[region->key & table->mask] = NULL;
+	struct key_table *table = current_table(ia);
+	atomic_store_explicit(&table->slots[region->key & table->mask], NULL, memory_order_seq_cst);
 	table->count--;
 	busy_domains_visit(ia, revoke_in, region);
 	dispose((void *)atomic_load_explicit(&region->pages, memory_order_relaxed));

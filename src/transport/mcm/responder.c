@@ -58,7 +58,8 @@ static enum outcome carry_out(struct channel *channel, const struct piece *piece
 bool responder_serve(struct channel *channel)
 {
 	const struct responder *responder = &channel->responder;
-	uint32_t before = responder->head, tail = channel->relay->tail, bytes = 0;
+	uint32_t before = responder->head, bytes = 0;
+	uint32_t tail = atomic_load_explicit(&channel->relay->tail, memory_order_seq_cst);
 	enum outcome outcome = OUTCOME_DONE;
 	while (outcome == OUTCOME_DONE && responder->head != tail &&
 	       responder->head - before < PIECES_PER_POLL && bytes < BYTES_PER_POLL) {
