@@ -26,7 +26,9 @@ enum {
 	LONE_PAUSE_US = 5000,
 	MOST_RANKS = 512,
 	RANK_MESSAGE = 8192,
-	RANK_ROUNDS = 130, /* So that every ring has been gone round. */
+	RANK_ROUNDS = 4,
+	SHORT_MESSAGE = 224, /* So many of these go once round a ring, as any long job does. */
+	SHORT_ROUNDS = 32,
 	PATIENCE_S = 120,  /* For a whole test, beyond the time asked for. */
 };
 
@@ -417,7 +419,8 @@ static void be_rank(struct job *job, const char *ia_name, size_t rank, size_t co
 	for (size_t i = 0; i + 1 < count; i++)
 		expect(host.connections, DAT_CONNECTION_EVENT_ESTABLISHED);
 
-	for (int round = 0; round < RANK_ROUNDS; round++) {
+	for (int round = 0; round < SHORT_ROUNDS + RANK_ROUNDS; round++) {
+		from.segment_length = round < SHORT_ROUNDS ? SHORT_MESSAGE : RANK_MESSAGE;
 		for (size_t i = 0; i + 1 < count; i++)
 			MUST(dat_ep_post_recv, eps[i], 1, &to, (DAT_DTO_COOKIE){0}, 0);
 		for (size_t i = 0; i + 1 < count; i++)

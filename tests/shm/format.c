@@ -27,14 +27,14 @@ TEST(handshake_matches_fixed_bytes)
 
 	int socket = accept(listener, NULL, NULL);
 	EXPECT_PACKET(socket, "\2\0\0\0\4\0\0\0\0\0\0\0\0\0\0\0", &memory);
-	EXPECT_PACKET(socket, "\2\0\7\0\200\0\0\0\0\0\0\0\0\0\0\0", &arena);
+	EXPECT_PACKET(socket, "\2\0\7\0\73\0\0\0\0\0\0\0\0\0\0\0", &arena);
 	EXPECT_PACKET(socket, "\2\0\1\0\0\0\0\0\10\7\6\5\4\3\2\1abc", NULL);
 	struct stat status;
 	CHECK(fstat(memory, &status) == 0);
 	CHECK_EQ(status.st_size, SHARED_BYTES);
 	CHECK(ftruncate(memory, 0) != 0);
 	CHECK(fstat(arena, &status) == 0);
-	CHECK_EQ(status.st_size, ARENA_BYTES(128));
+	CHECK_EQ(status.st_size, ARENA_BYTES(59));
 	CHECK(ftruncate(arena, 0) != 0);
 	close(arena);
 

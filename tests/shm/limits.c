@@ -69,7 +69,7 @@ TEST(a_peer_takes_little_address_space_though_each_side_calls_the_other)
 			peer_echo(&ends[i], &peers[i], 8 * KIB);
 		}
 	}
-	CHECK(shared_address_space() - before < COUNT_OF(peers) * 3 * MIB);
+	CHECK(shared_address_space() - before < COUNT_OF(peers) * 3 * MIB / 2);
 	for (size_t i = 0; i < COUNT_OF(peers); i++) {
 		peer_part(&ends[i], &peers[i]);
 		peer_finish(&peers[i]);

@@ -50,7 +50,7 @@ TEST(sends_that_wait_in_bounce_buffers_stay_intact)
 
 TEST(waiting_sends_that_hold_every_bounce_buffer_stop_nobody)
 {
-	enum { HOGS = 140, SIZE = 9000 };
+	enum { HOGS = 70, SIZE = 9000 };
 	struct side a, b, senders[HOGS], receivers[HOGS];
 	pair_connect(&a, &b);
 	fill(a.memory.bytes + MIB, SIZE, 1);

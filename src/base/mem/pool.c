@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LINE = 64, SLAB_ITEMS = 64, QUARANTINE = 32 };
+enum { LINE = 64, SLAB_BYTES = 8192, QUARANTINE = 32 };
 
 PROCESS_LOCK()
 
@@ -21,29 +21,33 @@ static void append(struct pool *pool, void *item)
 	pool->last = item;
 }
 
-static void add_slab(struct pool *pool)
+static void add_slab(struct pool *pool, size_t stride)
 {
-	size_t stride = (pool->size + sizeof(void *) + LINE - 1) / LINE * LINE;
-	void **slab = calloc(1, LINE + SLAB_ITEMS * stride);
+	size_t count = (SLAB_BYTES + stride - 1) / stride;
+	void **slab = calloc(1, LINE + count * stride);
 	if (!slab)
 		return;
 	char *items = (char *)slab + LINE - (uintptr_t)slab % LINE;
 	*slab = pool->slabs; /* Only so that leak checkers can find them all. */
 	pool->slabs = slab;
-	for (size_t i = 0; i < SLAB_ITEMS; i++)
-		append(pool, items + i * stride);
+	pool->unused = items;
+	pool->unused_end = items + count * stride;
 }
 
 void *pool_get(struct pool *pool)
 {
+	size_t stride = (pool->size + sizeof(void *) + LINE - 1) / LINE * LINE;
 	lock();
-	if (pool->free_count <= QUARANTINE)
-		add_slab(pool);
+	if (pool->free_count <= QUARANTINE && pool->unused == pool->unused_end)
+		add_slab(pool, stride);
 	void *item = NULL;
 	if (pool->free_count > QUARANTINE) {
 		item = pool->first;
 		pool->first = *next_of(pool, item);
 		pool->free_count--;
+	} else if (pool->unused != pool->unused_end) {
+		item = pool->unused;
+		pool->unused += stride;
 	}
 	unlock();
 	return item;

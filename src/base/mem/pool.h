@@ -12,6 +12,7 @@ struct pool {
 
 	void *first, *last; /* Free items. */
 	size_t free_count;
+	char *unused, *unused_end; /* The rest of the latest slab. */
 	void *slabs;
 };
 

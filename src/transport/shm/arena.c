@@ -10,8 +10,6 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
-enum { MOST_HELD = 32 }; /* By one channel. More would only push each other out of the caches. */
-
 bool arena_open(struct arenas *arenas)
 {
 	struct arena *own = &arenas->own;
@@ -73,29 +71,23 @@ void arena_unmap(struct arena *arena)
 }
 
 /*
- * The lowest, so that few are ever touched. Sends may wait for their receives for ever, so half of the
+ * The lowest, so that few are ever touched. Sends may wait for their receives for ever, so a quarter of the
  * buffers are kept for channels that hold none, and no channel gets more of the rest than it leaves.
  */
 int bounce_buffer_take(struct arenas *arenas, uint32_t held)
 {
-	for (uint32_t first = 0; first < arenas->own.buffers; first += 64) {
-		_Atomic uint64_t *word = &arenas->taken[first / 64];
-		uint64_t taken = atomic_load_explicit(word, memory_order_relaxed);
-		while (~taken) {
-			uint32_t buffer = first + (uint32_t)__builtin_ctzll(~taken);
-			if (buffer >= arenas->own.buffers ||
-			    (held && (held >= MOST_HELD || buffer + held > arenas->own.buffers / 2)))
-				return -1;
-			if (atomic_compare_exchange_weak_explicit(word, &taken, taken | (taken + 1),
-			                                          memory_order_acquire, memory_order_relaxed))
-				return (int)buffer;
-		}
-	}
-	return -1;
+	uint32_t buffers = arenas->own.buffers, buffer;
+	uint64_t taken = atomic_load_explicit(&arenas->taken, memory_order_relaxed);
+	do {
+		buffer = (uint32_t)__builtin_ctzll(~taken);
+		if (buffer + held >= (held ? buffers - buffers / 4 : buffers))
+			return -1;
+	} while (!atomic_compare_exchange_weak_explicit(&arenas->taken, &taken, taken | (taken + 1),
+	                                                memory_order_acquire, memory_order_relaxed));
+	return (int)buffer;
 }
 
 void bounce_buffer_return(struct arenas *arenas, uint32_t buffer)
 {
-	atomic_fetch_and_explicit(&arenas->taken[buffer / 64], ~(UINT64_C(1) << buffer % 64),
-	                          memory_order_release);
+	atomic_fetch_and_explicit(&arenas->taken, ~(UINT64_C(1) << buffer), memory_order_release);
 }

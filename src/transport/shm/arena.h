@@ -21,7 +21,7 @@ struct arena {
 struct arenas {
 	struct arena own;
 	int file; /* If `own` has memory. */
-	_Atomic uint64_t taken[MAX_BOUNCE_BUFFERS / 64];
+	_Atomic uint64_t taken; /* A bit for each of its bounce buffers. */
 	struct list peers;
 };
 

@@ -15,7 +15,7 @@ enum {
 	RING_SLOTS = 128,
 	MAX_IN_RING = 1024 - 32, /* Of one fragment's data. */
 	BOUNCE_BYTES = 16 * 1024,
-	MAX_BOUNCE_BUFFERS = 128,
+	MAX_BOUNCE_BUFFERS = 59, /* So that an arena is a MiB. */
 	MAX_DIRECT = 1024 * 1024,
 	DIRECT_SLOTS = 2,
 	MAX_MAPPED_PIECE = 1024 * 1024,
