@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LINE = 64, SLAB_BYTES = 8192, QUARANTINE = 32 };
+enum { LINE = 64, SLAB_ITEMS = 64, QUARANTINE = 32 };
 
 PROCESS_LOCK()
 
@@ -23,15 +23,14 @@ static void append(struct pool *pool, void *item)
 
 static void add_slab(struct pool *pool, size_t stride)
 {
-	size_t count = (SLAB_BYTES + stride - 1) / stride;
-	void **slab = calloc(1, LINE + count * stride);
+	void **slab = malloc(LINE + SLAB_ITEMS * stride); /* Untouched until it is used. */
 	if (!slab)
 		return;
 	char *items = (char *)slab + LINE - (uintptr_t)slab % LINE;
 	*slab = pool->slabs; /* Only so that leak checkers can find them all. */
 	pool->slabs = slab;
 	pool->unused = items;
-	pool->unused_end = items + count * stride;
+	pool->unused_end = items + SLAB_ITEMS * stride;
 }
 
 void *pool_get(struct pool *pool)
@@ -46,7 +45,7 @@ void *pool_get(struct pool *pool)
 		pool->first = *next_of(pool, item);
 		pool->free_count--;
 	} else if (pool->unused != pool->unused_end) {
-		item = pool->unused;
+		item = memset(pool->unused, 0, stride);
 		pool->unused += stride;
 	}
 	unlock();
