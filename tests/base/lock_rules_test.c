@@ -83,7 +83,8 @@ static void wait_after_a_waiver(void)
 		WAIVE_LOCK_RULES();
 		poll(NULL, 0, 1);
 	}
-	futex_wait(&(_Atomic uint32_t){0}, 1, 0);
+	_Atomic uint32_t word = 0;
+	futex_wait(&word, 1, 0);
 }
 
 TEST(freeing_and_blocking_under_a_lock_are_found)
