@@ -6,7 +6,7 @@ if(IS_ABSOLUTE ${CMAKE_INSTALL_LIBDIR})
 	message(FATAL_ERROR "Give the libraries' folder relative to the prefix, such as lib64, not ${CMAKE_INSTALL_LIBDIR}")
 endif()
 
-install(TARGETS dat2 EXPORT dat2 INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS dat2 dat EXPORT dat2 INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 get_property(providers GLOBAL PROPERTY DAPPLE_PROVIDERS)
 install(TARGETS ${providers})
 install(DIRECTORY include/ TYPE INCLUDE)

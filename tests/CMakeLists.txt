@@ -3,6 +3,7 @@ add_subdirectory(harness)
 # One folder for each kind of test.
 add_subdirectory(abi)
 add_subdirectory(registry)
+add_subdirectory(dat12)
 add_subdirectory(suite)
 add_subdirectory(clients)
 add_subdirectory(cli)

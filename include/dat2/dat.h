@@ -1,4 +1,7 @@
-/* DAT's types and constants, object by object. Programs include <dat2/udat.h>, which adds the functions. */
+/*
+ * DAT's types and constants, object by object. Programs include <dat2/udat.h>, which adds the functions.
+ * DAT 1.2 shares these headers, and <dat/dat.h> has its forms of what is left out for it here.
+ */
 #ifndef _DAT_H_
 #define _DAT_H_
 
@@ -92,6 +95,7 @@ typedef DAT_UINT32 DAT_SEG_LENGTH;
 typedef DAT_UINT32 DAT_LMR_CONTEXT; /* A key for local use. */
 typedef DAT_UINT32 DAT_RMR_CONTEXT; /* A key to give to peers. */
 
+#if DAT_VERSION_MAJOR >= 2
 /* A piece of local memory. */
 typedef struct dat_lmr_triplet {
 	DAT_VADDR virtual_address;
@@ -105,6 +109,7 @@ typedef struct dat_rmr_triplet {
 	DAT_SEG_LENGTH segment_length;
 	DAT_RMR_CONTEXT rmr_context;
 } DAT_RMR_TRIPLET;
+#endif
 
 typedef enum dat_mem_priv_flags {
 	DAT_MEM_PRIV_NONE_FLAG = 0x00,
@@ -145,6 +150,7 @@ typedef union dat_region_description {
 	DAT_SHARED_MEMORY for_shared_memory;
 } DAT_REGION_DESCRIPTION;
 
+#if DAT_VERSION_MAJOR >= 2
 typedef struct dat_lmr_param {
 	DAT_IA_HANDLE ia_handle;
 	DAT_MEM_TYPE mem_type;
@@ -197,6 +203,7 @@ typedef enum dat_rmr_param_mask {
 	DAT_RMR_FIELD_VA_TYPE = 0x40,
 	DAT_RMR_FIELD_ALL = 0x7F
 } DAT_RMR_PARAM_MASK;
+#endif
 
 /* ---- Transfers (DTOs) ---- */
 
@@ -267,6 +274,7 @@ typedef enum dat_connect_flags {
 #define DAT_WATERMARK_INFINITE ((DAT_COUNT)~0)
 #define DAT_HW_DEFAULT DAT_WATERMARK_INFINITE
 
+#if DAT_VERSION_MAJOR >= 2
 typedef struct dat_ep_attr {
 	DAT_SERVICE_TYPE service_type;
 	DAT_SEG_LENGTH max_message_size;
@@ -288,6 +296,7 @@ typedef struct dat_ep_attr {
 	DAT_COUNT ep_provider_specific_count;
 	DAT_NAMED_ATTR *ep_provider_specific;
 } DAT_EP_ATTR;
+#endif
 
 typedef enum dat_ep_state {
 	DAT_EP_STATE_UNCONNECTED,
@@ -309,6 +318,7 @@ typedef enum dat_ep_state {
 
 #define DAT_EP_STATE_ERROR DAT_EP_STATE_DISCONNECTED
 
+#if DAT_VERSION_MAJOR >= 2
 typedef struct dat_ep_param {
 	DAT_IA_HANDLE ia_handle;
 	DAT_EP_STATE ep_state;
@@ -324,10 +334,12 @@ typedef struct dat_ep_param {
 	DAT_SRQ_HANDLE srq_handle;
 	DAT_EP_ATTR ep_attr;
 } DAT_EP_PARAM;
+#endif
 
 typedef DAT_UINT64 DAT_EP_PARAM_MASK;
 #define DAT_EP_FIELD_IA_HANDLE UINT64_C(0x00000001)
 #define DAT_EP_FIELD_EP_STATE UINT64_C(0x00000002)
+#if DAT_VERSION_MAJOR >= 2
 #define DAT_EP_FIELD_COMM UINT64_C(0x00000004)
 #define DAT_EP_FIELD_LOCAL_IA_ADDRESS_PTR UINT64_C(0x00000008)
 #define DAT_EP_FIELD_LOCAL_PORT_QUAL UINT64_C(0x00000010)
@@ -338,6 +350,8 @@ typedef DAT_UINT64 DAT_EP_PARAM_MASK;
 #define DAT_EP_FIELD_REQUEST_EVD_HANDLE UINT64_C(0x00000200)
 #define DAT_EP_FIELD_CONNECT_EVD_HANDLE UINT64_C(0x00000400)
 #define DAT_EP_FIELD_SRQ_HANDLE UINT64_C(0x00000800)
+#define DAT_EP_FIELD_ALL UINT64_C(0x7FFFFFFF)
+#endif
 #define DAT_EP_FIELD_EP_ATTR_SERVICE_TYPE UINT64_C(0x00001000)
 #define DAT_EP_FIELD_EP_ATTR_MAX_MESSAGE_SIZE UINT64_C(0x00002000)
 #define DAT_EP_FIELD_EP_ATTR_MAX_RDMA_SIZE UINT64_C(0x00004000)
@@ -358,7 +372,6 @@ typedef DAT_UINT64 DAT_EP_PARAM_MASK;
 #define DAT_EP_FIELD_EP_ATTR_NUM_PROVIDER_ATTR UINT64_C(0x20000000)
 #define DAT_EP_FIELD_EP_ATTR_PROVIDER_SPECIFIC_ATTR UINT64_C(0x40000000)
 #define DAT_EP_FIELD_EP_ATTR_ALL UINT64_C(0x7FFFF000)
-#define DAT_EP_FIELD_ALL UINT64_C(0x7FFFFFFF)
 
 /* ---- Shared receive queues ---- */
 
@@ -370,11 +383,15 @@ typedef struct dat_srq_attr {
 	DAT_COUNT low_watermark;
 } DAT_SRQ_ATTR;
 
+#if DAT_VERSION_MAJOR >= 2
 typedef enum dat_srq_state {
 	DAT_SRQ_STATE_ERROR,
 	DAT_SRQ_STATE_OPERATIONAL,
 	DAT_SRQ_STATE_SHUTDOWN
 } DAT_SRQ_STATE;
+#else
+typedef enum dat_srq_state { DAT_SRQ_STATE_OPERATIONAL, DAT_SRQ_STATE_ERROR } DAT_SRQ_STATE;
+#endif
 
 typedef struct dat_srq_param {
 	DAT_IA_HANDLE ia_handle;
@@ -501,6 +518,7 @@ typedef enum dat_event_number {
 	DAT_IW_EXTENSION_RANGE_BASE = 0x80000
 } DAT_EVENT_NUMBER;
 
+#if DAT_VERSION_MAJOR >= 2
 typedef struct dat_dto_completion_event_data {
 	DAT_EP_HANDLE ep_handle;
 	DAT_DTO_COOKIE user_cookie;
@@ -509,6 +527,7 @@ typedef struct dat_dto_completion_event_data {
 	DAT_DTOS operation;
 	DAT_RMR_CONTEXT rmr_context; /* The key that a DAT_DTO_RECEIVE_WITH_INVALIDATE revoked. */
 } DAT_DTO_COMPLETION_EVENT_DATA;
+#endif
 
 typedef struct dat_rmr_bind_completion_event_data {
 	DAT_RMR_HANDLE rmr_handle;
@@ -516,6 +535,7 @@ typedef struct dat_rmr_bind_completion_event_data {
 	DAT_DTO_COMPLETION_STATUS status;
 } DAT_RMR_BIND_COMPLETION_EVENT_DATA;
 
+#if DAT_VERSION_MAJOR >= 2
 typedef struct dat_cr_arrival_event_data {
 	DAT_SP_HANDLE sp_handle;
 	DAT_IA_ADDRESS_PTR local_ia_address_ptr;
@@ -523,6 +543,7 @@ typedef struct dat_cr_arrival_event_data {
 	DAT_CR_HANDLE cr_handle;
 	DAT_BOOLEAN truncate_flag;
 } DAT_CR_ARRIVAL_EVENT_DATA;
+#endif
 
 typedef struct dat_connection_event_data {
 	DAT_EP_HANDLE ep_handle;
@@ -567,6 +588,7 @@ typedef struct dat_software_event_data {
 	DAT_PVOID pointer;
 } DAT_SOFTWARE_EVENT_DATA;
 
+#if DAT_VERSION_MAJOR >= 2
 /* The event's number selects the member. */
 typedef union dat_event_data {
 	DAT_DTO_COMPLETION_EVENT_DATA dto_completion_event_data;
@@ -583,6 +605,7 @@ typedef struct dat_event {
 	DAT_EVENT_DATA event_data;
 	DAT_UINT64 event_extension_data[8]; /* Holds a DAT_IB_EXTENSION_EVENT_DATA in extension events. */
 } DAT_EVENT;
+#endif
 
 /* ---- Event dispatchers ---- */
 
@@ -643,6 +666,7 @@ typedef struct dat_os_wait_proxy_agent {
 #define DAT_OS_WAIT_PROXY_AGENT_NULL __extension__ (DAT_OS_WAIT_PROXY_AGENT){NULL, NULL}
 /* clang-format on */
 
+#if DAT_VERSION_MAJOR >= 2
 typedef enum dat_proxy_type {
 	DAT_PROXY_TYPE_NONE = 0x0,
 	DAT_PROXY_TYPE_AGENT = 0x1,
@@ -665,6 +689,7 @@ typedef enum dat_cno_param_mask {
 	DAT_CNO_FIELD_PROXY = 0x3,
 	DAT_CNO_FIELD_ALL = 0x4
 } DAT_CNO_PARAM_MASK;
+#endif
 
 /* ---- Adapters ---- */
 
@@ -676,6 +701,7 @@ typedef struct dat_provider_info {
 	DAT_BOOLEAN is_thread_safe;
 } DAT_PROVIDER_INFO;
 
+#if DAT_VERSION_MAJOR >= 2
 typedef enum dat_extension { DAT_EXTENSION_NONE, DAT_EXTENSION_IB, DAT_EXTENSION_IW } DAT_EXTENSION;
 
 #define DAT_IB_EXTENSION 1
@@ -725,6 +751,7 @@ typedef struct dat_ia_attr {
 	DAT_COUNT num_vendor_attr;
 	DAT_NAMED_ATTR *vendor_attr;
 } DAT_IA_ATTR;
+#endif
 
 typedef DAT_UINT64 DAT_IA_ATTR_MASK;
 #define DAT_IA_FIELD_NONE UINT64_C(0x0)
@@ -759,6 +786,7 @@ typedef DAT_UINT64 DAT_IA_ATTR_MASK;
 #define DAT_IA_FIELD_IA_MAX_RDMA_READ_OUT UINT64_C(0x010000000)
 #define DAT_IA_FIELD_IA_MAX_RDMA_READ_PER_EP_IN_GUARANTEED UINT64_C(0x020000000)
 #define DAT_IA_FIELD_IA_MAX_RDMA_READ_PER_EP_OUT_GUARANTEED UINT64_C(0x040000000)
+#if DAT_VERSION_MAJOR >= 2
 #define DAT_IA_FIELD_IA_ZB_SUPPORTED UINT64_C(0x080000000)
 #define DAT_IA_FIELD_IA_EXTENSIONS_SUPPORTED UINT64_C(0x100000000)
 #define DAT_IA_FIELD_IA_EXTENSION UINT64_C(0x100000000)
@@ -768,6 +796,7 @@ typedef DAT_UINT64 DAT_IA_ATTR_MASK;
 #define DAT_IA_FIELD_IA_NUM_VENDOR_ATTR UINT64_C(0x1000000000)
 #define DAT_IA_FIELD_IA_VENDOR_ATTR UINT64_C(0x2000000000)
 #define DAT_IA_FIELD_ALL UINT64_C(0x3FFFFFFFFF)
+#endif
 
 /* Names from DAT 1. */
 #define max_mtu_size max_message_size
@@ -793,6 +822,7 @@ typedef enum dat_ep_creator_for_psp {
 
 typedef enum dat_pz_support { DAT_PZ_UNIQUE, DAT_PZ_SHAREABLE } DAT_PZ_SUPPORT;
 
+#if DAT_VERSION_MAJOR >= 2
 /* Load balancing over redundant paths. */
 typedef DAT_UINT32 DAT_HA_LB;
 #define DAT_HA_LB_NONE ((DAT_HA_LB)0)
@@ -832,6 +862,7 @@ typedef struct dat_provider_attr {
 	DAT_COUNT num_provider_specific_attr;
 	DAT_NAMED_ATTR *provider_specific_attr;
 } DAT_PROVIDER_ATTR;
+#endif
 
 typedef DAT_UINT64 DAT_PROVIDER_ATTR_MASK;
 #define DAT_PROVIDER_FIELD_NONE UINT64_C(0x0)
@@ -859,6 +890,7 @@ typedef DAT_UINT64 DAT_PROVIDER_ATTR_MASK;
 #define DAT_PROVIDER_FIELD_LMR_SYNC_REQ UINT64_C(0x00200000)
 #define DAT_PROVIDER_FIELD_DTO_ASYNC_RETURN_GUARANTEED UINT64_C(0x00400000)
 #define DAT_PROVIDER_FIELD_RDMA_WRITE_FOR_RDMA_READ_REQ UINT64_C(0x00800000)
+#if DAT_VERSION_MAJOR >= 2
 #define DAT_PROVIDER_FIELD_RDMA_READ_LMR_RMR_CONTEXT_EXPOSURE UINT64_C(0x01000000)
 #define DAT_PROVIDER_FIELD_RMR_SCOPE_SUPPORTED UINT64_C(0x02000000)
 #define DAT_PROVIDER_FIELD_IS_SIGNAL_SAFE UINT64_C(0x04000000)
@@ -867,5 +899,6 @@ typedef DAT_UINT64 DAT_PROVIDER_ATTR_MASK;
 #define DAT_PROVIDER_FIELD_NUM_PROVIDER_SPECIFIC_ATTR UINT64_C(0x20000000)
 #define DAT_PROVIDER_FIELD_PROVIDER_SPECIFIC_ATTR UINT64_C(0x40000000)
 #define DAT_PROVIDER_FIELD_ALL UINT64_C(0x7FFFFFFF)
+#endif
 
 #endif

@@ -3,6 +3,7 @@
 #define _DAT_ERROR_H_
 
 #include <dat2/dat_platform_specific.h>
+#include <dat2/udat_config.h>
 
 /*
  * A class, a type and a subtype in one word. Success is 0. Not every failure carries DAT_CLASS_ERROR,
@@ -21,7 +22,7 @@ typedef DAT_UINT32 DAT_RETURN;
 #define DAT_GET_SUBTYPE(status) (DAT_SUBTYPE_MASK & (DAT_UINT32)(status))
 
 /* What went wrong. */
-typedef enum dat_return_type {
+__extension__ typedef enum dat_return_type {
 	DAT_SUCCESS = 0x00000000,
 	DAT_ABORT = 0x00010000,
 	DAT_CONN_QUAL_IN_USE = 0x00020000,
@@ -43,11 +44,15 @@ typedef enum dat_return_type {
 	DAT_INVALID_ADDRESS = 0x00120000,
 	DAT_INTERRUPTED_CALL = 0x00130000,
 	DAT_CONN_QUAL_UNAVAILABLE = 0x00140000,
+#if DAT_VERSION_MAJOR >= 2
 	DAT_RESERVED_LMR = 0x00150000,
 	DAT_PORT_IN_USE = 0x00160000,
 	DAT_COMM_NOT_SUPPORTED = 0x00170000,
 	DAT_EXTENSION_BASE = 0x10000000,
 	DAT_NOT_IMPLEMENTED = 0x3FFF0000
+#else
+	DAT_NOT_IMPLEMENTED = 0xFFFF0000
+#endif
 } DAT_RETURN_TYPE;
 
 #define DAT_NAME_NOT_FOUND DAT_PROVIDER_NOT_FOUND
@@ -80,7 +85,9 @@ typedef enum dat_return_subtype {
 	DAT_INVALID_HANDLE_EVD_CONN,
 	DAT_INVALID_HANDLE_EVD_ASYNC,
 	DAT_INVALID_HANDLE_SRQ,
+#if DAT_VERSION_MAJOR >= 2
 	DAT_INVALID_HANDLE_CSP,
+#endif
 	DAT_INVALID_HANDLE1,
 	DAT_INVALID_HANDLE2,
 	DAT_INVALID_HANDLE3,
@@ -142,7 +149,9 @@ typedef enum dat_return_subtype {
 	DAT_INVALID_STATE_SRQ_OPERATIONAL,
 	DAT_INVALID_STATE_SRQ_ERROR,
 	DAT_INVALID_STATE_SRQ_IN_USE,
+#if DAT_VERSION_MAJOR >= 2
 	DAT_INVALID_STATE_SRQ_SHUTDOWN,
+#endif
 	DAT_PRIVILEGES_READ,
 	DAT_PRIVILEGES_WRITE,
 	DAT_PRIVILEGES_RDMA_READ,

@@ -25,7 +25,6 @@ typedef __typeof__(dat_lmr_sync_rdma_read) *DAT_LMR_SYNC_RDMA_READ_FUNC;
 typedef __typeof__(dat_lmr_sync_rdma_write) *DAT_LMR_SYNC_RDMA_WRITE_FUNC;
 typedef __typeof__(dat_lmr_free) *DAT_LMR_FREE_FUNC;
 typedef __typeof__(dat_rmr_create) *DAT_RMR_CREATE_FUNC;
-typedef __typeof__(dat_rmr_create_for_ep) *DAT_RMR_CREATE_FOR_EP_FUNC;
 typedef __typeof__(dat_rmr_bind) *DAT_RMR_BIND_FUNC;
 typedef __typeof__(dat_rmr_query) *DAT_RMR_QUERY_FUNC;
 typedef __typeof__(dat_rmr_free) *DAT_RMR_FREE_FUNC;
@@ -42,9 +41,7 @@ typedef __typeof__(dat_evd_resize) *DAT_EVD_RESIZE_FUNC;
 typedef __typeof__(dat_evd_query) *DAT_EVD_QUERY_FUNC;
 typedef __typeof__(dat_evd_free) *DAT_EVD_FREE_FUNC;
 typedef __typeof__(dat_cno_create) *DAT_CNO_CREATE_FUNC;
-typedef __typeof__(dat_cno_fd_create) *DAT_CNO_FD_CREATE_FUNC;
 typedef __typeof__(dat_cno_wait) *DAT_CNO_WAIT_FUNC;
-typedef __typeof__(dat_cno_trigger) *DAT_CNO_TRIGGER_FUNC;
 typedef __typeof__(dat_cno_modify_agent) *DAT_CNO_MODIFY_AGENT_FUNC;
 typedef __typeof__(dat_cno_query) *DAT_CNO_QUERY_FUNC;
 typedef __typeof__(dat_cno_free) *DAT_CNO_FREE_FUNC;
@@ -58,7 +55,6 @@ typedef __typeof__(dat_ep_set_watermark) *DAT_EP_SET_WATERMARK_FUNC;
 typedef __typeof__(dat_ep_free) *DAT_EP_FREE_FUNC;
 typedef __typeof__(dat_ep_connect) *DAT_EP_CONNECT_FUNC;
 typedef __typeof__(dat_ep_dup_connect) *DAT_EP_DUP_CONNECT_FUNC;
-typedef __typeof__(dat_ep_common_connect) *DAT_EP_COMMON_CONNECT_FUNC;
 typedef __typeof__(dat_ep_disconnect) *DAT_EP_DISCONNECT_FUNC;
 typedef __typeof__(dat_ep_reset) *DAT_EP_RESET_FUNC;
 typedef __typeof__(dat_psp_create) *DAT_PSP_CREATE_FUNC;
@@ -68,19 +64,14 @@ typedef __typeof__(dat_psp_free) *DAT_PSP_FREE_FUNC;
 typedef __typeof__(dat_rsp_create) *DAT_RSP_CREATE_FUNC;
 typedef __typeof__(dat_rsp_query) *DAT_RSP_QUERY_FUNC;
 typedef __typeof__(dat_rsp_free) *DAT_RSP_FREE_FUNC;
-typedef __typeof__(dat_csp_create) *DAT_CSP_CREATE_FUNC;
-typedef __typeof__(dat_csp_query) *DAT_CSP_QUERY_FUNC;
-typedef __typeof__(dat_csp_free) *DAT_CSP_FREE_FUNC;
 typedef __typeof__(dat_cr_query) *DAT_CR_QUERY_FUNC;
 typedef __typeof__(dat_cr_accept) *DAT_CR_ACCEPT_FUNC;
 typedef __typeof__(dat_cr_reject) *DAT_CR_REJECT_FUNC;
 typedef __typeof__(dat_cr_handoff) *DAT_CR_HANDOFF_FUNC;
 typedef __typeof__(dat_ep_post_recv) *DAT_EP_POST_RECV_FUNC;
 typedef __typeof__(dat_ep_post_send) *DAT_EP_POST_SEND_FUNC;
-typedef __typeof__(dat_ep_post_send_with_invalidate) *DAT_EP_POST_SEND_WITH_INVALIDATE_FUNC;
 typedef __typeof__(dat_ep_post_rdma_write) *DAT_EP_POST_RDMA_WRITE_FUNC;
 typedef __typeof__(dat_ep_post_rdma_read) *DAT_EP_POST_RDMA_READ_FUNC;
-typedef __typeof__(dat_ep_post_rdma_read_to_rmr) *DAT_EP_POST_RDMA_READ_TO_RMR_FUNC;
 typedef __typeof__(dat_srq_create) *DAT_SRQ_CREATE_FUNC;
 typedef __typeof__(dat_srq_post_recv) *DAT_SRQ_POST_RECV_FUNC;
 typedef __typeof__(dat_srq_set_lw) *DAT_SRQ_SET_LW_FUNC;
@@ -90,8 +81,20 @@ typedef __typeof__(dat_srq_free) *DAT_SRQ_FREE_FUNC;
 
 typedef DAT_RETURN (*DAT_IA_OPEN_FUNC)(DAT_NAME_PTR name, DAT_COUNT async_evd_length,
                                        DAT_EVD_HANDLE *async_evd, DAT_IA_HANDLE *ia);
+
+#if DAT_VERSION_MAJOR >= 2
+typedef __typeof__(dat_rmr_create_for_ep) *DAT_RMR_CREATE_FOR_EP_FUNC;
+typedef __typeof__(dat_cno_fd_create) *DAT_CNO_FD_CREATE_FUNC;
+typedef __typeof__(dat_cno_trigger) *DAT_CNO_TRIGGER_FUNC;
+typedef __typeof__(dat_ep_common_connect) *DAT_EP_COMMON_CONNECT_FUNC;
+typedef __typeof__(dat_csp_create) *DAT_CSP_CREATE_FUNC;
+typedef __typeof__(dat_csp_query) *DAT_CSP_QUERY_FUNC;
+typedef __typeof__(dat_csp_free) *DAT_CSP_FREE_FUNC;
+typedef __typeof__(dat_ep_post_send_with_invalidate) *DAT_EP_POST_SEND_WITH_INVALIDATE_FUNC;
+typedef __typeof__(dat_ep_post_rdma_read_to_rmr) *DAT_EP_POST_RDMA_READ_TO_RMR_FUNC;
 typedef DAT_RETURN (*DAT_IA_HA_RELATED_FUNC)(DAT_IA_HANDLE ia, DAT_NAME_PTR other_name, DAT_BOOLEAN *related);
 typedef DAT_RETURN (*DAT_HANDLE_EXTENDEDOP_FUNC)(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list arguments);
+#endif
 
 /* The order is part of the ABI. */
 typedef struct dat_provider {
@@ -165,6 +168,7 @@ typedef struct dat_provider {
 	DAT_SRQ_QUERY_FUNC srq_query_func;
 	DAT_SRQ_RESIZE_FUNC srq_resize_func;
 	DAT_SRQ_SET_LW_FUNC srq_set_lw_func;
+#if DAT_VERSION_MAJOR >= 2
 	DAT_CSP_CREATE_FUNC csp_create_func;
 	DAT_CSP_QUERY_FUNC csp_query_func;
 	DAT_CSP_FREE_FUNC csp_free_func;
@@ -176,6 +180,7 @@ typedef struct dat_provider {
 	DAT_CNO_TRIGGER_FUNC cno_trigger_func;
 	DAT_IA_HA_RELATED_FUNC ia_ha_related_func;
 	DAT_HANDLE_EXTENDEDOP_FUNC handle_extendedop_func;
+#endif
 } DAT_PROVIDER;
 
 /* Every object of a provider begins with a pointer to its table. */

@@ -23,6 +23,7 @@ typedef void (*DAT_PROVIDER_FINI_FUNC)(const DAT_PROVIDER_INFO *info);
 DAT_RETURN dat_registry_add_provider(const DAT_PROVIDER *table, const DAT_PROVIDER_INFO *info);
 DAT_RETURN dat_registry_remove_provider(const DAT_PROVIDER *table, const DAT_PROVIDER_INFO *info);
 
+#if DAT_VERSION_MAJOR >= 2
 /* Whether two adapters are redundant paths to the same place. */
 typedef enum dat_ha_relationship {
 	DAT_HA_FALSE,
@@ -34,6 +35,7 @@ typedef enum dat_ha_relationship {
 
 DAT_RETURN dat_registry_providers_related(DAT_NAME_PTR name, DAT_NAME_PTR other_name,
                                           DAT_HA_RELATIONSHIP *relationship);
+#endif
 
 #ifdef __cplusplus
 }

@@ -42,8 +42,10 @@ DAT_RETURN dat_get_handle_type(DAT_HANDLE handle, DAT_HANDLE_TYPE *type);
 /* Gives constant strings. `subtype_name` may be NULL. */
 DAT_RETURN dat_strerror(DAT_RETURN status, const char **type_name, const char **subtype_name);
 
+#if DAT_VERSION_MAJOR >= 2
 /* Programs call this through the macros of dat_ib_extensions.h. */
 DAT_RETURN dat_extension_op(DAT_HANDLE handle, DAT_EXTENDED_OP op, ...);
+#endif
 
 /* ---- Protection zones: an endpoint reaches only the memory of its own zone ---- */
 
@@ -53,11 +55,18 @@ DAT_RETURN dat_pz_free(DAT_PZ_HANDLE pz);
 
 /* ---- Local memory regions ---- */
 
+#if DAT_VERSION_MAJOR >= 2
 /* Registers memory. `lmr_context` is the key for local segments, `rmr_context` the key for peers. */
 DAT_RETURN dat_lmr_create(DAT_IA_HANDLE ia, DAT_MEM_TYPE type, DAT_REGION_DESCRIPTION region, DAT_VLEN length,
                           DAT_PZ_HANDLE pz, DAT_MEM_PRIV_FLAGS privileges, DAT_VA_TYPE va_type,
                           DAT_LMR_HANDLE *lmr, DAT_LMR_CONTEXT *lmr_context, DAT_RMR_CONTEXT *rmr_context,
                           DAT_VLEN *registered_length, DAT_VADDR *registered_address);
+#else
+DAT_RETURN dat_lmr_create(DAT_IA_HANDLE ia, DAT_MEM_TYPE type, DAT_REGION_DESCRIPTION region, DAT_VLEN length,
+                          DAT_PZ_HANDLE pz, DAT_MEM_PRIV_FLAGS privileges, DAT_LMR_HANDLE *lmr,
+                          DAT_LMR_CONTEXT *lmr_context, DAT_RMR_CONTEXT *rmr_context,
+                          DAT_VLEN *registered_length, DAT_VADDR *registered_address);
+#endif
 
 DAT_RETURN dat_lmr_query(DAT_LMR_HANDLE lmr, DAT_LMR_PARAM_MASK mask, DAT_LMR_PARAM *param);
 
@@ -71,6 +80,7 @@ DAT_RETURN dat_lmr_free(DAT_LMR_HANDLE lmr);
 
 DAT_RETURN dat_rmr_create(DAT_PZ_HANDLE pz, DAT_RMR_HANDLE *rmr);
 
+#if DAT_VERSION_MAJOR >= 2
 /* The window will serve only the endpoint that binds it. */
 DAT_RETURN dat_rmr_create_for_ep(DAT_PZ_HANDLE pz, DAT_RMR_HANDLE *rmr);
 
@@ -78,6 +88,11 @@ DAT_RETURN dat_rmr_create_for_ep(DAT_PZ_HANDLE pz, DAT_RMR_HANDLE *rmr);
 DAT_RETURN dat_rmr_bind(DAT_RMR_HANDLE rmr, DAT_LMR_HANDLE lmr, const DAT_LMR_TRIPLET *range,
                         DAT_MEM_PRIV_FLAGS privileges, DAT_VA_TYPE va_type, DAT_EP_HANDLE ep,
                         DAT_RMR_COOKIE cookie, DAT_COMPLETION_FLAGS flags, DAT_RMR_CONTEXT *rmr_context);
+#else
+DAT_RETURN dat_rmr_bind(DAT_RMR_HANDLE rmr, const DAT_LMR_TRIPLET *range, DAT_MEM_PRIV_FLAGS privileges,
+                        DAT_EP_HANDLE ep, DAT_RMR_COOKIE cookie, DAT_COMPLETION_FLAGS flags,
+                        DAT_RMR_CONTEXT *rmr_context);
+#endif
 
 DAT_RETURN dat_rmr_query(DAT_RMR_HANDLE rmr, DAT_RMR_PARAM_MASK mask, DAT_RMR_PARAM *param);
 DAT_RETURN dat_rmr_free(DAT_RMR_HANDLE rmr);
@@ -115,14 +130,18 @@ DAT_RETURN dat_evd_free(DAT_EVD_HANDLE evd);
 
 DAT_RETURN dat_cno_create(DAT_IA_HANDLE ia, DAT_OS_WAIT_PROXY_AGENT agent, DAT_CNO_HANDLE *cno);
 
+#if DAT_VERSION_MAJOR >= 2
 /* `fd` is readable while an EVD of the CNO has events. It is the CNO's: never read or close it. */
 DAT_RETURN dat_cno_fd_create(DAT_IA_HANDLE ia, DAT_FD *fd, DAT_CNO_HANDLE *cno);
+#endif
 
 /* Names an EVD that got an event; the event stays queued there. */
 DAT_RETURN dat_cno_wait(DAT_CNO_HANDLE cno, DAT_TIMEOUT timeout, DAT_EVD_HANDLE *evd);
 
+#if DAT_VERSION_MAJOR >= 2
 /* Names the next EVD that has triggered the CNO, without waiting: DAT_QUEUE_EMPTY if none has. */
 DAT_RETURN dat_cno_trigger(DAT_CNO_HANDLE cno, DAT_EVD_HANDLE *evd);
+#endif
 
 DAT_RETURN dat_cno_modify_agent(DAT_CNO_HANDLE cno, DAT_OS_WAIT_PROXY_AGENT agent);
 DAT_RETURN dat_cno_query(DAT_CNO_HANDLE cno, DAT_CNO_PARAM_MASK mask, DAT_CNO_PARAM *param);
@@ -161,9 +180,11 @@ DAT_RETURN dat_ep_connect(DAT_EP_HANDLE ep, DAT_IA_ADDRESS_PTR address, DAT_CONN
 DAT_RETURN dat_ep_dup_connect(DAT_EP_HANDLE ep, DAT_EP_HANDLE connected_ep, DAT_TIMEOUT timeout,
                               DAT_COUNT private_data_size, DAT_PVOID private_data, DAT_QOS qos);
 
+#if DAT_VERSION_MAJOR >= 2
 /* Connects to a common service point; the port is part of `address`. */
 DAT_RETURN dat_ep_common_connect(DAT_EP_HANDLE ep, DAT_IA_ADDRESS_PTR address, DAT_TIMEOUT timeout,
                                  DAT_COUNT private_data_size, DAT_PVOID private_data);
+#endif
 
 DAT_RETURN dat_ep_disconnect(DAT_EP_HANDLE ep, DAT_CLOSE_FLAGS flags);
 
@@ -189,12 +210,14 @@ DAT_RETURN dat_rsp_create(DAT_IA_HANDLE ia, DAT_CONN_QUAL qualifier, DAT_EP_HAND
 DAT_RETURN dat_rsp_query(DAT_RSP_HANDLE rsp, DAT_RSP_PARAM_MASK mask, DAT_RSP_PARAM *param);
 DAT_RETURN dat_rsp_free(DAT_RSP_HANDLE rsp);
 
+#if DAT_VERSION_MAJOR >= 2
 /* ---- A common service point listens on a socket address ---- */
 
 DAT_RETURN dat_csp_create(DAT_IA_HANDLE ia, DAT_COMM *comm, DAT_IA_ADDRESS_PTR address, DAT_EVD_HANDLE evd,
                           DAT_CSP_HANDLE *csp);
 DAT_RETURN dat_csp_query(DAT_CSP_HANDLE csp, DAT_CSP_PARAM_MASK mask, DAT_CSP_PARAM *param);
 DAT_RETURN dat_csp_free(DAT_CSP_HANDLE csp);
+#endif
 
 /* ---- Connection requests: accepting, rejecting or handing one off uses up its handle ---- */
 
@@ -204,7 +227,11 @@ DAT_RETURN dat_cr_query(DAT_CR_HANDLE cr, DAT_CR_PARAM_MASK mask, DAT_CR_PARAM *
 DAT_RETURN dat_cr_accept(DAT_CR_HANDLE cr, DAT_EP_HANDLE ep, DAT_COUNT private_data_size,
                          DAT_PVOID private_data);
 
+#if DAT_VERSION_MAJOR >= 2
 DAT_RETURN dat_cr_reject(DAT_CR_HANDLE cr, DAT_COUNT private_data_size, DAT_PVOID private_data);
+#else
+DAT_RETURN dat_cr_reject(DAT_CR_HANDLE cr);
+#endif
 
 /* Passes the request to another service point of the same adapter. */
 DAT_RETURN dat_cr_handoff(DAT_CR_HANDLE cr, DAT_CONN_QUAL qualifier);
@@ -216,11 +243,13 @@ DAT_RETURN dat_ep_post_recv(DAT_EP_HANDLE ep, DAT_COUNT segment_count, DAT_LMR_T
 DAT_RETURN dat_ep_post_send(DAT_EP_HANDLE ep, DAT_COUNT segment_count, DAT_LMR_TRIPLET *segments,
                             DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags);
 
+#if DAT_VERSION_MAJOR >= 2
 /* Also closes one of the peer's windows, on arrival. Behind a read of that window it needs a fence. */
 DAT_RETURN dat_ep_post_send_with_invalidate(DAT_EP_HANDLE ep, DAT_COUNT segment_count,
                                             DAT_LMR_TRIPLET *segments, DAT_DTO_COOKIE cookie,
                                             DAT_COMPLETION_FLAGS flags, DAT_BOOLEAN invalidate,
                                             DAT_RMR_CONTEXT rmr_context);
+#endif
 
 DAT_RETURN dat_ep_post_rdma_write(DAT_EP_HANDLE ep, DAT_COUNT segment_count, DAT_LMR_TRIPLET *segments,
                                   DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
@@ -229,9 +258,11 @@ DAT_RETURN dat_ep_post_rdma_read(DAT_EP_HANDLE ep, DAT_COUNT segment_count, DAT_
                                  DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
                                  DAT_COMPLETION_FLAGS flags);
 
+#if DAT_VERSION_MAJOR >= 2
 /* Reads into a local window, which needs a right to write. */
 DAT_RETURN dat_ep_post_rdma_read_to_rmr(DAT_EP_HANDLE ep, const DAT_RMR_TRIPLET *local, DAT_DTO_COOKIE cookie,
                                         const DAT_RMR_TRIPLET *remote, DAT_COMPLETION_FLAGS flags);
+#endif
 
 /* ---- Shared receive queues: one pool of receives for many endpoints ---- */
 

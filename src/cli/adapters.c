@@ -154,10 +154,11 @@ static json_t *description(const struct probe *probe)
 
 static json_t *outcome(const DAT_PROVIDER_INFO *entry)
 {
-	if (entry->dapl_version_major != DAT_VERSION_MAJOR) {
-		OWNED_TEXT cause = format("it is for version %u.%u of the API, and this library serves 2.0",
+	bool is_1_2 = entry->dapl_version_major == 1 && entry->dapl_version_minor == 2;
+	if (entry->dapl_version_major != DAT_VERSION_MAJOR && !is_1_2) {
+		OWNED_TEXT cause = format("it is for version %u.%u of the API, and Dapple serves 2.0 and 1.2",
 		                          entry->dapl_version_major, entry->dapl_version_minor);
-		return unusable(cause, "use an adapter whose line in dat.conf says u2.0");
+		return unusable(cause, "use an adapter whose line in dat.conf says u2.0 or u1.2");
 	}
 	static struct probe *probe;
 	static bool hurried;

@@ -60,8 +60,10 @@ static void read_dynamic(Elf *elf, Elf_Data *dynamic, struct binary *binary)
 		else if (text && entry.d_tag == DT_RUNPATH)
 			keep(&binary->runpath, text);
 	}
-	binary->is_dapple = binary->soname && strcmp(binary->soname, LIBDAT) == 0 &&
-	                    memmem(strings->d_buf, strings->d_size, own_symbol, sizeof own_symbol);
+	if (binary->soname && strcmp(binary->soname, LIBDAT) == 0)
+		binary->is_dapple = memmem(strings->d_buf, strings->d_size, own_symbol, sizeof own_symbol);
+	else if (binary->soname && strcmp(binary->soname, LIBDAT_1_2) == 0)
+		binary->is_dapple = json_object_get(binary->needed, LIBDAT); /* The old one stood alone. */
 }
 
 static enum binary_kind read_elf(Elf *elf, struct binary *binary)
@@ -121,9 +123,6 @@ const char *binary_obstacle(const struct binary *program)
 	if (program->kind == BINARY_FOREIGN)
 		return "is for another processor or word size than this Dapple; use a Dapple that is built "
 		       "for the same";
-	if (json_object_get(program->needed, "libdat.so.1"))
-		return "uses version 1.2 of the DAT API (libdat.so.1), and Dapple has 2.0; compile it again, "
-		       "with -ldat2";
 	if (program->kind == BINARY_DYNAMIC && program->privileged)
 		return "is set-uid, set-gid or has capabilities, so it ignores LD_PRELOAD and Dapple's "
 		       "variables; install Dapple as the system's libdat2, and put the program's adapter "

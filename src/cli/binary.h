@@ -16,7 +16,7 @@ struct binary {
 	enum binary_kind kind;
 	int error;       /* Why it is unreadable. */
 	bool privileged; /* It changes user or gains rights, so the loader ignores the environment. */
-	bool is_dapple;  /* It is Dapple's libdat2. */
+	bool is_dapple;  /* It is Dapple's libdat2 or libdat. */
 	json_t *needed;  /* An object, whose keys are the libraries in order. */
 	char *soname, *rpath, *runpath; /* Or NULL. */
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #define LIBDAT "libdat2.so.2"
+#define LIBDAT_1_2 "libdat.so.1"
 
 /* The file that execvp() would run, for free(), or NULL. */
 char *find_program(const char *name);

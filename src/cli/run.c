@@ -79,33 +79,39 @@ static void prepend(const char *variable, const char *item)
 	set(variable, value);
 }
 
+static void preload(const char *folder, const char *library)
+{
+	/* A space would part the path in two. A bare name still holds against scripts, if not an RPATH. */
+	OWNED_TEXT path = strchr(folder, ' ') ? format("%s", library) : format("%s/%s", folder, library);
+	prepend("LD_PRELOAD", path);
+}
+
 /*
  * Preloading wins over a program's RPATH and over a wrapper script's LD_LIBRARY_PATH. The search path is
  * for the providers that dat.conf names, and for programs that open libdat2.so themselves.
+ * Symbol versions tell the two libraries apart. A reference that has none gets the one that comes first.
  */
-static void put_library_first(void)
+static void put_libraries_first(bool prefer_1_2)
 {
 	OWNED_TEXT folder = own_library_folder();
 	OWNED_TEXT system_folder = system_library_folder();
-	OWNED_TEXT library = format("%s/" LIBDAT, folder);
 	if (strpbrk(folder, ":;"))
 		errx(EXIT_CANNOT_PREPARE,
 		     "the loader cannot be told of %s; install Dapple where the path has no : or ;",
 		     printable(folder));
 	if (strcmp(folder, system_folder) != 0) /* That one would hide the user's own libraries. */
 		prepend("LD_LIBRARY_PATH", folder);
-	/* A space would part the path in two. A bare name still holds against scripts, if not an RPATH. */
-	prepend("LD_PRELOAD", strchr(library, ' ') ? LIBDAT : library);
+	preload(folder, prefer_1_2 ? LIBDAT : LIBDAT_1_2);
+	preload(folder, prefer_1_2 ? LIBDAT_1_2 : LIBDAT);
 	prepend("ASAN_OPTIONS", "verify_asan_link_order=0"); /* Or a sanitized program refuses any preload. */
 }
 
-/* Only a warning: the program may be there to start the real one. */
-static void warn_of_obstacle(const char *name, const char *shown)
+/* An obstacle draws only a warning: the program may be there to start the real one. */
+static void prepare_for(const char *name, const char *shown)
 {
 	OWNED_TEXT path = find_program(name);
-	if (!path)
-		return;
-	struct binary program = binary_read(path);
+	struct binary program = binary_read(path ? path : "");
+	put_libraries_first(json_object_get(program.needed, LIBDAT_1_2));
 	const char *obstacle = binary_obstacle(&program);
 	if (obstacle)
 		warnx("warning: %s %s", shown, obstacle);
@@ -139,11 +145,10 @@ int run_main(int argc, char **argv)
 		unsetenv("DAPPLE_IA");
 	else if (request.ia_name || !setting_text(SETTING_IA))
 		set("DAPPLE_IA", request.ia_name ? request.ia_name : "dapple");
-	put_library_first();
 
 	const char *name = request.words[0];
 	OWNED_TEXT shown = printable(name);
-	warn_of_obstacle(name, shown);
+	prepare_for(name, shown);
 	execvp(name, request.words);
 	return explain_failure(name, shown, errno);
 }

@@ -1,4 +1,5 @@
 /* Unpacks the arguments of dat_extension_op(). */
+#include "base/private_ops.h"
 #include "core/calls.h"
 #include "core/counters.h"
 #include "core/datagram.h"
@@ -106,6 +107,10 @@ DAT_RETURN dp_extension_op(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list argume
 		return open_query(handle, arguments);
 	case DAT_IB_CLOSE_QUERY_OP:
 		return dp_ia_close(handle, DAT_CLOSE_ABRUPT_FLAG);
+	case FIND_REGION_OP: {
+		DAT_LMR_CONTEXT key = va_arg(arguments, DAT_LMR_CONTEXT);
+		return lmr_find(handle, key, va_arg(arguments, DAT_LMR_HANDLE *));
+	}
 	case SHARE_REGION_OP:
 		return lmr_share(handle, *va_arg(arguments, const struct file_place *));
 	default:

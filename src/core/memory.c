@@ -186,6 +186,25 @@ DAT_RETURN dp_lmr_create(DAT_IA_HANDLE ia_handle, DAT_MEM_TYPE type, DAT_REGION_
 	return DAT_SUCCESS;
 }
 
+DAT_RETURN lmr_find(DAT_RMR_HANDLE rmr, DAT_LMR_CONTEXT key, DAT_LMR_HANDLE *found)
+{
+	CALL(call);
+	if (!call_enter(&call, rmr, KIND_RMR))
+		return BAD_HANDLE(_RMR);
+	if (call.ia->device) { /* Its keys are in no table. */
+		list_for_each (node, &call.ia->objects[KIND_LMR]) {
+			struct lmr *lmr = container_of(node, struct lmr, object.node);
+			if (lmr->region.key == key)
+				*found = lmr;
+		}
+	} else {
+		struct region *region = region_find(call.ia, key);
+		if (region && !region->window)
+			*found = container_of(region, struct lmr, region);
+	}
+	return DAT_SUCCESS;
+}
+
 DAT_RETURN dp_lmr_query(DAT_LMR_HANDLE handle, DAT_LMR_PARAM_MASK mask, DAT_LMR_PARAM *param)
 {
 	CALL(call);

@@ -23,3 +23,6 @@ DAT_RETURN region_error(int error);
 
 /* libdat2 tells the provider this after dat_lmr_create(). */
 DAT_RETURN lmr_share(DAT_LMR_HANDLE handle, struct file_place place);
+
+/* For DAT 1.2, whose bind names its LMR only by the key. Leaves `found` alone if there is none. */
+DAT_RETURN lmr_find(DAT_RMR_HANDLE rmr, DAT_LMR_CONTEXT key, DAT_LMR_HANDLE *found);

@@ -1,4 +1,5 @@
 /* The calls that only pass through to a handle's provider. */
+#include "base/private_ops.h"
 #include "base/status.h"
 #include "registry/allocator.h"
 #include "registry/handles.h"

@@ -109,7 +109,7 @@ class Agreement(unittest.TestCase):
 
     def test_strerror_gives_every_name(self):
         header = (Path(__file__).resolve().parents[2] / "include/dat2/dat_error.h").read_text()
-        types = re.findall(r"\t(DAT_\w+) = (0x\w+)", header)
+        types = re.findall(r"\t(DAT_\w+) = (0x[0-3]\w+)", header)  # Not DAT 1.2's 0xFFFF0000.
         subtypes = re.findall(r"\t(DAT_\w+),?\n", header)
         self.assertEqual((len(types), len(subtypes)), (26, 104))
         for name, value in types:

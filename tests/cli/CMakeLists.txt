@@ -18,6 +18,10 @@ endforeach()
 set_target_properties(old_program_rpath old_program_runpath PROPERTIES INSTALL_RPATH $ORIGIN/old)
 target_link_options(old_program_rpath PRIVATE LINKER:--disable-new-dtags)
 target_link_options(old_program_runpath PRIVATE LINKER:--enable-new-dtags)
+add_executable(old_program_1_2 old_program.c)
+target_compile_definitions(old_program_1_2 PRIVATE FOR_DAT_1_2)
+target_link_libraries(old_program_1_2 dat)
+set_target_properties(old_program_1_2 PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
 
 set(environment COMMAND=$<TARGET_FILE:command> COMMAND_WITH_WRONG_DATA=$<TARGET_FILE:dapple_with_wrong_data>
 	OLD_LIBDAT=/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/libdat2.so.2 SANITIZERS=${DAPPLE_SANITIZE})

@@ -219,11 +219,20 @@ class Program(Doctor):
         cure = self.expect(self.about(program), "program", "problem", "not Dapple")["cure"]
         self.assertEqual(shlex.split(cure.split(": ", 1)[1]), ["dapple", "run", str(program)])
 
+    def test_a_program_for_dat_1_2(self):
+        program = HELPERS / "old_program_1_2"
+        findings = self.about(program, env=os.environ | {"LD_LIBRARY_PATH": str(BUILD / "lib")})
+        self.assertTrue(any("would load Dapple from" in each["text"] and "/libdat.so.1," in each["text"] for each in findings))
+        # Another library of that name, which does not stand on libdat2.
+        (self.folder / "libdat.so.1").write_bytes((BUILD / "lib/libdat.so.1").read_bytes().replace(b"libdat2.so.2\0", b"libm.so.6\0\0\0\0"))
+        findings = self.about(program, env=os.environ | {"LD_LIBRARY_PATH": str(self.folder)})
+        self.expect(findings, "program", "problem", "libdat.so.1, through LD_LIBRARY_PATH, and that is not Dapple", "dapple run")
+
     def test_programs_that_need_something_else(self):
         original = Path(self.old_program("none")).read_bytes()
         program = self.folder / "program"
         for image, level, text, cure in [
-            (original.replace(b"libdat2.so.2\0", b"libdat.so.1\0\0"), "problem", "version 1.2", "compile it again"),
+            (original.replace(b"libdat2.so.2\0", b"libdat.so.1\0\0"), "problem", "needs libdat.so.1", "dapple run"),
             (original.replace(b"libdat2.so.2\0", b"libnone.so.2\0"), "problem", "needs libnone.so.2", "install it"),
             (original[:18] + b"\x15\0" + original[20:], "problem", "another processor", "built for"),
             (Path("/sbin/ldconfig").read_bytes(), "problem", "statically", "-ldat2"),

@@ -74,7 +74,7 @@ class HostCase(Case):
         with self.conf.open("ab") as conf:
             conf.write(os.fsencode(f'"{name}" {api} default {library} dapl.2.0 "{parameters}" ""\n'))
 
-    def copy_of_dapple(self, name="prefix", libraries=("libdat2.so.2", "libdapple.so.2", "libdaplomcm.so.2")):
+    def copy_of_dapple(self, name="prefix", libraries=("libdat2.so.2", "libdat.so.1", "libdapple.so.2", "libdaplomcm.so.2")):
         """Returns the command in it, which any user can run."""
         prefix = self.folder / name
         for folder, files in ("bin", ["dapple"]), ("lib", libraries):

@@ -23,14 +23,15 @@ class Info(HostCase):
     def test_each_unusable_one_has_its_cause_and_cure(self):
         self.add_entry("no-library", library="libnonesuch.so")
         self.add_entry("no-interface", parameters="tcp nonesuch0")
-        self.add_entry("old-api", api="u1.2 nonthreadsafe")
+        self.add_entry("old-api", api="u1.1 nonthreadsafe")
+        self.add_entry("compat", api="u1.2 nonthreadsafe")
         self.add_entry("crashes", library=HELPERS / "libcrashing_provider.so")
         self.add_entry("good", api="u2.0 threadsafe")
         adapters = self.adapters()
         for name, cause, cure in [
             ("no-library", "cannot load the provider: libnonesuch.so", "install it"),
             ("no-interface", "nonesuch0", "ip address"),
-            ("old-api", "version 1.2", "u2.0"),
+            ("old-api", "version 1.1", "u2.0"),
             ("crashes", "died of SIGABRT", "repair or remove"),
             ("dapple-mcm", "mpxyd", "start it"),
         ]:
@@ -39,6 +40,7 @@ class Info(HostCase):
                 self.assertIn(cause, adapters[name]["cause"])
                 self.assertIn(cure, adapters[name]["cure"])
         self.assertEqual((adapters["good"]["usable"], adapters["good"]["threadsafe"]), (True, True))
+        self.assertEqual((adapters["compat"]["usable"], adapters["compat"]["api"]), (True, "1.2"))
         self.assertIn("crashes cannot be used: a process that opened it died", self.output("info"))
 
     def test_named_ones_decide_the_status(self):

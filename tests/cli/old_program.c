@@ -1,5 +1,9 @@
 /* A program with a built-in adapter name. It prints the libdat2 that it got, and then the adapter. */
+#ifdef FOR_DAT_1_2
+#include <dat/udat.h>
+#else
 #include <dat2/udat.h>
+#endif
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <stdlib.h>

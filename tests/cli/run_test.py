@@ -8,9 +8,10 @@ import subprocess
 import unittest
 from pathlib import Path
 
-from harness import BUILD, COMMAND, NOBODY, PATIENCE_S, HostCase, needs_other_users, run
+from harness import BUILD, COMMAND, HELPERS, NOBODY, PATIENCE_S, HostCase, needs_other_users, run
 
 OWN_LIBDAT = str((BUILD / "lib").resolve() / "libdat2.so.2")
+OWN_LIBDAT_1_2 = str((BUILD / "lib").resolve() / "libdat.so.1")
 SUBCOMMANDS = ["run", "info", "doctor", "status", "bench"]
 SOURCE = Path(__file__).parent.parent.parent
 
@@ -48,6 +49,11 @@ class Library(HostCase):
                 self.assertNotEqual(self.output("-", command=program, env=environment), OWN_LIBDAT + "\n")
                 self.assertEqual(self.output("run", program, env=environment).split(), [OWN_LIBDAT, "dapple"])
 
+    def test_serves_a_program_for_dat_1_2(self):
+        program = str(HELPERS / "old_program_1_2")
+        self.assertEqual(self.output("run", program).split(), [OWN_LIBDAT_1_2, "dapple"])
+        self.assertEqual(self.output("run", "env", "-u", "LD_LIBRARY_PATH", program).split()[1], "dapple")
+
     def test_reaches_a_program_behind_a_script(self):
         script = f"LD_LIBRARY_PATH={self.folder}/old exec {self.old_program('none')}"
         self.assertEqual(self.output("run", "sh", "-c", script).split(), [OWN_LIBDAT, "dapple"])
@@ -60,7 +66,7 @@ class Library(HostCase):
     def test_the_users_own_paths_are_kept(self):
         variables = {"LD_LIBRARY_PATH": "/mine", "LD_PRELOAD": "libm.so.6"}
         output = self.output("run", "printenv", *variables, env=os.environ | variables)
-        self.assertEqual(output.split(), [f"{Path(OWN_LIBDAT).parent}:/mine", f"{OWN_LIBDAT}:libm.so.6"])
+        self.assertEqual(output.split(), [f"{Path(OWN_LIBDAT).parent}:/mine", f"{OWN_LIBDAT}:{OWN_LIBDAT_1_2}:libm.so.6"])
 
 
 class Adapter(HostCase):

@@ -23,6 +23,3 @@ struct file_place {
 	void (*withhold)(const struct file_place *place, void *start, size_t length,
 	                 enum allocation_state state);
 };
-
-/* The extension call by which libdat2 tells a provider this of a new LMR. It takes a pointer to one. */
-enum { SHARE_REGION_OP = 0x44415001 };

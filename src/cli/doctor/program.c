@@ -29,7 +29,8 @@ static void report_missing(struct findings *findings, const struct process_image
 {
 	for (size_t i = 1; i < image->count; i++) {
 		const struct loaded *object = &image->objects[i];
-		if (!object->path && !object->way && strcmp(object->name, LIBDAT) != 0)
+		if (!object->path && !object->way && strcmp(object->name, LIBDAT) != 0 &&
+		    strcmp(object->name, LIBDAT_1_2) != 0)
 			find(findings, PROBLEM, CHECK, "install it, or put its folder into LD_LIBRARY_PATH",
 			     "%s needs %s, which the loader would not find",
 			     image->objects[object->parent].name, object->name);
@@ -40,8 +41,8 @@ static void report_libdat(struct findings *findings, const char *name, const cha
                           const struct loaded *libdat)
 {
 	if (!libdat->path)
-		find(findings, PROBLEM, CHECK, cure, "%s needs " LIBDAT ", which the loader would not find",
-		     name);
+		find(findings, PROBLEM, CHECK, cure, "%s needs %s, which the loader would not find", name,
+		     libdat->name);
 	else if (!libdat->binary.is_dapple)
 		find(findings, PROBLEM, CHECK, cure, "%s would load %s, through %s, and that is not Dapple",
 		     name, libdat->path, libdat->way);
@@ -73,10 +74,12 @@ static void report_dynamic(struct findings *findings, const char *name, const ch
                            struct process_image *image)
 {
 	report_missing(findings, image);
-	const struct loaded *libdat = image_find(image, LIBDAT);
+	const struct loaded *libdat = image_find(image, LIBDAT), *libdat_1_2 = image_find(image, LIBDAT_1_2);
+	if (libdat_1_2)
+		report_libdat(findings, name, cure, libdat_1_2);
 	if (libdat)
 		report_libdat(findings, name, cure, libdat);
-	else
+	if (!libdat && !libdat_1_2)
 		report_if_opened_later(findings, name, cure, image);
 }
 

@@ -39,10 +39,13 @@ static bool collect(const char *name, struct list *entries)
 	list_init(&builtins);
 	bool ok = builtin_append(&builtins, name);
 	list_for_each (node, conf_file_entries())
-		if (ok && has_name(entry_of(node), name))
+		if (ok && has_name(entry_of(node), name) && !entry_of(node)->listed_last)
 			ok = entries_append(entries, entry_of(node));
 	list_for_each (node, &builtins)
 		if (ok && has_name(entry_of(node), name) && !file_takes_name(&entry_of(node)->info))
+			ok = entries_append(entries, entry_of(node));
+	list_for_each (node, conf_file_entries())
+		if (ok && has_name(entry_of(node), name) && entry_of(node)->listed_last)
 			ok = entries_append(entries, entry_of(node));
 	entries_free(&builtins);
 	return ok;
@@ -54,16 +57,26 @@ static bool serves(const struct ia_entry *entry, const DAT_PROVIDER_INFO *wanted
 	       (entry->builtin || entry->info.is_thread_safe == wanted->is_thread_safe);
 }
 
+static void move_serving(struct list *from, const DAT_PROVIDER_INFO *wanted, struct list *to)
+{
+	list_for_each (node, from) {
+		if (serves(entry_of(node), wanted)) {
+			list_remove(node);
+			list_append(to, node);
+		}
+	}
+}
+
 bool catalog_find(const DAT_PROVIDER_INFO *wanted, struct list *found)
 {
 	struct list named;
 	list_init(&named);
 	bool ok = collect(wanted->ia_name, &named);
-	list_for_each (node, &named) {
-		if (serves(entry_of(node), wanted)) {
-			list_remove(node);
-			list_append(found, node);
-		}
+	move_serving(&named, wanted, found);
+	if (info_is_dat_1_2(wanted)) { /* libdat.so.1 translates, so 2.0's adapters serve it too. */
+		DAT_PROVIDER_INFO translated = {"", DAT_VERSION_MAJOR, DAT_VERSION_MINOR,
+		                                wanted->is_thread_safe};
+		move_serving(&named, &translated, found);
 	}
 	entries_free(&named);
 	return ok;

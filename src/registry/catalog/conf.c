@@ -1,5 +1,6 @@
 #include "registry/catalog/conf.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -80,6 +81,16 @@ static bool parse_flag(const char *text, const char *word, bool *value)
 	return strcasecmp(*value ? text : text + 3, word) == 0;
 }
 
+/* The old providers for DAT 1.2 took the same parameters as their successors. Lines give any folder and
+ * version. */
+static const char *successor_of(const char *library)
+{
+	const char *slash = strrchr(library, '/'), *file = slash ? slash + 1 : library;
+	if (fnmatch("libdaplcma.so*", file, 0) == 0)
+		return "libdaplofa.so.2";
+	return fnmatch("libdaplscm.so*", file, 0) == 0 ? "libdaploscm.so.2" : library;
+}
+
 static const char *interpret(char *const fields[FIELD_COUNT], struct ia_entry *entry, bool *usable)
 {
 	*entry = (struct ia_entry){.library = fields[LIBRARY], .parameters = fields[PARAMETERS]};
@@ -103,6 +114,8 @@ static const char *interpret(char *const fields[FIELD_COUNT], struct ia_entry *e
 
 	if (!*entry->library)
 		return "field 5 must name a library, such as libdapple.so.2";
+	if (info_is_dat_1_2(info))
+		entry->library = successor_of(entry->library);
 
 	DAT_UINT32 major, minor;
 	const char *dot = strchr(fields[PROVIDER_VERSION], '.');

@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { MAX_REPORTED_LINES = 20 };
 
@@ -21,6 +22,7 @@ static int parse(const char *path, char *text, size_t size, struct list *entries
 	const char *cause;
 	unsigned wrong_lines = 0;
 	for (enum conf_result result; (result = conf_next(&lines, &entry, &cause)) != CONF_END;) {
+		entry.listed_last = strcmp(path, RED_HATS_DAT_1_2_FILE) == 0;
 		if (result == CONF_ENTRY && !entries_append(entries, &entry))
 			return ENOMEM;
 		if (result == CONF_WRONG_LINE && ++wrong_lines <= MAX_REPORTED_LINES)
@@ -57,6 +59,11 @@ static void load(void)
 	list_init(entries);
 	const char *path = conf_file_path();
 	int error = read_file(path, entries);
+	if ((!error || error == ENOENT) && !setting_text(SETTING_OVERRIDE) &&
+	    !is_absent(RED_HATS_DAT_1_2_FILE)) {
+		path = RED_HATS_DAT_1_2_FILE;
+		error = read_file(path, entries);
+	}
 	bool shortage = error == ENOMEM || error == EMFILE || error == ENFILE;
 	if (shortage || !atomic_compare_exchange_strong_explicit(&loaded, &none, entries,
 	                                                         memory_order_release, memory_order_relaxed))
@@ -66,8 +73,7 @@ static void load(void)
 	else if (error && setting_text(SETTING_OVERRIDE))
 		log_error("cannot read %s: %s; correct or unset DAT_OVERRIDE", path, text_file_cause(error));
 	else if (error && error != ENOENT)
-		log_error("cannot read %s: %s; only the built-in adapters remain", path,
-		          text_file_cause(error));
+		log_error("cannot read %s: %s; its adapters are left out", path, text_file_cause(error));
 }
 
 struct list *conf_file_entries(void)

@@ -7,6 +7,9 @@
 #include <unistd.h>
 
 #define RED_HATS_CONF_FILE "/etc/rdma/dat.conf"
+#define RED_HATS_DAT_1_2_FILE                                                                                \
+	"/etc/rdma/compat-dapl/dat.conf" /* Read as well, unless DAT_OVERRIDE is set.                        \
+	                                  */
 
 static inline bool is_absent(const char *path)
 {

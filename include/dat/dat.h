@@ -1,0 +1,74 @@
+/* DAT 1.2's types and constants: those that it shares with 2.0, and then its own. */
+#ifndef _DAT_1_2_H_
+#define _DAT_1_2_H_
+
+#include <dat/udat_config.h>
+
+#include <dat/dat_layouts.h>
+#include <dat/dat_platform_specific.h>
+
+typedef struct dat_lmr_triplet DAT_LMR_TRIPLET;
+typedef struct dat_rmr_triplet DAT_RMR_TRIPLET;
+typedef struct dat_lmr_param DAT_LMR_PARAM;
+typedef struct dat_rmr_param DAT_RMR_PARAM;
+typedef struct dat_ep_attr DAT_EP_ATTR;
+typedef struct dat_ep_param DAT_EP_PARAM;
+typedef struct dat_dto_completion_event_data DAT_DTO_COMPLETION_EVENT_DATA;
+typedef struct dat_cr_arrival_event_data DAT_CR_ARRIVAL_EVENT_DATA;
+typedef union dat_event_data DAT_EVENT_DATA;
+typedef struct dat_event DAT_EVENT;
+typedef struct dat_cno_param DAT_CNO_PARAM;
+typedef struct dat_ia_attr DAT_IA_ATTR;
+typedef struct dat_provider_attr DAT_PROVIDER_ATTR;
+
+typedef enum dat_lmr_param_mask {
+	DAT_LMR_FIELD_IA_HANDLE = 0x001,
+	DAT_LMR_FIELD_MEM_TYPE = 0x002,
+	DAT_LMR_FIELD_REGION_DESC = 0x004,
+	DAT_LMR_FIELD_LENGTH = 0x008,
+	DAT_LMR_FIELD_PZ_HANDLE = 0x010,
+	DAT_LMR_FIELD_MEM_PRIV = 0x020,
+	DAT_LMR_FIELD_LMR_CONTEXT = 0x040,
+	DAT_LMR_FIELD_RMR_CONTEXT = 0x080,
+	DAT_LMR_FIELD_REGISTERED_SIZE = 0x100,
+	DAT_LMR_FIELD_REGISTERED_ADDRESS = 0x200,
+	DAT_LMR_FIELD_ALL = 0x3FF
+} DAT_LMR_PARAM_MASK;
+
+typedef enum dat_rmr_param_mask {
+	DAT_RMR_FIELD_IA_HANDLE = 0x001,
+	DAT_RMR_FIELD_PZ_HANDLE = 0x002,
+	DAT_RMR_FIELD_LMR_TRIPLET = 0x004,
+	DAT_RMR_FIELD_MEM_PRIV = 0x008,
+	DAT_RMR_FIELD_RMR_CONTEXT = 0x010,
+	DAT_RMR_FIELD_ALL = 0x01F
+} DAT_RMR_PARAM_MASK;
+
+typedef enum dat_cno_param_mask {
+	DAT_CNO_FIELD_IA_HANDLE = 0x001,
+	DAT_CNO_FIELD_AGENT = 0x002,
+	DAT_CNO_FIELD_ALL = 0x003
+} DAT_CNO_PARAM_MASK;
+
+#define DAT_EP_FIELD_LOCAL_IA_ADDRESS_PTR UINT64_C(0x00000004)
+#define DAT_EP_FIELD_LOCAL_PORT_QUAL UINT64_C(0x00000008)
+#define DAT_EP_FIELD_REMOTE_IA_ADDRESS_PTR UINT64_C(0x00000010)
+#define DAT_EP_FIELD_REMOTE_PORT_QUAL UINT64_C(0x00000020)
+#define DAT_EP_FIELD_PZ_HANDLE UINT64_C(0x00000040)
+#define DAT_EP_FIELD_RECV_EVD_HANDLE UINT64_C(0x00000080)
+#define DAT_EP_FIELD_REQUEST_EVD_HANDLE UINT64_C(0x00000100)
+#define DAT_EP_FIELD_CONNECT_EVD_HANDLE UINT64_C(0x00000200)
+#define DAT_EP_FIELD_SRQ_HANDLE UINT64_C(0x00000400)
+#define DAT_EP_FIELD_ALL UINT64_C(0x7FFFF7FF)
+
+#define DAT_IA_FIELD_IA_NUM_TRANSPORT_ATTR UINT64_C(0x80000000)
+#define DAT_IA_FIELD_IA_TRANSPORT_ATTR UINT64_C(0x100000000)
+#define DAT_IA_FIELD_IA_NUM_VENDOR_ATTR UINT64_C(0x200000000)
+#define DAT_IA_FIELD_IA_VENDOR_ATTR UINT64_C(0x400000000)
+#define DAT_IA_FIELD_ALL UINT64_C(0x7FFFFFFFF)
+
+#define DAT_PROVIDER_FIELD_NUM_PROVIDER_SPECIFIC_ATTR UINT64_C(0x01000000)
+#define DAT_PROVIDER_FIELD_PROVIDER_SPECIFIC_ATTR UINT64_C(0x02000000)
+#define DAT_PROVIDER_FIELD_ALL UINT64_C(0x03FFFFFF)
+
+#endif

@@ -1,0 +1,4 @@
+/* Exists for programs that include it. libdat loads no provider that was written for DAT 1.2. */
+#include <dat/udat.h>
+
+#include <dat2/dat_redirection.h>

@@ -1,0 +1,4 @@
+/* Exists for programs that include it. */
+#include <dat/udat_config.h>
+
+#include <dat2/udat_vendor_specific.h>

@@ -1,0 +1,16 @@
+/* One end of a connection that uses DAT 2.0, for a program that itself uses 1.2. It aborts on any failure. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/socket.h>
+
+void modern_connect(char *adapter, struct sockaddr *address, uint64_t qualifier);
+
+/* Returns the message that it has received, or will. */
+const char *modern_receive(void);
+
+/* Writes eight bytes of that message to the peer with immediate data, or sends them if the adapter has none.
+ */
+void modern_answer(uint64_t address, uint32_t key);
+
+void modern_close(void);
