@@ -40,6 +40,7 @@ extern struct traits {
 	bool probes;          /* Nothing tells of a death: the peer's device has to be asked. */
 	bool keeps_device;    /* librdmacm never closes a device that it has opened. */
 	bool roomy_answers;   /* An accept or a reject takes more private data than is reported. */
+	bool iwarp;           /* A device of that kind. */
 	bool siw;             /* Linux's Soft-iWARP, which has limits of its own. */
 	unsigned death_ms;    /* How soon, if that is promised. */
 } traits;

@@ -156,11 +156,12 @@ TEST(owner_names_a_zero_based_region_by_offset)
 	pair_connect(&a, &b);
 	struct registration here = zero_based(&a, origin(&a, 101), LARGE),
 			    there = zero_based(&b, origin(&b, 7), LARGE);
+	enum op last = ia_attributes(&a).max_iov_segments_per_rdma_read > 1 ? READ : WRITE;
 	for (size_t i = 0; i < SIZE_COUNT; i++) {
 		DAT_SEG_LENGTH size = (DAT_SEG_LENGTH)sizes[i];
 		DAT_LMR_TRIPLET local[] = {{0, 3, here.local_key}, {3, size - 3, here.local_key}};
 		DAT_LMR_TRIPLET room = {0, size, there.local_key};
-		for (enum op op = SEND; op <= READ; op++) {
+		for (enum op op = SEND; op <= last; op++) {
 			note("%s of %u bytes", op_names[op], size);
 			uint8_t *near = a.memory.bytes + origin(&a, 101),
 				*far = b.memory.bytes + origin(&b, 7);

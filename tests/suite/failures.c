@@ -296,7 +296,7 @@ TEST(stopped_peer_keeps_its_connection)
 /* Accepts a peer that was stopped after its request, and so cannot confirm. */
 static void accept_a_silent_caller(struct side *side, struct peer *peer)
 {
-	REQUIRE(!traits.siw, "the kernel confirms for a stopped process");
+	REQUIRE(!traits.iwarp, "the kernel confirms for a stopped process");
 	side_open(side, false);
 	start_listening(side);
 	peer_start(peer, side);

@@ -1,3 +1,5 @@
+add_subdirectory(card)
+
 add_executable(verbs_wire_test wire_test.c)
 target_link_libraries(verbs_wire_test PRIVATE verbs_protocol cmocka)
 add_test(NAME verbs-wire COMMAND verbs_wire_test)
