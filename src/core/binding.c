@@ -20,24 +20,28 @@ static struct binding *find(const struct ia *ia, uint32_t key)
 	return entry ? container_of(entry, struct binding, by_key) : NULL;
 }
 
-/* All under the lock, so that whoever finds it closed knows that the device has let go. */
-static void shut(struct ia *ia, struct binding *binding)
+/* Returns whether it was open. Then the device has yet to let go. */
+static bool unlist(struct ia *ia, struct binding *binding)
 {
 	if (!binding || atomic_load_explicit(&binding->region.state, memory_order_acquire) == REGION_CLOSED)
-		return;
+		return false;
 	table_remove(&ia->bindings, &binding->by_key);
 	list_remove(&binding->of_ep);
-	ia->device->destroy_region(&binding->device);
 	atomic_store_explicit(&binding->region.state, REGION_CLOSED, memory_order_seq_cst);
+	return true;
+}
+
+/* [IA] */
+static void shut(struct ia *ia, struct binding *binding)
+{
+	if (unlist(ia, binding))
+		ia->device->destroy_region(&binding->device);
 }
 
 int binding_open(struct binding *binding, struct ep *binder)
 {
 	struct ia *ia = binder->ia;
 	struct region *region = &binding->region;
-	int error = region_register(ia, region, &binding->device);
-	if (error)
-		return error;
 	region->key = binding->device.remote_key;
 	lock(ia);
 	bool added = table_insert(&ia->bindings, &binding->by_key, region->key);
@@ -79,8 +83,10 @@ void binding_finish(struct ep *ep, const struct work *bind, bool succeeded)
 	lock(ep->ia);
 	struct binding *binding = find(ep->ia, bind->remote_key);
 	if (binding && binding->region.window == bind->window) {
-		if (!succeeded || binding->replaced)
+		if (!succeeded) /* Binds are flushed only under both locks. */
 			shut(ep->ia, binding);
+		else if (binding->replaced && unlist(ep->ia, binding))
+			ep->ia->device->abandon_region(&binding->device, ep->conn);
 		else
 			atomic_store_explicit(&binding->region.state, REGION_OPEN, memory_order_seq_cst);
 		if (!binding->region.binder_only)
@@ -108,7 +114,9 @@ void conn_invalidated(struct conn *conn, uint32_t key)
 {
 	struct ia *ia = conn->ep->ia;
 	lock(ia);
-	shut(ia, find(ia, key));
+	struct binding *binding = find(ia, key);
+	if (unlist(ia, binding))
+		ia->device->abandon_region(&binding->device, NULL);
 	unlock(ia);
 	conn->ep->invalidated = key;
 }

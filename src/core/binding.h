@@ -18,7 +18,7 @@ struct binding {
 	bool replaced;
 };
 
-/* Registers it and gives it its key. Returns 0 or an errno. [IA] */
+/* Once it is registered: gives it its key. Returns 0 or an errno. [IA] */
 int binding_open(struct binding *binding, struct ep *binder);
 
 /* Harmless if it is closed. [IA] */

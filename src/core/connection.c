@@ -174,11 +174,24 @@ static void end_for(struct ep *ep, enum cause cause, const struct private_data *
 }
 
 /* By this side's program, which gets the same event in any state. */
-static void hang_up(struct ep *ep)
+static void end_on_purpose(struct ep *ep)
 {
 	record_ending(ep, REASON_DISCONNECTED, DAT_DTO_SUCCESS);
 	end(ep, (struct ep_ending){CAUSE_DISCONNECTED, DAT_CONNECTION_EVENT_DISCONNECTED, NULL,
 	                           DAT_DTO_ERR_FLUSHED, DAT_DTO_ERR_FLUSHED});
+}
+
+static void hang_up(struct ep *ep)
+{
+	if (ep->conn && ep->ia->device && !ep->ia->device->stop(ep->conn))
+		ep->state = DAT_EP_STATE_DISCONNECT_PENDING;
+	else
+		end_on_purpose(ep);
+}
+
+void conn_hung_up(struct conn *conn)
+{
+	end_on_purpose(conn->ep);
 }
 
 void conn_failed(struct conn *conn, DAT_DTO_COMPLETION_STATUS request_status,

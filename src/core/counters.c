@@ -49,10 +49,10 @@ static bool chosen(const struct reading *reading, int which, int counter)
 	return which == reading->count || which == counter;
 }
 
-static void add_express_dequeues(struct evd *evd)
+static void add_fast_dequeues(struct evd *evd)
 {
 	struct domain *domain = member_lock(&evd->object.member);
-	evd_count_express(evd);
+	evd_count_fast_path(evd);
 	domain_unlock(domain);
 }
 
@@ -87,7 +87,7 @@ static DAT_RETURN take_reading(DAT_HANDLE handle, int which, bool reset, struct 
 		break;
 	case KIND_EVD:
 		*reading = (struct reading){.names = evd_names, .count = DCNT_EVD_ALL_COUNTERS};
-		add_express_dequeues(handle);
+		add_fast_dequeues(handle);
 		read_member(object, ((struct evd *)handle)->counters, which, reset, reading);
 		break;
 	default:

@@ -9,6 +9,7 @@ struct ep_shape ep_shape(const struct ep *ep)
 {
 	const struct ep *owner = ep->owner;
 	return (struct ep_shape){
+		.member = &ep->object.member,
 		.zone = owner->pz ? owner->pz->device : NULL,
 		.srq = owner->srq ? owner->srq->device : NULL,
 		.datagrams = ep_is_path(ep) ? owner->conn : NULL,
@@ -33,15 +34,17 @@ const struct work *ep_queued_receive(const struct ep *ep, uint32_t number)
 	return number < ep->inbox.queue.count ? queue_at(&ep->inbox.queue, number) : NULL;
 }
 
-void source_start_beside(struct source *source, const struct ep *ep)
+void source_start_beside(struct source *source, const struct member *member)
 {
-	member_join(&source->member, member_domain(&ep->object.member));
+	struct domain *domain = member_lock(member);
+	member_join(&source->member, domain);
 	source_start(source);
+	domain_unlock(domain);
 }
 
-bool source_is_beside(const struct source *source, const struct ep *ep)
+bool source_is_beside(const struct source *source, const struct member *member)
 {
-	return member_domain(&source->member) == member_domain(&ep->object.member);
+	return member_domain(&source->member) == member_domain(member);
 }
 
 void source_lock(struct source *source)

@@ -25,16 +25,17 @@ struct device_range {
 
 struct device_region {
 	uint32_t local_key, remote_key;
-	void *handle, *window; /* These and the rest are the transport's. */
-	uint64_t window_start;
-	unsigned window_access;
+	void *handle; /* The transport's. */
 };
 
 struct device_ops {
-	/* For live endpoints and EVDs: the core's tables, with some calls replaced. See express.h. */
+	/* For live endpoints and EVDs: the core's tables, with some calls replaced. See fast_path.h. */
 	const DAT_PROVIDER *ep_calls, *evd_calls;
 
-	/* [IA] */
+	/*
+	 * Those that create let go of the IA's lock meanwhile, and so does prepare(). Those that destroy have
+	 * done so by the end of the call: see loop_defer(). [IA]
+	 */
 	int (*create_zone)(struct transport *transport, struct device_zone **zone);
 	void (*destroy_zone)(struct device_zone *zone);
 	int (*create_srq)(struct device_zone *zone, uint32_t depth, uint32_t segments,
@@ -42,18 +43,23 @@ struct device_ops {
 	void (*destroy_srq)(struct device_srq *srq);
 	int (*resize_srq)(struct device_srq *srq, uint32_t depth); /* [both] */
 
-	/* EOPNOTSUPP for a range that cannot have that base. [IA], then [IA] or [domain] */
+	/* EOPNOTSUPP for a range that cannot have that base. [IA] */
 	int (*create_region)(struct device_zone *zone, const struct device_range *range,
 	                     struct device_region *region);
 	void (*destroy_region)(struct device_region *region);
+
+	/*
+	 * Has it destroyed soon, and before any other. If it is a window that is still open, name its
+	 * `binder`, whose further requests complete only after that. [domain]
+	 */
+	void (*abandon_region)(struct device_region *region, struct conn *binder);
 
 	/* While on, a segment may hold an offset for an address, which only the device can follow. [IA] */
 	void (*expect_offsets)(struct transport *transport, bool on);
 
 	/*
 	 * Makes ahead what a reliable endpoint's first connection needs, so that connecting is quick and a
-	 * shortage shows when the endpoint is created. Even if it fails, `spare` may be set. [both], then
-	 * [IA]
+	 * shortage shows when the endpoint is created. [IA]
 	 */
 	int (*prepare)(struct transport *transport, struct ep *ep, struct conn **spare);
 	void (*discard)(struct conn *spare);
@@ -64,12 +70,18 @@ struct device_ops {
 	int (*receive_shared)(struct device_srq *srq, const struct work *work);
 
 	/* Like request(). `region` is NULL if it only unbinds. [both] */
-	void (*bind)(struct conn *conn, const struct work *work, const struct device_region *region);
+	void (*bind)(struct conn *conn, struct work *work, const struct device_region *region);
 
 	/* Completes what has finished, and has the rest reported, suppressed or not. [domain] */
 	void (*catch_up)(struct conn *conn);
 
-	/* Stops the device and completes all that did succeed. release() and the flush follow. [domain] */
+	/*
+	 * For the program's disconnect. If false, the device has yet to say what succeeded, and the transport
+	 * calls conn_hung_up() from a deferred job. [both]
+	 */
+	bool (*stop)(struct conn *conn);
+
+	/* Stops the device and completes all that it reports. release() and the flush follow. [both] */
 	void (*settle)(struct conn *conn);
 
 	/*
@@ -82,8 +94,9 @@ struct device_ops {
 	                      uint32_t peer_number);
 };
 
-/* What a connection has to be built for. All of these need both locks. */
+/* What a connection has to be built for. All of these need the IA's lock. */
 struct ep_shape {
+	const struct member *member;
 	struct device_zone *zone; /* NULL if the endpoint has no PZ. */
 	struct device_srq *srq;
 	struct conn *datagrams; /* From open_datagrams(), if the connection is only to find an address. */
@@ -96,12 +109,12 @@ struct ep_shape ep_shape(const struct ep *ep);
 /* What prepare() made, or NULL. It is the caller's from now on. */
 struct conn *ep_take_spare(struct ep *ep);
 
-/* NULL past the last. */
+/* NULL past the last. [both] */
 const struct work *ep_queued_receive(const struct ep *ep, uint32_t number);
 
-/* A source can serve the endpoints that are in its domain. */
-void source_start_beside(struct source *source, const struct ep *ep);
-bool source_is_beside(const struct source *source, const struct ep *ep);
+/* A source can serve the endpoints that are in its domain. The first takes that domain's lock. */
+void source_start_beside(struct source *source, const struct member *member);
+bool source_is_beside(const struct source *source, const struct member *member);
 
 /* Take and release the domain's lock of a source that was started. [IA] */
 void source_lock(struct source *source);
@@ -110,6 +123,9 @@ void source_unlock(struct source *source);
 /* How many operations each queue takes with no growth and no warning; none unless connected. [domain] */
 uint32_t conn_request_room(const struct conn *conn);
 uint32_t conn_receive_room(const struct conn *conn);
+
+/* See stop(). [both] */
+void conn_hung_up(struct conn *conn);
 
 /* Whether any has yet to complete. [domain] */
 bool conn_has_requests(const struct conn *conn);

@@ -297,14 +297,12 @@ static void discard_spare(struct ep *ep)
 		ep->ia->device->discard(ep_take_spare(ep));
 }
 
+/* This lets go of the IA's lock. An endpoint with no PZ will be modified before it is of any use. */
 static bool prepare_spare(struct ep *ep)
 {
-	if (!ep->ia->device || ep_is_datagram(ep))
+	if (!ep->ia->device || ep_is_datagram(ep) || !ep->pz)
 		return true;
-	struct domain *domain = member_lock(&ep->object.member);
-	int error = ep->ia->device->prepare(ep->ia->transports[0], ep, &ep->spare);
-	domain_unlock(domain);
-	return !error;
+	return ep->ia->device->prepare(ep->ia->transports[0], ep, &ep->spare) == 0;
 }
 
 /* With an SRQ, the last two arguments come one place later. */

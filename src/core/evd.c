@@ -361,15 +361,15 @@ DAT_RETURN dp_evd_post_se(DAT_EVD_HANDLE handle, const DAT_EVENT *event)
 	return status;
 }
 
-void evd_count_express(struct evd *evd)
+void evd_count_fast_path(struct evd *evd)
 {
 	struct domain *domain = member_domain(&evd->object.member);
-	evd->counters[DCNT_EVD_DEQUEUE] += evd->express_dequeues;
-	evd->counters[DCNT_EVD_DEQUEUE_POLL] += evd->express_dequeues;
-	evd->counters[DCNT_EVD_DEQUEUE_FOUND] += evd->express_dequeues;
-	domain->finds += (uint32_t)evd->express_dequeues;
+	evd->counters[DCNT_EVD_DEQUEUE] += evd->fast_dequeues;
+	evd->counters[DCNT_EVD_DEQUEUE_POLL] += evd->fast_dequeues;
+	evd->counters[DCNT_EVD_DEQUEUE_FOUND] += evd->fast_dequeues;
+	domain->finds += (uint32_t)evd->fast_dequeues;
 	domain->idleness = 0;
-	evd->express_dequeues = 0;
+	evd->fast_dequeues = 0;
 }
 
 DAT_RETURN evd_dequeue_nothing(struct evd *evd)

@@ -28,7 +28,7 @@ struct evd {
 	struct waiter *waiter;
 	struct cno *cno; /* Changes under the IA's lock too. */
 	uint64_t counters[DCNT_EVD_ALL_COUNTERS];
-	uint64_t express_dequeues; /* Not yet counted there: see evd_count_express(). */
+	uint64_t fast_dequeues; /* Not yet counted there: see evd_count_fast_path(). */
 
 	DAT_COUNT length;
 	DAT_EVD_FLAGS flags;
@@ -78,8 +78,8 @@ void evd_notify(struct evd *evd);
 /* There must be one. */
 void evd_take(struct evd *evd, DAT_EVENT *event);
 
-/* Catches up on the books for the events that express calls have handed out. */
-void evd_count_express(struct evd *evd);
+/* Catches up on the books for the events that the fast path has handed out. */
+void evd_count_fast_path(struct evd *evd);
 
 /* The rest of dat_evd_dequeue(), after its checks and after a vain poll. Both let go of the lock. */
 DAT_RETURN evd_dequeue_locked(struct evd *evd, DAT_EVENT *event);

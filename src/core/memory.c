@@ -163,12 +163,13 @@ DAT_RETURN dp_lmr_create(DAT_IA_HANDLE ia_handle, DAT_MEM_TYPE type, DAT_REGION_
 	lmr->description = description;
 	lmr->va_type = va_type;
 	list_init(&lmr->windows);
+	pz->users++; /* First, as a device lets go of the lock. */
 	int error = give_keys(ia, lmr);
 	if (error) {
+		pz->users--;
 		pool_put(&lmrs, lmr);
 		return region_error(error);
 	}
-	pz->users++;
 	count_zero_based(ia, lmr, true);
 	share(ia, lmr, extent.place);
 	object_publish(&lmr->object, KIND_LMR, ia);

@@ -44,7 +44,7 @@ void object_retire(struct object *object)
 	ia->object_counts[object_kind(object)]--;
 	list_remove(&object->node);
 	if (ia->device && object != &ia->object)
-		object->provider = &core_calls; /* Express calls take a handle on trust. */
+		object->provider = &core_calls; /* The fast path takes a handle on trust. */
 	atomic_store_explicit(&object->tag, 0, memory_order_release);
 	atomic_fetch_add_explicit(&object->serial, 1, memory_order_release);
 }

@@ -20,7 +20,7 @@ DAT_RETURN post_request(DAT_EP_HANDLE handle, const struct post *post);
 
 /*
  * A bind keeps its place in the queue first, and then cannot be refused. `binding` is NULL if it only
- * unbinds. Both need the IA's lock and the domain's. A device's express calls ignore the reservation.
+ * unbinds. Both need the IA's lock and the domain's. A device's fast path ignores the reservation.
  */
 DAT_RETURN post_reserve(struct ep *ep);
 void post_bind(struct ep *ep, struct rmr *rmr, const struct binding *binding, DAT_RMR_COOKIE cookie,

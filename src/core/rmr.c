@@ -152,6 +152,27 @@ static DAT_RETURN check_range(const struct rmr *rmr, const struct lmr *lmr, cons
 	return DAT_SUCCESS;
 }
 
+static uint32_t serial_of(const struct object *object)
+{
+	return atomic_load_explicit(&object->serial, memory_order_relaxed);
+}
+
+/* Registering lets go of the lock. ESTALE if the program has freed one of the bind's objects meanwhile. */
+static int open_on_device(struct binding *binding, const struct lmr *lmr, struct ep *ep)
+{
+	struct ia *ia = ep->ia;
+	const struct rmr *rmr = binding->region.window;
+	uint32_t rmr_serial = serial_of(&rmr->object), lmr_serial = serial_of(&lmr->object);
+	int error = region_register(ia, &binding->region, &binding->device);
+	if (error)
+		return error;
+	if (serial_of(&rmr->object) == rmr_serial && serial_of(&lmr->object) == lmr_serial &&
+	    serial_of(&ep->object) == binding->region.binder_serial)
+		return binding_open(binding, ep);
+	ia->device->destroy_region(&binding->device);
+	return ESTALE;
+}
+
 /* Makes a binding with a key, which is not yet the RMR's. */
 static DAT_RETURN prepare(struct rmr *rmr, const struct lmr *lmr, const DAT_LMR_TRIPLET *range,
                           DAT_MEM_PRIV_FLAGS rights, DAT_VA_TYPE va_type, struct ep *ep,
@@ -178,12 +199,12 @@ static DAT_RETURN prepare(struct rmr *rmr, const struct lmr *lmr, const DAT_LMR_
 	};
 	list_init(&binding->of_rmr);
 	list_init(&binding->of_lmr);
-	int error = ep->ia->device                         ? binding_open(binding, ep)
+	int error = ep->ia->device                         ? open_on_device(binding, lmr, ep)
 	            : region_add(ep->ia, &binding->region) ? 0
 	                                                   : ENOMEM;
 	if (error) {
 		pool_put(&bindings, binding);
-		return region_error(error);
+		return error == ESTALE ? DAT_ERROR(DAT_INVALID_HANDLE, DAT_NO_SUBTYPE) : region_error(error);
 	}
 	*made = binding;
 	return DAT_SUCCESS;

@@ -39,8 +39,10 @@ DAT_RETURN dp_srq_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE pz_handle, DAT_S
 	queue_shape(&srq->inbox.queue, (uint32_t)attributes->max_recv_dtos,
 	            (uint32_t)MAX(attributes->max_recv_iov, 1));
 	const struct queue *queue = &srq->inbox.queue;
+	pz->users++; /* First, as a device lets go of the lock. */
 	if (ia->device &&
 	    ia->device->create_srq(pz->device, queue->depth, queue->max_segments, &srq->device) != 0) {
+		pz->users--;
 		member_leave(&srq->object.member);
 		status_remove(srq->record);
 		pool_put(&srqs, srq);
@@ -51,7 +53,6 @@ DAT_RETURN dp_srq_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE pz_handle, DAT_S
 	srq->inbox.pz = pz;
 	srq->low_watermark = attributes->low_watermark;
 	srq->armed = true;
-	pz->users++;
 	object_publish(&srq->object, KIND_SRQ, ia);
 	ia_count(ia, DCNT_IA_SRQ_CREATE);
 	*handle = srq;

@@ -43,6 +43,7 @@ struct work {
 	union {
 		uint32_t immediate;
 		uint32_t skipped; /* Of a receive: bytes at its start that a datagram's header takes. */
+		uint32_t local;   /* Of a bind: whether it completes without the device. */
 	};
 	uint8_t op;      /* enum op */
 	uint8_t flags;   /* DAT_COMPLETION_FLAGS */

@@ -12,6 +12,13 @@ file(GLOB live_topics CONFIGURE_DEPENDS live/*.c)
 add_executable(verbs_suite ${live_topics})
 target_link_libraries(verbs_suite PRIVATE suite_harness verbs_protocol ibverbs)
 
+file(GLOB card_topics CONFIGURE_DEPENDS on_card/*.c)
+add_executable(card_suite ${card_topics} live/scm_stream.c live/streams.c)
+target_link_libraries(card_suite PRIVATE suite_harness verbs_protocol card_driver)
+
+add_executable(verbs_attributes attributes.c)
+target_link_libraries(verbs_attributes PRIVATE dat2)
+
 add_executable(verbs_instructions instructions.c)
 target_link_libraries(verbs_instructions PRIVATE suite_harness ibverbs)
 
@@ -26,6 +33,8 @@ function(add_guest_test name)
 		${CMAKE_CURRENT_SOURCE_DIR}/guest ${PROJECT_BINARY_DIR} ${ARGN})
 	set_tests_properties(${name} PROPERTIES TIMEOUT 900)
 endfunction()
+
+include(on_card/tests.cmake)
 
 if(NOT DAPPLE_SANITIZE)
 	add_test(NAME verbs-linking COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/linking $<TARGET_FILE_DIR:dat2>)

@@ -1,5 +1,7 @@
 #include "simulator.h"
 
+#include "base/mem/dispose.h"
+
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -360,11 +362,13 @@ void world_finish(struct world *world)
 	world_check(world, !world->agenda);
 	for (int i = 0; i < world->node_count; i++) {
 		const struct ucm_machine *machine = &world->nodes[i].machine;
-		world_check(world, list_empty(&machine->sessions) && !machine->by_id && !machine->by_request);
+		world_check(world, list_empty(&machine->sessions) && !machine->by_id.count &&
+		                           !machine->by_request.count);
 		world_check(world, !machine->deadlines && machine->closing == 0);
 	}
 	list_for_each (node, &world->history)
 		free(container_of(node, struct packet, node));
 	free(world->attempts);
 	free(world->nodes);
+	dispose_flush();
 }

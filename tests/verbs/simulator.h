@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/os/clock.h"
-#include "transport/verbs/ucm_machine.h"
+#include "transport/verbs/cm/ucm_machine.h"
 
 enum { EVERY = 1000000 }; /* Of messages to drop. */
 

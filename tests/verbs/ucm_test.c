@@ -323,7 +323,7 @@ static void restarted_old_peer_may_repeat_its_ids(void **state)
 		assert_int_equal(ucm_receive(&machine, &from, &request, 0).event, UCM_NOTHING);
 	}
 	ucm_destroy(&machine);
-	assert_null(machine.by_request);
+	assert_int_equal(machine.by_request.count, 0);
 }
 
 static void time_wait_confirms_for_a_datagram_endpoint(void **state)

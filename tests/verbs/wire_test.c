@@ -1,5 +1,5 @@
 /* The scm and ucm message against fixed bytes, and the choice of GIDs, for ports that the lab cannot make. */
-#include "transport/verbs/route.h"
+#include "transport/verbs/cm/route.h"
 
 #include <arpa/inet.h>
 #include <setjmp.h>

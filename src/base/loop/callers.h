@@ -14,7 +14,7 @@ struct callers {
 	size_t count;
 };
 
-/* The first member of a block from calloc(), which is disposed of when the caller is dismissed. */
+/* The first member of a zeroed block from the heap, which is disposed of when the caller is dismissed. */
 struct caller {
 	/* Set by the listener. `hear` reads what has come, and returns whether it waits for more. */
 	bool (*hear)(struct caller *caller);

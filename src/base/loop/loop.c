@@ -126,7 +126,7 @@ static void *run(void *argument)
 				dispatch(loop, &events[i]);
 		}
 		loop_run_deferred(loop);
-		busy = run_timers(loop, alarm_fired);
+		busy = run_timers(loop, alarm_fired) || loop->stopping; /* A handler may have stepped out. */
 		fair_unlock(loop->lock);
 		dispose_flush();
 	}

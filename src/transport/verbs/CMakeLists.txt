@@ -1,9 +1,10 @@
 # The protocols, which need no device.
-add_library(verbs_protocol STATIC message.c route.c ucm_machine.c)
+add_library(verbs_protocol STATIC port/gids.c cm/message.c cm/route.c cm/ucm_machine.c)
 target_link_libraries(verbs_protocol PUBLIC base)
 
 add_library(verbs STATIC
-	cma.c cq.c dialler.c directory.c express.c handshake.c host.c link.c mailbox.c memory.c path.c port.c
-	removal.c scm.c srq.c transfer.c tuning.c ucm.c verbs.c)
-target_link_libraries(verbs PUBLIC core verbs_protocol ibverbs)
+	port/family.c port/helpers.c port/path.c port/port.c port/removal.c port/tuning.c
+	qp/adapter.c qp/connection.c qp/cq.c qp/fast_path.c qp/memory.c qp/opening.c qp/srq.c qp/transfer.c
+	cm/cma.c cm/directory.c cm/handshake.c cm/host.c cm/mailbox.c cm/scm.c cm/ucm.c)
+target_link_libraries(verbs PUBLIC core verbs_protocol ibverbs mlx5)
 set_target_properties(verbs verbs_protocol PROPERTIES C_VISIBILITY_PRESET hidden)

@@ -5,7 +5,7 @@
 #include "fuzz.h"
 #include "transport/iwarp/segment.h"
 #include "transport/iwarp/startup.h"
-#include "transport/verbs/message.h"
+#include "transport/verbs/cm/message.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,7 @@
 #include "fuzz.h"
 #include "loopback.h"
 #include "program.h"
-#include "transport/verbs/route.h"
+#include "transport/verbs/cm/route.h"
 #include "world.h"
 
 #include <arpa/inet.h>

@@ -1,7 +1,7 @@
 /* scm's listener, called over a plain socket. */
 #include "lab.h"
-#include "transport/verbs/host.h"
-#include "transport/verbs/message.h"
+#include "transport/verbs/cm/host.h"
+#include "transport/verbs/cm/message.h"
 
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
@@ -84,5 +84,26 @@ TEST(malformed_or_silent_caller_is_dropped_unannounced)
 	CHECK(recv(malformed, bytes, 1, 0) == 0 && recv(silent, bytes, 1, 0) == 0);
 	close(malformed);
 	close(silent);
+	side_close(&side);
+}
+
+TEST(silent_callers_are_few_and_keep_nobody_out)
+{
+	enum { MOST = 128, CALLERS = MOST + 50 };
+	struct side side;
+	side_open(&side, false);
+	start_listening(&side);
+	size_t before = usage_now().descriptors;
+	int silent[CALLERS];
+	for (size_t i = 0; i < CALLERS; i++)
+		silent[i] = dial(&side);
+	uint8_t bytes[CM_MAX_BYTES];
+	size_t length = encode_request(bytes);
+	int fd = dial(&side);
+	CHECK_EQ(send(fd, bytes, length, 0), length);
+	expect_request_and_reject(&side, fd, CM_HEADER_BYTES);
+	CHECK(usage_now().descriptors <= before + CALLERS + MOST + 1);
+	for (size_t i = 0; i < CALLERS; i++)
+		close(silent[i]);
 	side_close(&side);
 }

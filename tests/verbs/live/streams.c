@@ -1,4 +1,4 @@
-/* What a device makes hard: suppressed requests that it never reports, and a thread on the express calls. */
+/* What a device makes hard: suppressed requests that it never reports, and a thread on the fast path. */
 #include "lab.h"
 
 enum { FEW = 5, EMPTY_POLLS = 3000, STREAM = 20 };
@@ -48,7 +48,7 @@ static uint64_t counter(DAT_HANDLE handle, int which)
 	return value;
 }
 
-/* Many calls in a row earn a thread the express path. */
+/* Many calls in a row earn a thread the fast path. */
 static void poll_in_vain(const struct side *side)
 {
 	DAT_EVENT event;

@@ -1,0 +1,17 @@
+/* Opening and closing the device, and the events that it raises. */
+#pragma once
+
+#include "transport/verbs/qp/device.h"
+
+extern const struct device_ops verbs_device;
+
+/* The manager opens the port between these two. If anything fails, it closes as below. */
+void verbs_init(struct verbs *verbs, const struct manager_ops *manager);
+int verbs_start(struct verbs *verbs, struct adapter *adapter);
+
+/* The device has failed or is being removed: tells the program, once, and breaks every connection. [IA] */
+void verbs_fail(struct verbs *verbs);
+
+/* The first retires all queue pairs. The manager ends what is its own between the two. [steps out] */
+void verbs_stop(struct verbs *verbs);
+void verbs_close(struct verbs *verbs);

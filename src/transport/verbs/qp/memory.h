@@ -1,0 +1,55 @@
+/* Protection domains and memory regions. See struct device_ops. */
+#pragma once
+
+#include "transport/verbs/qp/device.h"
+
+struct device_zone {
+	struct verbs *verbs;
+	struct ibv_pd *pd;
+	struct ibv_mr *stand_in; /* On siw: see pieces_for(). */
+	size_t users;            /* The PZ, and all that can outlive it. Guarded by the IA's lock. */
+	struct job end;
+};
+
+/* What a struct device_region stands for. */
+struct registered {
+	struct device_zone *zone;
+	struct ibv_mr *mr;
+	struct ibv_mw *window;
+	uint64_t window_start;
+	unsigned window_access;
+	bool still_open;
+	struct registered *next_abandoned;
+	struct job end;
+};
+
+int zone_create(struct transport *transport, struct device_zone **zone);
+struct device_zone *zone_hold(struct device_zone *zone);
+void zone_drop(struct device_zone *zone);
+
+int region_create(struct device_zone *zone, const struct device_range *range, struct device_region *region);
+void region_destroy(struct device_region *region);
+
+/* `windows_closed` is started when the last that was `still_open` has gone. [domain] */
+void region_abandon(struct device_region *region, bool still_open);
+
+/* Destroys those that were abandoned. [IA] */
+void regions_sweep(struct verbs *verbs);
+
+/*
+ * The work's segments, without the empty ones: some cards take those for 2 GiB, and siw crashes the kernel on
+ * them. But siw also wants one segment, with a good key, in every read and receive. Returns how many there
+ * are.
+ */
+int pieces_for(const struct device_zone *zone, const struct work *work, struct ibv_sge *pieces);
+
+/* Segments that are not empty can go to the device as they are. */
+static inline struct ibv_sge *pieces_of(const DAT_LMR_TRIPLET *segments)
+{
+	_Static_assert(sizeof(DAT_LMR_TRIPLET) == sizeof(struct ibv_sge) &&
+	                       offsetof(DAT_LMR_TRIPLET, segment_length) ==
+	                               offsetof(struct ibv_sge, length) &&
+	                       offsetof(DAT_LMR_TRIPLET, lmr_context) == offsetof(struct ibv_sge, lkey),
+	               "the layouts agree");
+	return (struct ibv_sge *)segments;
+}
