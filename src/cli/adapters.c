@@ -91,7 +91,9 @@ static void query(DAT_IA_HANDLE ia, struct probe *probe)
 	reveal(&probe->address);
 	probe->private_data = provider.max_private_data_size;
 	probe->port_down = strcmp(attribute(&provider, "DAT_IB_PORT_STATUS"), "DOWN") == 0;
-	(void)snprintf(probe->provider, sizeof probe->provider, "%.255s", provider.provider_name);
+	const char *version = attribute(&provider, "DAPPLE_VERSION");
+	(void)snprintf(probe->provider, sizeof probe->provider, *version ? "Dapple %.200s" : "%.255s",
+	               *version ? version : provider.provider_name);
 	(void)snprintf(probe->transport, sizeof probe->transport, "%s",
 	               attribute(&provider, "DAPPLE_TRANSPORTS"));
 	(void)snprintf(probe->device, sizeof probe->device, "%s", attribute(&provider, "DAT_IB_DEVICE_NAME"));

@@ -9,6 +9,12 @@ static const char *truth(bool value)
 	return value ? "TRUE" : "FALSE";
 }
 
+/* Programs take this to mean immediate data, which iWARP devices lack. */
+static bool has_extensions(const struct adapter *adapter)
+{
+	return adapter->immediate_data;
+}
+
 void ia_name_attributes(struct ia *ia)
 {
 	const struct adapter *adapter = &ia->adapter;
@@ -17,23 +23,26 @@ void ia_name_attributes(struct ia *ia)
 		length += (size_t)snprintf(ia->transports_text + length, sizeof ia->transports_text - length,
 		                           "%s%s", i ? "," : "", ia->transports[i]->ops->name);
 	const DAT_NAMED_ATTR attributes[] = {
-		{"DAT_IB_PROVIDER_NAME", ia->registration->info.ia_name},
+		{"DAT_IB_PROVIDER_NAME",
+	         adapter->old_provider ? adapter->old_provider : ia->registration->info.ia_name},
 		{"DAT_IB_DEVICE_NAME", adapter->device_name},
 		{"DAT_IB_CONNECTIVITY_MODE", adapter->proxied ? "PROXY" : "DIRECT"},
 		{"DAT_IB_RDMA_READ", "TRUE"},
 		{"DAT_IB_TRANSPORT_MTU", ia->mtu_text},
-		{"DAT_EXTENSION_INTERFACE", "TRUE"},
+		{"DAT_EXTENSION_INTERFACE", truth(has_extensions(adapter))},
 		{DAT_IB_ATTR_FETCH_AND_ADD, truth(adapter->atomics)},
 		{DAT_IB_ATTR_CMP_AND_SWAP, truth(adapter->atomics)},
 		{DAT_IB_ATTR_IMMED_DATA, truth(adapter->immediate_data)},
-		{DAT_IB_ATTR_UD, truth(adapter->datagrams)},
+		{"DAPPLE_VERSION", DAPPLE_VERSION},
 		{DAT_IB_ATTR_COUNTERS, "TRUE"},
 		{"DAPPLE_COMMON_SERVICE_POINTS", truth(adapter->ip_addresses)},
 		{"DAPPLE_TRANSPORTS", ia->transports_text},
 	};
-	_Static_assert(sizeof attributes / sizeof *attributes + 4 < NAMED_ATTRIBUTES,
+	_Static_assert(sizeof attributes / sizeof *attributes + 1 + 4 < NAMED_ATTRIBUTES,
 	               "an unnamed one ends the list");
 	DAT_NAMED_ATTR *next = mempcpy(ia->named_attributes, attributes, sizeof attributes);
+	if (adapter->datagrams) /* Some programs look only for the name. */
+		*next++ = (DAT_NAMED_ATTR){DAT_IB_ATTR_UD, "TRUE"};
 	for (const DAT_NAMED_ATTR *detail = adapter->details; detail->name; detail++)
 		*next++ = *detail;
 }
@@ -44,35 +53,36 @@ static void describe_adapter(struct ia *ia, DAT_IA_ATTR *attributes)
 	*attributes = (DAT_IA_ATTR){
 		.vendor_name = "Dapple",
 		.ia_address_ptr = &ia->adapter.address.any,
-		.max_eps = adapter->max_objects,
+		.max_eps = adapter->max_endpoints,
 		.max_dto_per_ep = adapter->max_dtos,
-		.max_rdma_read_per_ep_in = adapter->max_reads,
-		.max_rdma_read_per_ep_out = adapter->max_reads,
+		.max_rdma_read_per_ep_in = adapter->max_reads_in,
+		.max_rdma_read_per_ep_out = adapter->max_reads_out,
 		.max_evds = adapter->max_objects,
 		.max_evd_qlen = adapter->max_events,
 		.max_iov_segments_per_dto = adapter->max_segments,
-		.max_lmrs = adapter->max_objects,
+		.max_lmrs = adapter->max_regions,
 		.max_lmr_block_size = UINT32_MAX, /* All that the field can say. Larger regions work. */
 		.max_lmr_virtual_address = UINTPTR_MAX,
-		.max_pzs = adapter->max_objects,
+		.max_pzs = adapter->max_zones,
 		.max_message_size = adapter->max_message,
 		.max_rdma_size = adapter->max_message,
-		.max_rmrs = adapter->max_objects,
+		.max_rmrs = adapter->max_regions,
 		.zb_supported = adapter->zero_based ? DAT_TRUE : DAT_FALSE,
 		.max_rmr_target_address = UINTPTR_MAX,
-		.max_srqs = adapter->shared_queues ? adapter->max_objects : 0,
-		.max_ep_per_srq = adapter->max_objects,
-		.max_recv_per_srq = adapter->max_dtos,
+		.max_srqs = adapter->shared_queues ? adapter->max_srqs : 0,
+		.max_ep_per_srq = adapter->max_endpoints,
+		.max_recv_per_srq = adapter->max_srq_dtos,
 		.max_iov_segments_per_rdma_read = adapter->max_read_segments,
 		.max_iov_segments_per_rdma_write = adapter->max_segments,
-		.max_rdma_read_in = adapter->max_reads,
-		.max_rdma_read_out = adapter->max_reads,
+		.max_rdma_read_in = adapter->max_reads_in,
+		.max_rdma_read_out = adapter->max_reads_out,
 		.max_rdma_read_per_ep_in_guaranteed = DAT_TRUE,
 		.max_rdma_read_per_ep_out_guaranteed = DAT_TRUE,
-		.extension_supported = DAT_EXTENSION_IB,
+		.extension_supported = has_extensions(adapter) ? DAT_EXTENSION_IB : DAT_EXTENSION_NONE,
 		.extension_version = DAT_IB_EXTENSION_VERSION,
 	};
-	memcpy(attributes->adapter_name, ia->registration->info.ia_name, sizeof attributes->adapter_name);
+	(void)snprintf(attributes->adapter_name, sizeof attributes->adapter_name, "%s",
+	               adapter->old_provider ? adapter->device_name : ia->registration->info.ia_name);
 }
 
 static void describe_provider(struct ia *ia, DAT_PROVIDER_ATTR *attributes)
@@ -122,6 +132,8 @@ static void describe_provider(struct ia *ia, DAT_PROVIDER_ATTR *attributes)
 		.provider_specific_attr = ia->named_attributes,
 	};
 	memcpy(attributes, &description, sizeof description); /* One member is const. */
+	if (ia->adapter.old_provider)
+		memcpy(attributes->provider_name, info->ia_name, sizeof attributes->provider_name);
 }
 
 DAT_RETURN dp_ia_query(DAT_IA_HANDLE handle, DAT_EVD_HANDLE *async_evd, DAT_IA_ATTR_MASK adapter_mask,

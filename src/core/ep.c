@@ -124,7 +124,8 @@ void ep_deallocate(struct ep *ep)
 
 static DAT_EP_ATTR default_attributes(const struct adapter *adapter, const struct recipe *recipe)
 {
-	DAT_COUNT segments = MIN(4, adapter->max_segments), reads = MIN(4, adapter->max_reads);
+	DAT_COUNT segments = MIN(4, adapter->max_segments),
+		  reads = MIN(4, MIN(adapter->max_reads_in, adapter->max_reads_out));
 	return (DAT_EP_ATTR){
 		.service_type = DAT_SERVICE_TYPE_RC,
 		.max_message_size = adapter->max_message,
@@ -158,9 +159,9 @@ static bool valid_attributes(const struct adapter *adapter, const struct recipe 
 	       within(a->max_request_dtos, adapter->max_dtos) &&
 	       within(a->max_recv_iov, adapter->max_segments) &&
 	       within(a->max_request_iov, adapter->max_segments) &&
-	       within(a->max_rdma_read_in, adapter->max_reads) &&
-	       within(a->max_rdma_read_out, adapter->max_reads) && receives == !!recipe->receive_evd.evd &&
-	       !a->max_request_dtos == !recipe->request_evd.evd;
+	       within(a->max_rdma_read_in, adapter->max_reads_in) &&
+	       within(a->max_rdma_read_out, adapter->max_reads_out) &&
+	       receives == !!recipe->receive_evd.evd && !a->max_request_dtos == !recipe->request_evd.evd;
 }
 
 static bool find_dto_evd(struct ia *ia, DAT_EVD_HANDLE handle, struct evd_ref *ref)

@@ -67,7 +67,13 @@ DAT_IA_HANDLE ia_handle(struct ia *ia);
 
 static inline bool ia_has_room(const struct ia *ia, enum kind kind)
 {
-	return ia->object_counts[kind] < ia->adapter.max_objects;
+	const struct adapter *adapter = &ia->adapter;
+	int32_t most = kind == KIND_EP                        ? adapter->max_endpoints
+	               : kind == KIND_PZ                      ? adapter->max_zones
+	               : kind == KIND_LMR || kind == KIND_RMR ? adapter->max_regions
+	               : kind == KIND_SRQ                     ? adapter->max_srqs
+	                                                      : adapter->max_objects;
+	return ia->object_counts[kind] < most;
 }
 
 static inline void ia_count(struct ia *ia, DAT_IA_COUNTERS counter)

@@ -18,7 +18,7 @@ DAT_RETURN dp_srq_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE pz_handle, DAT_S
 	if (!pz)
 		return BAD_HANDLE(_PZ);
 	if (!attributes || attributes->max_recv_dtos <= 0 ||
-	    attributes->max_recv_dtos > ia->adapter.max_dtos || attributes->max_recv_iov < 0 ||
+	    attributes->max_recv_dtos > ia->adapter.max_srq_dtos || attributes->max_recv_iov < 0 ||
 	    attributes->max_recv_iov > ia->adapter.max_segments || attributes->low_watermark < 0 ||
 	    attributes->low_watermark > attributes->max_recv_dtos)
 		return BAD_ARGUMENT(3);
@@ -130,7 +130,7 @@ DAT_RETURN dp_srq_resize(DAT_SRQ_HANDLE handle, DAT_COUNT depth)
 	struct srq *srq = call_enter(&call, handle, KIND_SRQ);
 	if (!srq)
 		return BAD_HANDLE(_SRQ);
-	if (depth <= 0 || depth > call.ia->adapter.max_dtos)
+	if (depth <= 0 || depth > call.ia->adapter.max_srq_dtos)
 		return BAD_ARGUMENT(2);
 	struct domain *domain = member_lock(&srq->object.member);
 	struct queue *queue = &srq->inbox.queue;

@@ -38,12 +38,14 @@ struct adapter {
 	union address address; /* Loopback, until a transport knows better. */
 	bool confined;         /* To one of the host's networks. */
 	char device_name[64];
-	int32_t max_objects; /* Of each kind. */
-	int32_t max_dtos;
+	const char *old_provider; /* As in "SCM", if it replaces one. It then names itself as that did. */
+	int32_t max_objects;      /* Of each kind that has no limit of its own. */
+	int32_t max_endpoints, max_zones, max_regions, max_srqs;
+	int32_t max_dtos, max_srq_dtos;
 	int32_t max_events;
 	int32_t max_segments;
 	int32_t max_read_segments;
-	int32_t max_reads;
+	int32_t max_reads_in, max_reads_out;
 	int32_t max_private_data;
 	int32_t max_accept_data, max_reject_data; /* Where these take more than is reported. */
 	uint32_t max_message;

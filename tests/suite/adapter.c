@@ -21,7 +21,7 @@ TEST(query_describes_a_usable_adapter)
 	      ia.max_rdma_read_per_ep_out >= READS_IN_FLIGHT);
 	CHECK(ia.max_message_size >= MEMORY_SIZE && ia.max_rdma_size >= MEMORY_SIZE);
 	CHECK(ia.max_lmr_block_size >= MEMORY_SIZE && ia.max_iov_segments_per_dto >= SEGMENTS);
-	CHECK_EQ(ia.extension_supported, DAT_EXTENSION_IB);
+	CHECK_EQ(ia.extension_supported, traits.iwarp ? DAT_EXTENSION_NONE : DAT_EXTENSION_IB);
 	CHECK_EQ(ia.extension_version, DAT_IB_EXTENSION_VERSION);
 	check_named_attributes(ia.transport_attr, ia.num_transport_attr);
 	check_named_attributes(ia.vendor_attr, ia.num_vendor_attr);

@@ -10,7 +10,7 @@ static struct side a, b;
 
 static void expect_no_growth(void (*round)(void), unsigned count)
 {
-	for (unsigned i = 0; i < 1 + count / 10; i++)
+	for (unsigned i = 0; i < 3 + count / 10; i++)
 		round();
 	struct usage before = usage_now();
 	for (unsigned i = 0; i < count; i++)

@@ -38,6 +38,9 @@ include(on_card/tests.cmake)
 
 if(NOT DAPPLE_SANITIZE)
 	add_test(NAME verbs-linking COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/linking $<TARGET_FILE_DIR:dat2>)
+	add_test(NAME verbs-listing COMMAND ${PROJECT_SOURCE_DIR}/tests/cli/apart ${CMAKE_CURRENT_SOURCE_DIR}/listing
+		$<TARGET_FILE:command>)
+	set_tests_properties(verbs-listing PROPERTIES SKIP_RETURN_CODE 77)
 	add_guest_test(verbs-adapters instructions adapters no_ipv6)
 	add_guest_test(verbs-faults faults)
 	add_guest_test(verbs-cma sample_cma sample_siw)

@@ -54,26 +54,6 @@ static bool append_mcm_port(void *entries, const char *device, const char *port)
 	return append_port(entries, "mcm", device, port);
 }
 
-static bool append_cma(struct list *entries)
-{
-	return devices_each_interface(append_cma_interface, entries);
-}
-
-static bool append_scm(struct list *entries)
-{
-	return devices_each_port(append_scm_port, entries);
-}
-
-static bool append_ucm(struct list *entries)
-{
-	return devices_each_port(append_ucm_port, entries);
-}
-
-static bool append_mcm(struct list *entries)
-{
-	return devices_each_port(append_mcm_port, entries);
-}
-
 static bool append_software(struct list *entries)
 {
 	return append(entries, "dapple", "libdapple.so.2", "auto") &&
@@ -121,23 +101,27 @@ static bool append_named_mcm(struct list *entries, const char *name)
 	return append_mcm_port(entries, device, dash + 1);
 }
 
-/* In the order of listing. The prefix spares an open the search for devices that it does not name. */
-static const struct family {
-	const char *prefix; /* Of every name in the family. */
-	bool (*append)(struct list *entries);
-} families[] = {
-	{"dapple-cma-", append_cma},  {"dapple-scm-", append_scm}, {"dapple-ucm-", append_ucm},
-	{"dapple-mcm-", append_mcm},  {"dapple", append_software}, {"dapple-tcp-", append_interfaces},
-	{"dapple-mcm", append_proxy},
-};
+/* That spares an open the search for devices that it does not name. */
+static bool may_name(const char *name, const char *prefix)
+{
+	return !name || strncmp(name, prefix, strlen(prefix)) == 0;
+}
 
+static bool append_devices(struct list *entries, const char *name, bool ready)
+{
+	return (!may_name(name, "dapple-cma-") ||
+	        devices_each_interface(ready, append_cma_interface, entries)) &&
+	       (!may_name(name, "dapple-scm-") || devices_each_port(ready, append_scm_port, entries)) &&
+	       (!may_name(name, "dapple-ucm-") || devices_each_port(ready, append_ucm_port, entries)) &&
+	       (!may_name(name, "dapple-mcm-") || devices_each_port(ready, append_mcm_port, entries));
+}
+
+/* Programs take the first, so devices that cannot work come last. */
 bool builtin_append(struct list *entries, const char *name)
 {
-	for (size_t i = 0; i < sizeof families / sizeof *families; i++) {
-		const struct family *family = &families[i];
-		bool wanted = !name || strncmp(name, family->prefix, strlen(family->prefix)) == 0;
-		if (wanted && !family->append(entries))
-			return false;
-	}
-	return !name || append_named_mcm(entries, name);
+	return append_devices(entries, name, true) &&
+	       (!may_name(name, "dapple") || append_software(entries)) &&
+	       (!may_name(name, "dapple-tcp-") || append_interfaces(entries)) &&
+	       (!may_name(name, "dapple-mcm") || append_proxy(entries)) &&
+	       append_devices(entries, name, false) && (!name || append_named_mcm(entries, name));
 }

@@ -6,12 +6,15 @@
 #include <ifaddrs.h>
 #include <limits.h>
 #include <net/ethernet.h>
+#include <net/if.h>
 #include <net/if_arp.h>
 #include <netpacket/packet.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #define DEVICES "/sys/class/infiniband/"
+#define VERBS_FILES "/sys/class/infiniband_verbs/"
 
 enum { GIDS_SEARCHED = 64, IPV4_OFFSET = 12 };
 
@@ -34,19 +37,48 @@ static bool is_iwarp(const char *port)
 	return strcmp(type, "4:") == 0;
 }
 
+/* A container sees the host's devices in /sys, whether or not it was given their files. */
+static bool may_open(const char *port)
+{
+	char device[INET6_ADDRSTRLEN];
+	glob_t files;
+	if (sscanf(port, DEVICES "%45[^/]", device) != 1 || glob(VERBS_FILES "uverbs*", 0, NULL, &files) != 0)
+		return false;
+	bool allowed = false;
+	for (size_t i = 0; i < files.gl_pathc && !allowed; i++) {
+		char served[INET6_ADDRSTRLEN], path[PATH_MAX];
+		read_word(files.gl_pathv[i], "ibdev", served);
+		(void)snprintf(path, sizeof path, "/dev/infiniband/%.32s",
+		               files.gl_pathv[i] + strlen(VERBS_FILES));
+		allowed = strcmp(served, device) == 0 && access(path, R_OK | W_OK) == 0;
+	}
+	globfree(&files);
+	return allowed;
+}
+
+/* EFA and usNIC are of other types than a channel adapter and an iWARP card. */
+static bool is_ready(const char *port)
+{
+	char type[INET6_ADDRSTRLEN], state[INET6_ADDRSTRLEN];
+	read_word(port, "../../node_type", type);
+	read_word(port, "state", state);
+	return (strcmp(type, "1:") == 0 || is_iwarp(port)) && strcmp(state, "4:") == 0 && may_open(port);
+}
+
 static bool find_ports(glob_t *ports)
 {
 	return glob(DEVICES "*/ports/*", 0, NULL, ports) != GLOB_NOSPACE;
 }
 
-bool devices_each_port(bool (*found)(void *context, const char *device, const char *port), void *context)
+bool devices_each_port(bool ready, bool (*found)(void *context, const char *device, const char *port),
+                       void *context)
 {
 	glob_t ports;
 	bool going = find_ports(&ports);
 	for (size_t i = 0; going && i < ports.gl_pathc; i++) {
 		char device[64], port[4];
 		if (sscanf(ports.gl_pathv[i], DEVICES "%63[^/]/ports/%3s", device, port) == 2 &&
-		    !is_iwarp(ports.gl_pathv[i]))
+		    !is_iwarp(ports.gl_pathv[i]) && is_ready(ports.gl_pathv[i]) == ready)
 			going = found(context, device, port);
 	}
 	globfree(&ports);
@@ -56,7 +88,7 @@ bool devices_each_port(bool (*found)(void *context, const char *device, const ch
 static bool has_gid(const char *port, const struct in6_addr *wanted)
 {
 	for (int index = 0; index < GIDS_SEARCHED; index++) {
-		char name[16], text[INET6_ADDRSTRLEN];
+		char name[24], text[INET6_ADDRSTRLEN];
 		struct in6_addr gid;
 		(void)snprintf(name, sizeof name, "gids/%d", index);
 		read_word(port, name, text);
@@ -76,22 +108,26 @@ static const struct ifaddrs *find_entry(const struct ifaddrs *entry, const char 
 	return entry;
 }
 
-/* A RoCE port has the interface's IPv4 address among its GIDs, and an iWARP port its Ethernet address. */
-static bool has_device(const glob_t *ports, const struct sockaddr_ll *link, const struct sockaddr_in *ipv4)
+/*
+ * A RoCE port has the interface's IPv4 address among its GIDs, and an iWARP port its Ethernet address. The
+ * link address on InfiniBand is too long for sockaddr_ll, so any ready port stands for that one's.
+ */
+static const char *port_of(const glob_t *ports, const struct sockaddr_ll *link,
+                           const struct sockaddr_in *ipv4)
 {
 	struct in6_addr roce = {.s6_addr = {[10] = 0xff, [11] = 0xff}}, iwarp = {0};
 	memcpy(&roce.s6_addr[IPV4_OFFSET], &ipv4->sin_addr, sizeof ipv4->sin_addr);
 	memcpy(&iwarp, link->sll_addr, ETH_ALEN);
 	for (size_t i = 0; i < ports->gl_pathc; i++) {
 		const char *port = ports->gl_pathv[i];
-		if (link->sll_hatype == ARPHRD_INFINIBAND ||
+		if ((link->sll_hatype == ARPHRD_INFINIBAND && (is_ready(port) || i + 1 == ports->gl_pathc)) ||
 		    (link->sll_hatype == ARPHRD_ETHER && has_gid(port, is_iwarp(port) ? &iwarp : &roce)))
-			return true;
+			return port;
 	}
-	return false;
+	return NULL;
 }
 
-bool devices_each_interface(bool (*found)(void *context, const char *interface), void *context)
+bool devices_each_interface(bool ready, bool (*found)(void *context, const char *interface), void *context)
 {
 	glob_t ports;
 	struct ifaddrs *all = NULL;
@@ -100,7 +136,11 @@ bool devices_each_interface(bool (*found)(void *context, const char *interface),
 		if (!link->ifa_addr || link->ifa_addr->sa_family != AF_PACKET)
 			continue;
 		const struct ifaddrs *ipv4 = find_entry(all, link->ifa_name, AF_INET);
-		if (ipv4 && has_device(&ports, (const void *)link->ifa_addr, (const void *)ipv4->ifa_addr))
+		const char *port =
+			ipv4 ? port_of(&ports, (const void *)link->ifa_addr, (const void *)ipv4->ifa_addr)
+			     : NULL;
+		if (port && (link->ifa_flags & IFF_RUNNING && is_ready(port) &&
+		             access("/dev/infiniband/rdma_cm", R_OK | W_OK) == 0) == ready)
 			going = found(context, link->ifa_name);
 	}
 	if (all)

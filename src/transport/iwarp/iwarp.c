@@ -51,7 +51,7 @@ static int open_transport(struct transport *transport, const char *parameters, s
 	own->crc_within_host = own->crc_between_hosts && setting_text(SETTING_TCP_CRC);
 	own->timeout_ms = (uint32_t)MAX(transport->peer_timeout_ns / NS_PER_MS, MIN_TIMEOUT_MS);
 	callers_init(&own->callers, transport->loop, own->timeout_ms * NS_PER_MS);
-	adapter->max_reads = MIN(adapter->max_reads, MAX_READS);
+	adapter->max_reads_in = adapter->max_reads_out = MAX_READS;
 	adapter->max_private_data = MIN(adapter->max_private_data, STARTUP_MAX_PRIVATE_DATA - CONTACT_BYTES);
 	own->host = host_read();
 	int error = own->host ? choose_network(own, parameters, adapter) : errno;

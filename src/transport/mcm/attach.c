@@ -185,6 +185,7 @@ int relay_attach(struct attachment *attachment, const char *parameters, uint64_t
 		error = take_welcome(&attachment->area, deadline, adapter);
 	if (!error) {
 		adapter->proxied = !direct;
+		adapter->old_provider = "MCM";
 		return 0;
 	}
 	if (direct)

@@ -50,7 +50,7 @@ static void admit(int listener)
 		err(EXIT_FAILURE, "client");
 	client->fd = must(accept4(listener, NULL, NULL, SOCK_CLOEXEC), "accept");
 	watch(client);
-}
+} /* NOLINT(clang-analyzer-unix.Malloc): the epoll set has it. */
 
 static void serve(struct client *client)
 {

@@ -162,7 +162,7 @@ static bool is_allowed(const struct qp *qp, enum ibv_qp_state to, int mask)
 static int modify_qp(struct qp *qp, const struct ibv_qp_attr *given, int mask)
 {
 	struct ibv_qp_attr next = qp->attributes;
-#define TAKE(bit, field) next.field = mask & (bit) ? given->field : next.field
+#define TAKE(bit, field) (next.field = mask & (bit) ? given->field : next.field)
 	TAKE(IBV_QP_STATE, qp_state);
 	TAKE(IBV_QP_ACCESS_FLAGS, qp_access_flags);
 	TAKE(IBV_QP_PKEY_INDEX, pkey_index);

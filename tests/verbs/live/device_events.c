@@ -28,7 +28,7 @@ TEST(port_that_goes_down_is_reported_and_works_again_with_its_new_mtu)
 	CHECK(port_is(&a, "DOWN"));
 	shell("ip link set near up");
 	EVENTUALLY(port_is(&a, "ACTIVE") && port_is(&b, "ACTIVE"));
-	await_gid(&a, &b, "::ffff:203.0.113.1");
+	await_gid(&a, &b, IPV4_GID "cb00:7101");
 	pair_join(&a, &b);
 	transfer(&a, &b, SEND, 0, 5000);
 	pair_close(&a, &b);
@@ -43,7 +43,7 @@ TEST(new_gid_is_followed)
 	pair_part(&a, &b);
 	start_listening(&b);
 	shell("ip addr add 203.0.113.7/32 dev near && ip addr del 203.0.113.1/24 dev near");
-	await_gid(&a, &b, "::ffff:203.0.113.7");
+	await_gid(&a, &b, IPV4_GID "cb00:7107");
 	if (b.address.sin6_family == AF_INET6) /* ucm's listener has to be found at the new address. */
 		*(struct sockaddr_in *)&b.address =
 			(struct sockaddr_in){.sin_family = AF_INET, .sin_addr = {inet_addr("203.0.113.7")}};

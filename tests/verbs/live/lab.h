@@ -3,6 +3,8 @@
 
 #include "harness/suite.h"
 
+#define IPV4_GID "0000:0000:0000:0000:0000:ffff:"
+
 static inline void shell(const char *command)
 {
 	note("%s", command);

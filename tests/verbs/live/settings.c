@@ -32,7 +32,7 @@ TEST(gid_is_the_ipv4_one_unless_another_is_named)
 {
 	struct side a, b;
 	side_open(&a, false);
-	CHECK(strcmp(named_attribute(&a, "DAT_IB_GID"), "::ffff:192.0.2.2") == 0);
+	CHECK(strcmp(named_attribute(&a, "DAT_IB_GID"), IPV4_GID "c000:0202") == 0);
 	configure("DAPPLE_GID_INDEX", 0);
 	side_open(&b, true);
 	CHECK(strncmp(named_attribute(&b, "DAT_IB_GID"), "fe80:", 5) == 0);

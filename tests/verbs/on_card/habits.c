@@ -104,6 +104,24 @@ TEST(deepest_queues_can_be_made)
 	side_close(&side);
 }
 
+TEST(limits_are_the_devices_own)
+{
+	const struct ibv_device_attr *device = &card_profile()->device;
+	struct side side;
+	side_open(&side, false);
+	DAT_IA_ATTR claims = ia_attributes(&side);
+	CHECK_EQ(claims.max_lmrs, device->max_mr);
+	CHECK_EQ(claims.max_eps, device->max_qp);
+	CHECK_EQ(claims.max_pzs, device->max_pd);
+	CHECK_EQ(claims.max_srqs, device->max_srq);
+	CHECK_EQ(claims.max_rdma_read_per_ep_in, device->max_qp_rd_atom);
+	CHECK_EQ(claims.max_rdma_read_per_ep_out, device->max_qp_init_rd_atom);
+	CHECK(claims.max_evds >= device->max_cq && claims.max_evd_qlen >= device->max_cqe);
+	CHECK(!device->max_srq ||
+	      claims.max_recv_per_srq >= MIN(MIN(device->max_srq_wr, device->max_cqe / 2), 65536));
+	side_close(&side);
+}
+
 TEST(most_reads_out_work_with_a_peer_that_serves_fewer)
 {
 	struct side a, b;
@@ -117,6 +135,18 @@ TEST(most_reads_out_work_with_a_peer_that_serves_fewer)
 	transfer(&a, &b, READ, 0, SMALL);
 	transfer(&b, &a, READ, 0, SMALL);
 	pair_close(&a, &b);
+}
+
+TEST(extensions_and_windows_are_announced_only_if_they_work)
+{
+	struct side side;
+	side_open(&side, false);
+	CHECK_EQ(ia_attributes(&side).extension_supported,
+	         card_profile()->fabric == IWARP ? DAT_EXTENSION_NONE : DAT_EXTENSION_IB);
+	bool windows = card_profile()->device.device_cap_flags & IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+	CHECK_EQ(provider_attributes(&side).rmr_scope_supported,
+	         windows && !has_habit(FEIGNS_WINDOWS) ? DAT_RMR_SCOPE_ANY : DAT_RMR_SCOPE_PZ);
+	side_close(&side);
 }
 
 /* A ring is a power of two, so the last queue may be nearly empty and each other have room left over. */

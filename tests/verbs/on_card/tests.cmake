@@ -38,6 +38,10 @@ else()
 	add_card_test(allocator mlx5-roce scm suite-allocator)
 	add_card_test(allocator mlx5-roce ucm suite-allocator)
 	add_card_test(allocator mlx5 cma suite-allocator)
+	add_test(NAME card-attributes COMMAND ${PROJECT_SOURCE_DIR}/scripts/isolate $<TARGET_FILE:card> mlx4
+		${CMAKE_CURRENT_SOURCE_DIR}/compare-attributes $<TARGET_FILE:verbs_attributes>
+		dapple-cma-card dapple-scm-card dapple-ucm-card)
+	set_property(TEST card-attributes PROPERTY ENVIRONMENT DAPL_SCM_NETDEV=lo)
 	add_habit_tests(scm mlx4 mlx5 mlx5-vf mlx5-roce irdma bnxt_re hns qedr hfi1)
 	add_habit_tests(cma mlx4 mlx5-roce irdma-iwarp cxgb4)
 	add_habit_tests(ucm mlx4 mlx5-vf irdma)

@@ -368,12 +368,12 @@ static void take_request(struct cma *cma, const struct rdma_cm_event *event, con
 			rdma_destroy_id(event->id);
 		return;
 	}
-	uint8_t most_reads = (uint8_t)cma->verbs.transport.adapter->max_reads;
+	const struct adapter *adapter = cma->verbs.transport.adapter;
 	self->state = CMA_DECIDING;
 	self->id = event->id;
 	self->id->context = self;
-	self->reads_in = MIN(event->param.conn.responder_resources, most_reads);
-	self->reads_out = MIN(event->param.conn.initiator_depth, most_reads);
+	self->reads_in = MIN(event->param.conn.responder_resources, (uint8_t)adapter->max_reads_in);
+	self->reads_out = MIN(event->param.conn.initiator_depth, (uint8_t)adapter->max_reads_out);
 	struct conn_request request = {.address.v4 = self->id->route.addr.dst_sin, .private_data = *data};
 	conn_requested(&self->qp.conn, &listener->listener, &request);
 }
@@ -430,7 +430,7 @@ static void events_ready(struct watch *watch, uint32_t events)
 		struct private_data data = {0};
 		without_lock (cma->verbs.transport.loop)
 			found = read_event(cma, &event, &data);
-		if (found)
+		if (found && event.id)
 			handle_event(cma, &event, &data);
 	}
 }

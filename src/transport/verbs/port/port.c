@@ -89,6 +89,7 @@ int port_open(struct port *port, struct ibv_device *device, uint8_t number, enum
 {
 	port->context = ibv_open_device(device);
 	port->number = number;
+	port->manager = manager;
 	port->tuning = tuning_read(manager);
 	if (!port->context) {
 		int error = errno;
@@ -100,6 +101,11 @@ int port_open(struct port *port, struct ibv_device *device, uint8_t number, enum
 	    ibv_query_port(port->context, number, &port->attributes) != 0) {
 		log_error("%s: %s has no port %u; ibv_devinfo lists its ports", port->adapter,
 		          port_name(port), number);
+		return ENODEV;
+	}
+	if (device->transport_type != IBV_TRANSPORT_IB && !port_is_iwarp(port)) {
+		log_error("%s: %s has no reliable queue pairs; use the adapter dapple", port->adapter,
+		          port_name(port));
 		return ENODEV;
 	}
 	if (manager != MANAGER_CMA && port_is_iwarp(port)) {
@@ -176,23 +182,31 @@ static bool has_windows(const struct port *port)
 
 void port_limit_adapter(const struct port *port, struct adapter *adapter)
 {
+	static const char *const old_providers[] = {
+		[MANAGER_CMA] = "CMA", [MANAGER_SCM] = "SCM", [MANAGER_UCM] = "UCM"};
 	const struct ibv_device_attr *device = &port->device;
 	(void)snprintf(adapter->device_name, sizeof adapter->device_name, "%s", port_name(port));
-	lower(&adapter->max_objects, MIN(device->max_qp, device->max_cq));
-	lower(&adapter->max_objects, MIN(device->max_mr, device->max_pd));
+	adapter->old_provider = old_providers[port->manager];
+	adapter->max_endpoints = device->max_qp;
+	adapter->max_zones = device->max_pd;
+	adapter->max_regions = device->max_mr;
+	adapter->max_srqs = device->max_srq;
+	/* EVDs take nothing of the device's, but programs may count on its figures. */
+	adapter->max_objects = MAX(adapter->max_objects, MAX(device->max_cq, device->max_qp));
+	adapter->max_events = MAX(adapter->max_events, device->max_cqe);
 	/* Both of an endpoint's queues have to fit in one completion queue. */
 	lower(&adapter->max_dtos,
 	      MIN(family_deepest_send_queue(&port->family, device), device->max_cqe / 2) - SPARE_REQUESTS);
 	lower(&adapter->max_dtos, port->tuning.max_work);
-	lower(&adapter->max_segments, device->max_sge);
-	if (device->max_srq) {
-		lower(&adapter->max_dtos, device->max_srq_wr);
-		lower(&adapter->max_segments, device->max_srq_sge);
-	}
+	adapter->max_srq_dtos = MIN(device->max_srq_wr, device->max_cqe / 2);
+	lower(&adapter->max_srq_dtos, port->tuning.max_work);
+	lower(&adapter->max_segments,
+	      device->max_srq ? MIN(device->max_sge, device->max_srq_sge) : device->max_sge);
 	lower(&adapter->max_read_segments, adapter->max_segments);
 	if (device->max_sge_rd)
 		lower(&adapter->max_read_segments, device->max_sge_rd);
-	lower(&adapter->max_reads, MIN(device->max_qp_rd_atom, device->max_qp_init_rd_atom));
+	adapter->max_reads_in = MIN(device->max_qp_rd_atom, UINT8_MAX);
+	adapter->max_reads_out = MIN(device->max_qp_init_rd_atom, UINT8_MAX);
 	adapter->max_message = MIN(adapter->max_message, port->attributes.max_msg_sz);
 	adapter->datagram_mtu = 128U << port->mtu;
 	adapter->atomics = device->atomic_cap != IBV_ATOMIC_NONE;

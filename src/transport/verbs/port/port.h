@@ -19,6 +19,7 @@ struct port {
 
 	struct ibv_context *context;
 	uint8_t number;
+	enum manager manager;
 	struct ibv_device_attr device;
 	struct family family;
 	struct tuning tuning;

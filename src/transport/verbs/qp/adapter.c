@@ -7,7 +7,6 @@
 #include "transport/verbs/qp/opening.h"
 #include "transport/verbs/qp/transfer.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -39,11 +38,19 @@ const struct device_ops verbs_device = {
 	.send_datagram = qp_send_datagram,
 };
 
+/* As in "fe80:0000", with no zero left out. */
+static void write_groups(char *text, const void *number, size_t size)
+{
+	const uint8_t *bytes = number;
+	for (size_t i = 0; i < size; i += 2)
+		text += snprintf(text, sizeof ":ffff", i ? ":%02x%02x" : "%02x%02x", bytes[i], bytes[i + 1]);
+}
+
 static void describe_port(struct verbs *verbs)
 {
 	bool active = verbs->port.attributes.state == IBV_PORT_ACTIVE && !verbs->failed;
 	(void)snprintf(verbs->port_status, sizeof verbs->port_status, active ? "ACTIVE" : "DOWN");
-	inet_ntop(AF_INET6, &addresses_best(&verbs->port.addresses)->address, verbs->gid, sizeof verbs->gid);
+	write_groups(verbs->gid, &addresses_best(&verbs->port.addresses)->address, sizeof(struct in6_addr));
 }
 
 static void break_qp(struct qp *qp)
@@ -172,9 +179,7 @@ static int watch_removals(struct verbs *verbs)
 static void describe(struct verbs *verbs)
 {
 	const struct port *port = &verbs->port;
-	uint64_t guid = be64toh(port->device.node_guid);
-	(void)snprintf(verbs->guid, sizeof verbs->guid, "%04x:%04x:%04x:%04x", (uint16_t)(guid >> 48),
-	               (uint16_t)(guid >> 32), (uint16_t)(guid >> 16), (uint16_t)guid);
+	write_groups(verbs->guid, &port->device.node_guid, sizeof port->device.node_guid);
 	(void)snprintf(verbs->port_number, sizeof verbs->port_number, "%u", port->number);
 	describe_port(verbs);
 	verbs->details[0] = (DAT_NAMED_ATTR){"DAT_IB_NODE_GUID", verbs->guid};

@@ -104,7 +104,7 @@ static struct cq *create(struct verbs *verbs, uint64_t entries)
 
 static uint32_t room_for(const struct cq *cq, const struct cq_user *user)
 {
-	for (uint32_t i = 0; user->srq && i < cq->slot_count; i++)
+	for (uint32_t i = 0; user->srq && cq->slots && i < cq->slot_count; i++)
 		if (cq->slots[i] && cq->slots[i]->srq == user->srq)
 			return user->entries;
 	return user->entries + user->srq_entries;

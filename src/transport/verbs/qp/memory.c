@@ -152,7 +152,7 @@ int region_create(struct device_zone *zone, const struct device_range *range, st
 	int error = 0;
 	without_lock (zone->verbs->transport.loop)
 		error = fill_region(region, range);
-	if (error) {
+	if (error || !region->mr) {
 		end_region(&region->end);
 		return error;
 	}

@@ -23,11 +23,11 @@ struct registered {
 	struct job end;
 };
 
-int zone_create(struct transport *transport, struct device_zone **zone);
+int zone_create(struct transport *transport, struct device_zone **made);
 struct device_zone *zone_hold(struct device_zone *zone);
 void zone_drop(struct device_zone *zone);
 
-int region_create(struct device_zone *zone, const struct device_range *range, struct device_region *region);
+int region_create(struct device_zone *zone, const struct device_range *range, struct device_region *made);
 void region_destroy(struct device_region *region);
 
 /* `windows_closed` is started when the last that was `still_open` has gone. [domain] */

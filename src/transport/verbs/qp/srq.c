@@ -30,7 +30,7 @@ int srq_open(struct device_zone *zone, uint32_t depth, uint32_t segments, struct
 		srq_drop(srq);
 		return error;
 	}
-	uint32_t most = (uint32_t)verbs->transport.adapter->max_dtos;
+	uint32_t most = (uint32_t)verbs->transport.adapter->max_srq_dtos;
 	srq->depth = MIN(shape.attr.max_wr, most);
 	srq->greatest_depth = can_resize(verbs) ? most : srq->depth;
 	*made = srq;

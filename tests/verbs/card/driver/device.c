@@ -23,14 +23,14 @@ struct ibv_device *the_device(void)
 	return &devices[card_profile()->fabric == IWARP];
 }
 
-struct ibv_device **ibv_get_device_list(int *count)
+struct ibv_device **ibv_get_device_list(int *num_devices)
 {
 	use_heap();
 	struct ibv_device **list = calloc(2, sizeof(struct ibv_device *));
 	if (list)
 		list[0] = the_device();
-	if (count)
-		*count = 1;
+	if (num_devices)
+		*num_devices = 1;
 	return list;
 }
 
@@ -66,19 +66,19 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 	return port == 1 ? 0 : EINVAL;
 }
 
-int ibv_query_port(struct ibv_context *context, uint8_t port, struct _compat_ibv_port_attr *attributes)
+int ibv_query_port(struct ibv_context *context, uint8_t port_num, struct _compat_ibv_port_attr *port_attr)
 {
-	return query_port(context, port, (void *)attributes, offsetof(struct ibv_port_attr, flags));
+	return query_port(context, port_num, (void *)port_attr, offsetof(struct ibv_port_attr, flags));
 }
 
-int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attributes)
+int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
 {
 	(void)context;
-	*attributes = card_profile()->device;
-	attributes->node_guid = htobe64(guid);
-	attributes->max_mr_size = UINT64_MAX;
-	attributes->local_ca_ack_delay = ACK_DELAY;
-	attributes->phys_port_cnt = 1;
+	*device_attr = card_profile()->device;
+	device_attr->node_guid = htobe64(guid);
+	device_attr->max_mr_size = UINT64_MAX;
+	device_attr->local_ca_ack_delay = ACK_DELAY;
+	device_attr->phys_port_cnt = 1;
 	return 0;
 }
 

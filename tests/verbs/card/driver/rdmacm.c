@@ -21,18 +21,18 @@ struct cm_event {
 	uint8_t data[MOST_CM_DATA];
 };
 
-static struct ibv_context *context; /* It is never closed. */
+static struct ibv_context *shared; /* It is never closed. */
 
 static void open_context(void)
 {
-	context = ibv_open_device(the_device());
+	shared = ibv_open_device(the_device());
 }
 
 static void join_device(struct rdma_cm_id *id)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	pthread_once(&once, open_context);
-	id->verbs = context;
+	id->verbs = shared;
 	id->port_num = 1;
 }
 
@@ -67,7 +67,7 @@ void rdma_destroy_event_channel(struct rdma_event_channel *channel)
 	free(channel);
 }
 
-int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id, void *own,
+int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id, void *context,
                    enum rdma_port_space ps)
 {
 	struct id *made = calloc(1, sizeof *made);
@@ -79,7 +79,7 @@ int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id, v
 		free(made);
 		return result_of(error);
 	}
-	*made = (struct id){{.channel = channel, .context = own, .ps = ps}, .handle = call.handle};
+	*made = (struct id){{.channel = channel, .context = context, .ps = ps}, .handle = call.handle};
 	*id = &made->cm;
 	return 0;
 }
