@@ -1,6 +1,6 @@
 /*
- * What the core asks of a transport, and what a transport tells the core about connections. The data
- * path is in transfer.h. Transports report causes; only the core makes DAT events.
+ * What the core asks of a transport, and what a transport tells the core about connections. Transfers
+ * are the business of its back end: see backend.h. Transports report causes; only the core makes DAT events.
  *
  * There are two locks. The IA's guards set-up and teardown, and the service thread holds it around every
  * watch and timer handler. A domain's guards the data path of some endpoints, and is taken after the IA's
@@ -13,9 +13,7 @@
 #pragma once
 
 #include "base/address.h"
-#include "base/mem/file_place.h"
-#include "base/os/futex.h"
-#include "core/source.h"
+#include "core/progress/source.h"
 #include "core/work.h"
 #include "net/contact.h"
 
@@ -53,6 +51,7 @@ struct adapter {
 	bool immediate_data, atomics, datagrams, shared_queues;
 	bool endpoint_windows; /* Those that serve one endpoint, and sends that invalidate. */
 	bool zero_based;
+	bool counts_shared_receives;   /* That each endpoint has taken from an SRQ. */
 	bool reads_need_remote_write;  /* Of the memory that they fill. */
 	bool ip_addresses;             /* Peers are named by them, so the port in one can be the qualifier. */
 	bool proxied;                  /* Another process has the device. */
@@ -82,12 +81,13 @@ struct conn_request {
 	uint64_t qualifier;    /* The listener's. */
 	bool datagrams;        /* For a UD endpoint. The connection carries them as ordinary sends. */
 	struct private_data private_data;
-	struct ep *ep; /* In connect(): for whom. See device.h. */
+	struct ep *ep; /* In connect(): for whom. */
 };
 
 /* The first member of a transport's own state, which the core allocates zeroed and frees. */
 struct transport {
 	const struct transport_ops *ops;
+	struct ia *ia;
 	const struct adapter *adapter;
 	struct loop *loop; /* Started before the first listen or connect. */
 	uint64_t peer_timeout_ns;
@@ -104,34 +104,19 @@ struct listener {
  * calls release(). The transport owns it throughout, and may keep it longer to finish its protocol alone.
  */
 struct conn {
-	struct source source; /* Started by conn_established(), stopped before release(). */
+	struct source source; /* If it has `ops`, conn_established() starts it. */
 	struct transport *transport;
 	struct ep *ep; /* The core's, like the rest. */
 	struct cr *cr;
-	struct list exposed, straggler;
-	bool straggles;
 	int32_t peer_process; /* For `dapple status`, if the transport knows it. */
-
-	/* The peer's region that the transport last reached through a mapping. Only hints. */
-	uint32_t mapped_key;    /* 0 if none. */
-	uintptr_t mapped_shift; /* From the peer's addresses to this process's. */
-};
-
-/* A region that a process of the same user can map, and then reach with no help from this one. */
-struct shared_region {
-	uint32_t key;
-	uint32_t rights; /* DAT_MEM_PRIV_FLAGS */
-	uint64_t zone;   /* See conn_zone(). */
-	uint64_t base, start, length;
-	struct file_place place;
 };
 
 struct transport_ops {
-	char name[TRANSPORT_NAME_SIZE];  /* As users see it. */
-	size_t size;                     /* Of the state that starts with struct transport. */
-	const struct device_ops *device; /* NULL in software. */
+	char name[TRANSPORT_NAME_SIZE]; /* As users see it. */
+	size_t size;                    /* Of the state that starts with struct transport. */
+	const struct backend *backend;  /* The same for all transports of an adapter. */
 
-	/* Lowers the limits it cannot meet, or logs why it fails. Only a device starts the thread. [IA] */
+	/* Lowers the limits it cannot meet, or logs why it fails. It may start the thread. [IA] */
 	int (*open)(struct transport *transport, const char *parameters, struct adapter *adapter);
 
 	/* Frees all that is left. Listeners are gone, connections released, the thread ended. [IA] */
@@ -164,38 +149,6 @@ struct transport_ops {
 	 * [domain], or [IA] for a request that was never accepted.
 	 */
 	void (*release)(struct conn *conn, enum cause cause);
-
-	/* A request was posted. May poll the domain, and so end any of its connections. [domain] */
-	void (*send)(struct conn *conn);
-
-	/* Optional, before a free drops the queue: sends posts it held back. Ends nothing. [domain] */
-	void (*send_batch)(struct conn *conn);
-
-	/*
-	 * Optional, ahead of send(): issues the next request, which is a send or write of at most
-	 * INLINE_BYTES, stored inline and with no flag that concerns a transport. If false, it has done
-	 * nothing. [domain]
-	 */
-	bool (*send_small)(struct conn *conn, const struct work *work);
-
-	/*
-	 * Only with a `mapped_key`, and no request under way: writes 1 to INLINE_BYTES to that region on the
-	 * spot. If false, it has done nothing. [domain]
-	 */
-	bool (*write_now)(struct conn *conn, uint64_t address, const void *bytes, uint32_t length);
-
-	/* Only after conn_expose(): lets the peer begin no further copy to or from this memory. [both] */
-	void (*revoke)(struct conn *conn, uintptr_t start, size_t length);
-
-	/* Optional. After unshare(), peers begin no further access to the region. [IA] */
-	void (*share)(struct transport *transport, const struct shared_region *region);
-	void (*unshare)(struct transport *transport, uint32_t key);
-
-	/*
-	 * After conn_note_straggler(), also once released: whether a byte of that copy may yet land. If so it
-	 * names what to sleep on. A peer that is stopped or frozen must not count for long. [both]
-	 */
-	bool (*still_copies)(struct conn *conn, struct shared_futex *futex);
 };
 
 /* The adapter has lost what it runs on: a device, its port, or a daemon. [IA] */
@@ -220,3 +173,7 @@ void conn_established(struct conn *conn, const struct private_data *reply);
  * succeed first, as the rest is flushed. [both], or [domain] once established.
  */
 void conn_ended(struct conn *conn, enum cause cause, const struct private_data *reply);
+
+/* Ends it as broken. The oldest request and receive get these, which may be plain flushes. [domain] */
+void conn_failed(struct conn *conn, DAT_DTO_COMPLETION_STATUS request_status,
+                 DAT_DTO_COMPLETION_STATUS receive_status);

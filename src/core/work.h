@@ -8,7 +8,7 @@
 
 enum {
 	MAX_SEGMENTS = 32,
-	INLINE_BYTES = 64, /* Sends and writes up to this size are copied when posted, by a short way. */
+	INLINE_BYTES = 64, /* Sends and writes up to this size are copied when posted. */
 	ATOMIC_BYTES = 8,
 	ALL_RIGHTS = DAT_MEM_PRIV_ALL_FLAG | DAT_MEM_PRIV_EXTENSION_BASE, /* Which is for atomics. */
 	WORK_INTO_WINDOW = 0x80, /* Beside the completion flags: the one segment has an RMR's key. */
@@ -60,6 +60,14 @@ struct work {
 			uint64_t compare;
 		} atomic;
 	};
+};
+
+/* What has completed a receive. */
+struct arrival {
+	uint32_t length;
+	uint32_t immediate;
+	bool has_immediate; /* It was a write, and nothing went into the receive. */
+	bool solicited;
 };
 
 static inline bool op_fills_local_memory(enum op op)

@@ -1,5 +1,5 @@
 /* libdaplofa.so.2: RDMA devices, connected by the kernel. Parameters are as in "ib0 0". */
-#include "core/provider.h"
+#include "core/adapter/provider.h"
 #include "transport/verbs/verbs.h"
 
 void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *parameters)

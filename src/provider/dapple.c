@@ -1,6 +1,6 @@
 /* libdapple.so.2: the adapters that need no device. */
 #include "base/log.h"
-#include "core/provider.h"
+#include "core/adapter/provider.h"
 #include "transport/iwarp/iwarp.h"
 #include "transport/shm/shm.h"
 
@@ -12,9 +12,9 @@ static const struct choice {
 	bool takes_interface;
 	const struct transport_ops *transports[MAX_TRANSPORTS];
 } choices[] = {
-	{"auto", true, {&shm_transport, &iwarp_transport}},
-	{"shm", false, {&shm_transport}},
-	{"tcp", true, {&iwarp_transport}},
+	{"auto", true, {&shm_transport.core, &iwarp_transport.core}},
+	{"shm", false, {&shm_transport.core}},
+	{"tcp", true, {&iwarp_transport.core}},
 };
 
 void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *parameters)

@@ -1,5 +1,5 @@
 /* libdaploscm.so.2: RDMA devices, connected over TCP. Parameters are as in "mlx5_0 1". */
-#include "core/provider.h"
+#include "core/adapter/provider.h"
 #include "transport/verbs/verbs.h"
 
 void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *parameters)

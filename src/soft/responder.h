@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "core/transfer.h"
+#include "soft/transfer.h"
 
 /* Part of a request, or all of it. Its fields may be anything: they come from the peer. */
 struct piece {

@@ -3,8 +3,8 @@
  * A DAT program for `dapple status` to look at. Each line of its input is a word and a number; it does that,
  * to its newest endpoint, and answers with a line.
  */
-#include "core/ep.h"
-#include "core/ia.h"
+#include "core/object/ia.h"
+#include "core/transfer/ep.h"
 
 #include <err.h>
 #include <poll.h>

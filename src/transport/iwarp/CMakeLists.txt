@@ -1,11 +1,11 @@
 find_library(ISAL isal REQUIRED)
 
-# The protocol alone. It makes no system call, and needs only the functions of core/transfer.h.
+# The protocol alone. It makes no system call, and needs only the functions of soft/transfer.h.
 add_library(iwarp_protocol STATIC crc.c fault.c inbound.c outbound.c outbox.c segment.c startup.c stream.c)
-target_link_libraries(iwarp_protocol PUBLIC soft ${ISAL})
+target_link_libraries(iwarp_protocol PUBLIC responder ${ISAL})
 
 add_library(iwarp STATIC buffers.c closing.c conn.c dial.c handshake.c iwarp.c listener.c liveness.c
 	pump.c socket.c wire.c)
-target_link_libraries(iwarp PUBLIC iwarp_protocol core)
+target_link_libraries(iwarp PUBLIC iwarp_protocol soft)
 
 set_target_properties(iwarp_protocol iwarp PROPERTIES C_VISIBILITY_PRESET hidden)

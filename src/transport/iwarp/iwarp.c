@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/mem/dispose.h"
 #include "base/settings.h"
+#include "soft/backend.h"
 #include "transport/iwarp/tcp.h"
 
 #include <errno.h>
@@ -67,18 +68,22 @@ static void close_transport(struct transport *transport)
 	dispose(tcp_transport_of(transport)->host);
 }
 
-const struct transport_ops iwarp_transport = {
-	.name = "tcp",
-	.size = sizeof(struct tcp_transport),
-	.open = open_transport,
-	.close = close_transport,
-	.listen = tcp_listen,
-	.unlisten = tcp_unlisten,
-	.suggest_qualifier = tcp_suggest_qualifier,
-	.connect = tcp_connect,
-	.accept = tcp_accept,
-	.reject = tcp_reject,
-	.release = tcp_release,
+const struct soft_transport_ops iwarp_transport = {
+	.core =
+		{
+			.name = "tcp",
+			.size = sizeof(struct tcp_transport),
+			.backend = &soft_backend,
+			.open = open_transport,
+			.close = close_transport,
+			.listen = tcp_listen,
+			.unlisten = tcp_unlisten,
+			.suggest_qualifier = tcp_suggest_qualifier,
+			.connect = tcp_connect,
+			.accept = tcp_accept,
+			.reject = tcp_reject,
+			.release = tcp_release,
+		},
 	.send = pump_send,
 	.send_batch = pump_send_batch,
 };

@@ -1,6 +1,6 @@
 /* iWARP over ordinary TCP sockets. Its parameters name a network as host_choose() takes it, or none. */
 #pragma once
 
-#include "core/transport.h"
+#include "soft/soft.h"
 
-extern const struct transport_ops iwarp_transport;
+extern const struct soft_transport_ops iwarp_transport;

@@ -261,7 +261,7 @@ void stream_fill(struct stream *stream)
 
 void stream_complete(struct stream *stream)
 {
-	conn_complete_request(stream->conn);
+	conn_complete_requests(stream->conn, 1);
 	stream->out.completed++;
 	stream->out.window += stream->out.window < UINT32_MAX;
 }

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
 
 enum { READS_AT_ONCE = 8 };
 

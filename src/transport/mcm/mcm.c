@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/mem/dispose.h"
+#include "soft/backend.h"
 #include "transport/mcm/channel.h"
 
 #include <errno.h>
@@ -207,16 +208,20 @@ static void mcm_close(struct transport *transport)
 	fair_lock(transport->loop->lock);
 }
 
-const struct transport_ops mcm_transport = {
-	.name = "mcm",
-	.size = sizeof(struct mcm),
-	.open = mcm_open,
-	.close = mcm_close,
-	.listen = mcm_listen,
-	.unlisten = mcm_unlisten,
-	.connect = mcm_connect,
-	.accept = mcm_accept,
-	.reject = mcm_reject,
-	.release = mcm_release,
+const struct soft_transport_ops mcm_transport = {
+	.core =
+		{
+			.name = "mcm",
+			.size = sizeof(struct mcm),
+			.backend = &soft_backend,
+			.open = mcm_open,
+			.close = mcm_close,
+			.listen = mcm_listen,
+			.unlisten = mcm_unlisten,
+			.connect = mcm_connect,
+			.accept = mcm_accept,
+			.reject = mcm_reject,
+			.release = mcm_release,
+		},
 	.send = mcm_send,
 };

@@ -178,7 +178,7 @@ bool requester_reap(struct channel *channel)
 		return_room(channel, sent);
 		requester->reaped++;
 		if (sent->last)
-			conn_complete_request(&channel->conn);
+			conn_complete_requests(&channel->conn, 1);
 	}
 	return true;
 }

@@ -22,7 +22,7 @@ void channel_ring(struct channel *channel)
 void channel_note_straggler(struct channel *channel)
 {
 	atomic_store_explicit(&channel->own->revoking, true, memory_order_seq_cst);
-	conn_note_straggler(&channel->conn);
+	zero_copy_note_straggler(&channel->base);
 }
 
 OUT_OF_LINE void channel_fail(struct channel *channel, DAT_DTO_COMPLETION_STATUS own_request,
@@ -30,7 +30,7 @@ OUT_OF_LINE void channel_fail(struct channel *channel, DAT_DTO_COMPLETION_STATUS
 {
 	atomic_store_explicit(&channel->own->done, channel->responder.head, memory_order_release);
 	atomic_store_explicit(&channel->own->fault, peer_request, memory_order_release);
-	conn_failed(&channel->conn, own_request ? own_request : DAT_DTO_ERR_FLUSHED,
+	conn_failed(&channel->base.conn, own_request ? own_request : DAT_DTO_ERR_FLUSHED,
 	            own_receive ? own_receive : DAT_DTO_ERR_FLUSHED);
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/mem/copy.h"
 #include "soft/responder.h"
+#include "soft/zero_copy.h"
 #include "transport/shm/link.h"
 
 #include <sys/param.h>
@@ -114,7 +115,7 @@ enum stage { STAGE_REQUESTED, STAGE_ACCEPTED, STAGE_OPEN, STAGE_RELEASED };
  * conn.
  */
 struct channel {
-	struct conn conn;
+	struct zero_copy_conn base;
 	struct half *own, *peer;
 	struct responder responder;
 	struct requester requester;
@@ -138,7 +139,7 @@ struct channel {
 
 static inline struct channel *channel_of(struct conn *conn)
 {
-	return container_of(conn, struct channel, conn);
+	return container_of(conn, struct channel, base.conn);
 }
 
 /* Read after whatever was just stored. There is no fence: see channel_ring(). */

@@ -71,7 +71,7 @@ static bool copy_share(struct channel *channel, bool to_peer, struct local *loca
 
 static void update_exposure(struct channel *channel)
 {
-	conn_expose(&channel->conn, channel->direct.issued || channel->direct.offered);
+	zero_copy_expose(&channel->base, channel->direct.issued || channel->direct.offered);
 }
 
 static bool expose(const struct channel *channel, struct exposure *exposure, struct iovec memory)
@@ -108,14 +108,14 @@ OUT_OF_LINE bool direct_help(struct channel *channel, struct direct *direct, con
 	                                             memory_order_acquire, memory_order_relaxed))
 		return false;
 
-	const struct work *work = conn_request(&channel->conn, 0);
+	const struct work *work = conn_request(&channel->base.conn, 0);
 	struct exposure offer = direct->responder;
 	atomic_signal_fence(
 		memory_order_seq_cst); /* No second look, by which the peer could slip past a check. */
 	uint32_t share = (uint32_t)MIN(offer.length, sent->length);
 	struct local local;
-	local.count =
-		conn_map(&channel->conn, work, sent->offset + sent->length - share, share, local.pieces + 1);
+	local.count = conn_map(&channel->base.conn, work, sent->offset + sent->length - share, share,
+	                       local.pieces + 1);
 	bool copied = local.count > 0 && copy_share(channel, work->op != OP_READ, &local, offer, 0, share);
 	atomic_store_explicit(&direct->help, copied ? HELP_DONE : HELP_FAILED, memory_order_release);
 	channel_ring(channel);
@@ -149,15 +149,15 @@ static enum outcome locate(struct channel *channel, struct piece piece, uint32_t
 	piece.address += offset;
 	piece.remaining -= offset;
 	piece.length = length;
-	return responder_locate(&channel->conn, &piece, local->pieces + 1, &local->count);
+	return responder_locate(&channel->base.conn, &piece, local->pieces + 1, &local->count);
 }
 
 static bool offer_share(struct channel *channel, const struct piece *piece, const struct local *share)
 {
 	struct direct *direct = piece->data;
 	if (share->count != 1 || !atomic_load_explicit(&channel->port.link->may_copy, memory_order_relaxed) ||
-	    conn_is_catching_up(&channel->conn) ||
-	    (piece->op != OP_SEND && conn_names_window(&channel->conn, piece->key)) ||
+	    zero_copy_is_catching_up(&channel->base) ||
+	    (piece->op != OP_SEND && conn_names_window(&channel->base.conn, piece->key)) ||
 	    !expose(channel, &channel->direct.offer, share->pieces[1]))
 		return false;
 	direct->responder = channel->direct.offer;
@@ -200,7 +200,8 @@ OUT_OF_LINE enum outcome direct_respond(struct channel *channel, const struct pi
 	uint32_t help =
 		state->offered ? atomic_load_explicit(&direct->help, memory_order_acquire) : HELP_UNASKED;
 	*step = DIRECT_PENDING;
-	if (help == HELP_TAKEN && (!conn_is_catching_up(&channel->conn) || cancel(channel, &state->offer)))
+	if (help == HELP_TAKEN &&
+	    (!zero_copy_is_catching_up(&channel->base) || cancel(channel, &state->offer)))
 		return OUTCOME_DONE;
 	set_offered(channel, false);
 	move_split(state, help == HELP_DONE && !waited);

@@ -219,13 +219,13 @@ FAST_PATH OUT_OF_LINE enum mapped mapped_access(struct channel *channel, const s
 	if (requester->reaped != requester->tail)
 		return MAPPED_LATER;
 	channel->latest_mapping = place;
-	channel->conn.mapped_key = key;
-	channel->conn.mapped_shift = (uintptr_t)target - (uintptr_t)work->remote_address;
+	channel->base.mapped_key = key;
+	channel->base.mapped_shift = (uintptr_t)target - (uintptr_t)work->remote_address;
 
 	uint32_t offset = requester->mapped, length = cut(work->length - offset, MAX_MAPPED_PIECE);
 	bool last = offset + length == work->length;
 	bool done = enter(channel, place, target + offset) &&
-	            move_piece(&channel->conn, work, mapping, target + offset, offset, length);
+	            move_piece(&channel->base.conn, work, mapping, target + offset, offset, length);
 	bool lost = done && last && work->op != OP_READ && (!is_in_place(mapping) || requester->lost_write);
 	leave(channel);
 	if (!done || lost)
@@ -234,8 +234,8 @@ FAST_PATH OUT_OF_LINE enum mapped mapped_access(struct channel *channel, const s
 	*moved += length;
 	requester->mapped = last ? 0 : offset + length;
 	if (last) {
-		conn_mark_issued(&channel->conn);
-		conn_complete_request(&channel->conn);
+		conn_mark_issued(&channel->base.conn);
+		conn_complete_requests(&channel->base.conn, 1);
 	}
 	return MAPPED_MOVED;
 }
@@ -245,7 +245,8 @@ FAST_PATH bool mapped_write_now(struct conn *conn, uint64_t address, const void 
 	struct channel *channel = channel_of(conn);
 	uint32_t place = channel->latest_mapping;
 	const struct mapping *mapping = &channel->mappings[place];
-	if (unlikely(!is_of(mapping, &offers_of(channel)->table[place], conn->mapped_key) || !mapping->pages))
+	if (unlikely(!is_of(mapping, &offers_of(channel)->table[place], channel->base.mapped_key) ||
+	             !mapping->pages))
 		return false;
 	char *target = target_of(channel, mapping, OP_WRITE, address, length);
 	if (unlikely(!target))

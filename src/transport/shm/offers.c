@@ -16,7 +16,7 @@ static void change_count(struct offers *offers, int change)
 	atomic_fetch_add_explicit(&offers->count, (uint32_t)change, memory_order_relaxed);
 }
 
-void offering_add(struct offering *offering, const struct shared_region *region)
+void offering_add(struct offering *offering, const struct region *region, const struct file_place *file)
 {
 	if (region->length > MOST_OFFERED_BYTES || !arena_open(offering->arenas))
 		return;
@@ -27,18 +27,18 @@ void offering_add(struct offering *offering, const struct shared_region *region)
 		offering->regions = calloc(OFFERS, sizeof *offering->regions);
 	bool room = offering->regions && place < OFFERS;
 	if (room)
-		offering->regions[place] = *region;
+		offering->regions[place] = (struct shared_region){region->start, region->length, *file};
 	mutex_unlock(&offering->mutex);
 	if (!room)
 		return;
 
 	offers->table[place].terms = (struct terms){
 		.rights = region->rights,
-		.file = region->place.file,
-		.inode = region->place.inode,
-		.offset = region->place.offset,
-		.state_offset = region->place.state_offset,
-		.zone = region->zone,
+		.file = file->file,
+		.inode = file->inode,
+		.offset = file->offset,
+		.state_offset = file->state_offset,
+		.zone = (uintptr_t)region->pz,
 		.base = region->base,
 		.length = region->length,
 	};

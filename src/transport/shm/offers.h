@@ -8,13 +8,18 @@
 #include "transport/shm/channel.h"
 
 /* Zeroed at first, but for `arenas`. */
+struct shared_region {
+	uint64_t start, length;
+	struct file_place place;
+};
+
 struct offering {
 	struct arenas *arenas;
 	pthread_mutex_t mutex;         /* Guards `regions`. */
 	struct shared_region *regions; /* By their place among the offers, which peers could change. */
 };
 
-void offering_add(struct offering *offering, const struct shared_region *region);
+void offering_add(struct offering *offering, const struct region *region, const struct file_place *file);
 
 /* Returns its place, or OFFERS if it had none. */
 uint32_t offering_withdraw(struct offering *offering, uint32_t key);

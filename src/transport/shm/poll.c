@@ -5,7 +5,7 @@
 
 static void watch(struct source *source, bool on)
 {
-	const struct channel *channel = container_of(source, struct channel, conn.source);
+	const struct channel *channel = container_of(source, struct channel, base.conn.source);
 	atomic_store_explicit(&channel->own->doorbell, on ? DOORBELL_ARMED : DOORBELL_OFF,
 	                      memory_order_relaxed);
 	atomic_thread_fence(memory_order_seq_cst);
@@ -13,7 +13,7 @@ static void watch(struct source *source, bool on)
 
 FAST_PATH static bool poll(struct source *source)
 {
-	struct channel *channel = container_of(source, struct channel, conn.source);
+	struct channel *channel = container_of(source, struct channel, base.conn.source);
 	bool served = responder_serve(channel, source->watched);
 	/* The program gets to answer first. Its own requests complete a poll later, at the latest. */
 	channel->reap_is_due = served && !channel->reap_is_due && !source->watched;
@@ -22,7 +22,7 @@ FAST_PATH static bool poll(struct source *source)
 	if (unlikely(!source->started) ||
 	    !(requester_reap(channel, source->watched) || unlikely(channel->requester.unfinished)))
 		return served;
-	if (likely(source->started) && conn_next_request(&channel->conn))
+	if (likely(source->started) && conn_next_request(&channel->base.conn))
 		requester_issue(channel);
 	return true;
 }

@@ -1,6 +1,6 @@
 /* A channel as a source. */
 #pragma once
 
-#include "core/source.h"
+#include "core/progress/source.h"
 
 extern const struct source_ops channel_source;

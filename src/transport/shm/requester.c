@@ -120,7 +120,7 @@ OUT_OF_LINE static enum progress plan_large(struct channel *channel, const struc
 
 	struct iovec pieces[MAX_SEGMENTS];
 	uint32_t length = MIN(remaining - TAIL_BYTES, (uint32_t)MAX_DIRECT);
-	if (conn_map(&channel->conn, work, sent->offset, length, pieces) <= 0)
+	if (conn_map(&channel->base.conn, work, sent->offset, length, pieces) <= 0)
 		return BAD_KEY;
 	if (pieces[0].iov_len < LEAST_DIRECT - TAIL_BYTES)
 		return plan_bounced(channel, remaining, sent);
@@ -146,7 +146,8 @@ static inline enum progress fill(struct channel *channel, const struct work *wor
 		data = bounced_data(channel, sent->bounce_offset);
 	}
 	if (likely(!sent->brings_data))
-		return conn_gather(&channel->conn, work, sent->offset, data, sent->length) ? READY : BAD_KEY;
+		return conn_gather(&channel->base.conn, work, sent->offset, data, sent->length) ? READY
+		                                                                                : BAD_KEY;
 	if (work->op != OP_READ) {
 		slot->atomic.operand = work->atomic.operand;
 		slot->atomic.compare = work->atomic.compare;
@@ -235,7 +236,7 @@ static inline enum progress issue_fragment(struct channel *channel, const struct
 	requester->offset = sent->last ? 0 : requester->offset + sent->length;
 	if (likely(sent->last)) {
 		requester->avoid_direct = false;
-		conn_mark_issued(&channel->conn);
+		conn_mark_issued(&channel->base.conn);
 	}
 	return READY;
 }
@@ -263,10 +264,10 @@ FAST_PATH OUT_OF_LINE void requester_issue(struct channel *channel)
 	requester->unfinished = false;
 	enum progress progress = READY;
 	uint32_t moved = 0;
-	for (const struct work *work; progress == READY && (work = conn_next_request(&channel->conn));) {
+	for (const struct work *work; progress == READY && (work = conn_next_request(&channel->base.conn));) {
 		if (unlikely(moved >= MAX_MAPPED_PIECE)) {
 			requester->unfinished = true;
-			source_schedule(&channel->conn.source);
+			source_schedule(&channel->base.conn.source);
 			return;
 		}
 		enum mapped mapped = bypass_ring(channel, work, &moved);
@@ -342,7 +343,7 @@ static void reap_direct(struct channel *channel, struct direct *direct, const st
 		return;
 	if (verdict == VERDICT_RESEND_ALWAYS)
 		atomic_store_explicit(&channel->port.link->may_send_direct, false, memory_order_relaxed);
-	conn_rewind(&channel->conn);
+	conn_rewind(&channel->base.conn);
 	requester->offset = sent->offset;
 	requester->discarding = requester->restarting = requester->avoid_direct = true;
 }
@@ -361,9 +362,9 @@ OUT_OF_LINE static bool reap_special(struct channel *channel, const struct sent 
 		requester->answers_due--;
 		const void *data = sent->flags & FRAGMENT_BOUNCED ? bounced_data(channel, sent->bounce_offset)
 		                                                  : slot_data(slot);
-		placed =
-			requester->discarding || conn_scatter(&channel->conn, conn_request(&channel->conn, 0),
-		                                              sent->offset, data, sent->length, sent->last);
+		placed = requester->discarding ||
+		         conn_scatter(&channel->base.conn, conn_request(&channel->base.conn, 0), sent->offset,
+		                      data, sent->length, sent->last);
 	}
 	return_buffer(channel, sent);
 	return placed;
@@ -399,7 +400,7 @@ FAST_PATH OUT_OF_LINE static bool reap(struct channel *channel, uint32_t ready)
 			return true;
 		}
 		if (likely(sent->last && !requester->discarding))
-			conn_complete_request(&channel->conn);
+			conn_complete_requests(&channel->base.conn, 1);
 	}
 	if (requester->reaped == requester->tail)
 		requester->discarding = false;
@@ -409,7 +410,7 @@ FAST_PATH OUT_OF_LINE static bool reap(struct channel *channel, uint32_t ready)
 FAST_PATH OUT_OF_LINE static bool reap_small(struct channel *channel, uint32_t ready)
 {
 	channel->requester.reaped += ready;
-	conn_complete_requests(&channel->conn, ready);
+	conn_complete_requests(&channel->base.conn, ready);
 	return true;
 }
 
@@ -438,7 +439,7 @@ bool requester_reap(struct channel *channel, bool all)
 		 * bring the news.
 		 */
 		if (lone_message && !all &&
-		    pause_lasts(&requester->reply_pause, &channel->conn.source, REPLY_NS))
+		    pause_lasts(&requester->reply_pause, &channel->base.conn.source, REPLY_NS))
 			return false;
 		requester->heard = atomic_load_explicit(&channel->peer->done, memory_order_acquire);
 		ready = requester->heard - requester->reaped;

@@ -107,7 +107,7 @@ static inline enum step carry_out(struct channel *channel, const struct fragment
 	lent_memory_enter(lender);
 	enum outcome outcome = unlikely(fragment->flags & FRAGMENT_DIRECT)
 	                               ? copy_directly(channel, &fragment->piece, &step)
-	                               : responder_carry_out(&channel->conn, &fragment->piece);
+	                               : responder_carry_out(&channel->base.conn, &fragment->piece);
 	lent_memory_leave(lender);
 	step = step_after(channel, outcome, step);
 	if (likely(step == STEP_DONE))
@@ -183,13 +183,13 @@ static inline bool deliver_small(struct channel *channel, struct slot *slot, uin
 	struct piece piece = {OP_SEND, .last = true, .length = length, .remaining = length,
 	                      .data = slot_data(slot)};
 	if (likely(op == OP_SEND && !key)) {
-		if (responder_carry_out(&channel->conn, &piece) != OUTCOME_DONE)
+		if (responder_carry_out(&channel->base.conn, &piece) != OUTCOME_DONE)
 			return false;
 	} else {
 		piece.op = OP_WRITE;
 		piece.key = key;
 		piece.address = slot->address;
-		if (op != OP_WRITE || responder_carry_out(&channel->conn, &piece) != OUTCOME_DONE)
+		if (op != OP_WRITE || responder_carry_out(&channel->base.conn, &piece) != OUTCOME_DONE)
 			return false;
 	}
 	channel->responder.head++;
@@ -235,7 +235,8 @@ static inline void fetch_expected(const struct channel *channel)
 
 bool responder_serve(struct channel *channel, bool all)
 {
-	if (!all && pause_lasts(&channel->responder.stream_pause, &channel->conn.source, STREAM_PAUSE_NS))
+	if (!all &&
+	    pause_lasts(&channel->responder.stream_pause, &channel->base.conn.source, STREAM_PAUSE_NS))
 		return false;
 	struct slot *slot = arrived(channel);
 	if (!slot) {

@@ -4,6 +4,7 @@
 #include "base/mem/dispose.h"
 #include "base/settings.h"
 #include "net/contact.h"
+#include "soft/backend.h"
 #include "transport/shm/direct.h"
 #include "transport/shm/mapped.h"
 #include "transport/shm/offers.h"
@@ -39,7 +40,7 @@ static struct channel *channel_create(struct shm *shm)
 	struct channel *channel = calloc(1, sizeof *channel);
 	if (!channel)
 		return NULL;
-	conn_init(&channel->conn, &shm->transport, &channel_source);
+	conn_init(&channel->base.conn, &shm->transport, &channel_source);
 	channel->requester.tail = channel->requester.reaped = channel->requester.heard = FIRST_POSITION;
 	channel->responder.head = channel->responder.published = FIRST_POSITION;
 	channel->redial.due = redial;
@@ -49,8 +50,8 @@ static struct channel *channel_create(struct shm *shm)
 
 static void channel_free(struct channel *channel)
 {
-	struct loop *loop = channel->conn.transport->loop;
-	conn_destroy(&channel->conn);
+	struct loop *loop = channel->base.conn.transport->loop;
+	zero_copy_conn_destroy(&channel->base);
 	timer_stop(loop, &channel->redial);
 	requester_return_buffers(channel);
 	if (channel->port.link)
@@ -63,7 +64,7 @@ static void channel_free(struct channel *channel)
 static void place(struct channel *channel, struct link *link, uint32_t number)
 {
 	link_add_port(link, &channel->port, number);
-	channel->conn.peer_process = link->peer;
+	channel->base.conn.peer_process = link->peer;
 	channel->own = &link->shared->halves[number][link->side];
 	channel->peer = &link->shared->halves[number][!link->side];
 	atomic_store_explicit(&channel->own->ending, ENDING_OPEN, memory_order_release);
@@ -87,12 +88,12 @@ static struct private_data content_of(const struct message *message, size_t size
 
 static int dial(struct channel *channel)
 {
-	struct rendezvous *rendezvous = &shm_of(channel->conn.transport)->rendezvous;
+	struct rendezvous *rendezvous = &shm_of(channel->base.conn.transport)->rendezvous;
 	uint64_t newest = rendezvous->links.made;
 	struct link *link = NULL;
 	int error = rendezvous_dial(rendezvous, channel->port.content.qualifier, channel->last_link, &link);
 	if (error == EAGAIN) {
-		timer_start(channel->conn.transport->loop, &channel->redial, now_ns() + REDIAL_NS);
+		timer_start(channel->base.conn.transport->loop, &channel->redial, now_ns() + REDIAL_NS);
 		return 0;
 	}
 	if (error)
@@ -108,12 +109,12 @@ static int dial(struct channel *channel)
 static void redial(struct timer *timer)
 {
 	struct channel *channel = container_of(timer, struct channel, redial);
-	conn_lock(&channel->conn);
+	conn_lock(&channel->base.conn);
 	int error = channel->stage == STAGE_RELEASED ? 0 : dial(channel);
 	if (error)
-		conn_ended(&channel->conn, CAUSE_NO_LISTENER, NULL); /* Another transport may do. */
+		conn_ended(&channel->base.conn, CAUSE_NO_LISTENER, NULL); /* Another transport may do. */
 	bool released = channel->stage == STAGE_RELEASED;
-	conn_unlock(&channel->conn);
+	conn_unlock(&channel->base.conn);
 	if (released)
 		channel_free(channel);
 }
@@ -122,11 +123,11 @@ static void redial(struct timer *timer)
 static void look_elsewhere(struct channel *channel)
 {
 	link_remove_port(&channel->port);
-	conn_lock(&channel->conn);
+	conn_lock(&channel->base.conn);
 	if (!channel->guessed)
-		conn_ended(&channel->conn, CAUSE_NO_LISTENER, NULL);
-	conn_unlock(&channel->conn);
-	timer_start(channel->conn.transport->loop, &channel->redial, 0);
+		conn_ended(&channel->base.conn, CAUSE_NO_LISTENER, NULL);
+	conn_unlock(&channel->base.conn);
+	timer_start(channel->base.conn.transport->loop, &channel->redial, 0);
 }
 
 static void set_request(struct port *port, const struct conn_request *request)
@@ -161,7 +162,7 @@ static int shm_connect(struct transport *transport, const struct conn_request *r
 	if (error)
 		channel_free(channel);
 	else
-		*conn = &channel->conn;
+		*conn = &channel->base.conn;
 	return error;
 }
 
@@ -210,7 +211,7 @@ static void shm_release(struct conn *conn, enum cause cause)
 /* With the domain's lock. Delivers what the peer left in the ring, as a card delivers what is on the wire. */
 static void end_as_peer_did(struct channel *channel, const struct private_data *reply)
 {
-	struct conn *conn = &channel->conn;
+	struct conn *conn = &channel->base.conn;
 	if (channel->stage == STAGE_ACCEPTED &&
 	    atomic_load_explicit(&channel->peer->ready, memory_order_acquire)) {
 		channel->stage = STAGE_OPEN;
@@ -234,9 +235,9 @@ static void end_as_peer_did(struct channel *channel, const struct private_data *
 
 static void take_close(struct channel *channel, const struct private_data *reply)
 {
-	conn_lock(&channel->conn);
+	conn_lock(&channel->base.conn);
 	end_as_peer_did(channel, reply);
-	conn_unlock(&channel->conn);
+	conn_unlock(&channel->base.conn);
 	channel->peer_closed = true;
 }
 
@@ -298,7 +299,7 @@ static bool take_request(struct link *link, const struct message *message, size_
 		.datagrams = message->flags & REQUEST_DATAGRAMS,
 		.private_data = content_of(message, size),
 	};
-	conn_requested(&channel->conn, listener, &request);
+	conn_requested(&channel->base.conn, listener, &request);
 	return true;
 }
 
@@ -312,7 +313,7 @@ static void start_peers_count(struct channel *channel)
 
 static void serve(struct port *port)
 {
-	struct conn *conn = &container_of(port, struct channel, port)->conn;
+	struct conn *conn = &container_of(port, struct channel, port)->base.conn;
 	conn_lock(conn);
 	source_serve(&conn->source);
 	conn_unlock(conn);
@@ -328,13 +329,14 @@ static bool take_step(struct channel *channel, const struct message *message, si
 		struct private_data reply = content_of(message, size);
 		channel->stage = STAGE_OPEN;
 		start_peers_count(channel);
-		atomic_store_explicit(&channel->own->zone, conn_zone(&channel->conn), memory_order_release);
+		atomic_store_explicit(&channel->own->zone, conn_zone(&channel->base.conn),
+		                      memory_order_release);
 		atomic_store_explicit(&channel->own->ready, true, memory_order_release);
 		link_send(&channel->port, MESSAGE_READY);
-		conn_established(&channel->conn, &reply);
+		conn_established(&channel->base.conn, &reply);
 	} else if (message->type == MESSAGE_READY && channel->stage == STAGE_ACCEPTED) {
 		channel->stage = STAGE_OPEN;
-		conn_established(&channel->conn, NULL);
+		conn_established(&channel->base.conn, NULL);
 	} else {
 		return false;
 	}
@@ -355,10 +357,10 @@ static bool receive(struct link *link, struct port *port, const struct message *
 		free_if_closed(port);
 		return true;
 	}
-	conn_lock(&channel->conn);
+	conn_lock(&channel->base.conn);
 	bool not_here = message->type == MESSAGE_NOT_HERE && link->side == DIALER && !channel->answered;
 	bool valid = not_here || take_step(channel, message, size);
-	conn_unlock(&channel->conn);
+	conn_unlock(&channel->base.conn);
 	channel->answered |= message->type == MESSAGE_ACCEPT;
 	if (not_here)
 		look_elsewhere(channel);
@@ -395,9 +397,10 @@ static void shm_close(struct transport *transport)
 	dispose(shm->offering.regions);
 }
 
-static void shm_share(struct transport *transport, const struct shared_region *region)
+static void shm_share(struct transport *transport, const struct region *region,
+                      const struct file_place *place)
 {
-	offering_add(&shm_of(transport)->offering, region);
+	offering_add(&shm_of(transport)->offering, region, place);
 }
 
 static void shm_unshare(struct transport *transport, uint32_t key)
@@ -410,9 +413,9 @@ static void shm_unshare(struct transport *transport, uint32_t key)
 		struct channel *channel = container_of(node, struct channel, node);
 		if (channel->port.link && channel->peer &&
 		    atomic_load_explicit(&channel->peer->inside, memory_order_seq_cst)) {
-			conn_lock(&channel->conn);
+			conn_lock(&channel->base.conn);
 			offering_await_exit(&shm->offering, channel, offer);
-			conn_unlock(&channel->conn);
+			conn_unlock(&channel->base.conn);
 		}
 	}
 }
@@ -427,22 +430,30 @@ static void shm_unlisten(struct listener *listener)
 	rendezvous_unlisten(&shm_of(listener->transport)->rendezvous, listener);
 }
 
-const struct transport_ops shm_transport = {
-	.name = "shm",
-	.size = sizeof(struct shm),
-	.open = shm_open_transport,
-	.close = shm_close,
-	.listen = shm_listen,
-	.unlisten = shm_unlisten,
-	.connect = shm_connect,
-	.accept = shm_accept,
-	.reject = shm_reject,
-	.release = shm_release,
-	.send = requester_post,
-	.send_small = requester_post_small,
+static const struct zero_copy_ops zero_copy = {
 	.write_now = mapped_write_now,
 	.revoke = direct_revoke,
 	.still_copies = still_copies,
 	.share = shm_share,
 	.unshare = shm_unshare,
+};
+
+const struct soft_transport_ops shm_transport = {
+	.core =
+		{
+			.name = "shm",
+			.size = sizeof(struct shm),
+			.backend = &soft_backend,
+			.open = shm_open_transport,
+			.close = shm_close,
+			.listen = shm_listen,
+			.unlisten = shm_unlisten,
+			.connect = shm_connect,
+			.accept = shm_accept,
+			.reject = shm_reject,
+			.release = shm_release,
+		},
+	.send = requester_post,
+	.send_small = requester_post_small,
+	.zero_copy = &zero_copy,
 };

@@ -1,6 +1,6 @@
 /* Shared memory between processes of one user on one host. */
 #pragma once
 
-#include "core/transport.h"
+#include "soft/soft.h"
 
-extern const struct transport_ops shm_transport;
+extern const struct soft_transport_ops shm_transport;

@@ -127,8 +127,9 @@ void conn_rewind(struct conn *conn)
 	end_of(conn)->issued = end_of(conn)->completed;
 }
 
-void conn_complete_request(struct conn *conn)
+void conn_complete_requests(struct conn *conn, uint32_t count)
 {
+	insist(count == 1);
 	insist(end_of(conn)->completed++ < end_of(conn)->issued);
 }
 

@@ -7,6 +7,7 @@
 #include "base/os/fd.h"
 #include "transport/verbs/cm/host.h"
 #include "transport/verbs/qp/adapter.h"
+#include "transport/verbs/qp/backend.h"
 #include "transport/verbs/qp/connection.h"
 #include "transport/verbs/qp/opening.h"
 #include "transport/verbs/verbs.h"
@@ -629,7 +630,7 @@ static int cma_open(struct transport *transport, const char *parameters, struct 
 const struct transport_ops cma_transport = {
 	.name = "cma",
 	.size = sizeof(struct cma),
-	.device = &verbs_device,
+	.backend = &verbs_backend,
 	.open = cma_open,
 	.close = cma_close,
 	.listen = cma_listen,

@@ -8,6 +8,7 @@
 #include "transport/verbs/cm/handshake.h"
 #include "transport/verbs/cm/host.h"
 #include "transport/verbs/qp/adapter.h"
+#include "transport/verbs/qp/backend.h"
 #include "transport/verbs/qp/connection.h"
 #include "transport/verbs/verbs.h"
 
@@ -535,7 +536,7 @@ static int scm_open(struct transport *transport, const char *parameters, struct 
 const struct transport_ops scm_transport = {
 	.name = "scm",
 	.size = sizeof(struct scm),
-	.device = &verbs_device,
+	.backend = &verbs_backend,
 	.open = scm_open,
 	.close = scm_close,
 	.listen = scm_listen,

@@ -6,6 +6,7 @@
 #include "transport/verbs/cm/host.h"
 #include "transport/verbs/cm/mailbox.h"
 #include "transport/verbs/qp/adapter.h"
+#include "transport/verbs/qp/backend.h"
 #include "transport/verbs/qp/connection.h"
 #include "transport/verbs/verbs.h"
 
@@ -517,7 +518,7 @@ static int open_adapter(struct transport *transport, const char *parameters, str
 const struct transport_ops ucm_transport = {
 	.name = "ucm",
 	.size = sizeof(struct ucm),
-	.device = &verbs_device,
+	.backend = &verbs_backend,
 	.open = open_adapter,
 	.close = close_adapter,
 	.listen = start_listening,

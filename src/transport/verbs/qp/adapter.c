@@ -12,32 +12,6 @@
 #include <stdio.h>
 #include <string.h>
 
-const struct device_ops verbs_device = {
-	.ep_calls = &fast_ep_calls,
-	.evd_calls = &fast_evd_calls,
-	.create_zone = zone_create,
-	.destroy_zone = zone_drop,
-	.create_region = region_create,
-	.destroy_region = region_destroy,
-	.abandon_region = qp_abandon_region,
-	.expect_offsets = qps_expect_offsets,
-	.create_srq = srq_open,
-	.destroy_srq = srq_drop,
-	.resize_srq = srq_resize,
-	.prepare = qp_prepare,
-	.discard = qp_discard_spare,
-	.request = qp_request,
-	.receive = qp_receive,
-	.receive_shared = srq_receive,
-	.bind = qp_bind,
-	.catch_up = qp_catch_up,
-	.stop = qp_stop,
-	.settle = qp_settle,
-	.open_datagrams = qp_open_datagrams,
-	.peer_number = qp_peer_number,
-	.send_datagram = qp_send_datagram,
-};
-
 /* As in "fe80:0000", with no zero left out. */
 static void write_groups(char *text, const void *number, size_t size)
 {

@@ -3,8 +3,6 @@
 
 #include "transport/verbs/qp/device.h"
 
-extern const struct device_ops verbs_device;
-
 /* The manager opens the port between these two. If anything fails, it closes as below. */
 void verbs_init(struct verbs *verbs, const struct manager_ops *manager);
 int verbs_start(struct verbs *verbs, struct adapter *adapter);

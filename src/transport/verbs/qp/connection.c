@@ -27,6 +27,7 @@ void *qp_create(struct verbs *verbs, size_t size)
 	qp->verbs = verbs;
 	qp->request_status = qp->receive_status = DAT_DTO_ERR_FLUSHED;
 	fast_init(qp);
+	list_init(&qp->windows);
 	qp->service.due = serve;
 	list_append(&verbs->qps, &qp->node);
 	return qp;
@@ -46,16 +47,16 @@ void qp_defer(struct qp *qp, void (*step)(struct qp *qp))
 	loop_defer(qp_loop(qp), &qp->job, run_step);
 }
 
-int qp_prepare(struct transport *transport, struct ep *ep, struct conn **spare)
+int qp_prepare(struct ep *ep)
 {
-	struct qp *qp = qp_create(verbs_of(transport), sizeof *qp);
+	struct qp *qp = qp_create(verbs_of_ia(ep->ia), sizeof *qp);
 	if (!qp)
 		return ENOMEM;
 	int error = qp_open_spare(qp, ep);
 	if (error)
 		qp_destroy(qp);
 	else
-		*spare = &qp->conn;
+		ep->backend_state = qp;
 	return error;
 }
 
@@ -64,9 +65,12 @@ static void destroy_spare(struct job *job)
 	qp_destroy(container_of(job, struct qp, job));
 }
 
-void qp_discard_spare(struct conn *spare)
+void qp_discard_spare(struct ep *ep)
 {
-	loop_defer(qp_loop(qp_of(spare)), &qp_of(spare)->job, destroy_spare);
+	struct qp *spare = ep->backend_state;
+	ep->backend_state = NULL;
+	if (spare)
+		loop_defer(qp_loop(spare), &spare->job, destroy_spare);
 }
 
 /* It carries a UD endpoint's transfers, and is none of a manager's. */
@@ -75,20 +79,15 @@ static bool is_carrier(const struct qp *qp)
 	return qp->datagrams && qp->established && !qp->ah;
 }
 
-int qp_open_datagrams(struct transport *transport, struct ep *ep, struct conn **conn)
+int qp_open_datagrams(struct ep *ep, struct conn **conn)
 {
-	struct qp *qp = qp_create(verbs_of(transport), sizeof *qp);
+	struct qp *qp = qp_create(verbs_of_ia(ep->ia), sizeof *qp);
 	if (!qp)
 		return ENOMEM;
 	qp->datagrams = qp->established = true;
 	qp_claim(qp, ep);
 	*conn = &qp->conn;
 	return 0;
-}
-
-uint32_t qp_peer_number(const struct conn *address)
-{
-	return qp_of(address)->peer_qpn;
 }
 
 static void complete_early(struct qp *qp)
@@ -125,9 +124,9 @@ void qp_probe(struct qp *qp)
 /* The end. */
 
 /* Datagrams are all numbered, and are waited for even when the core has let go of them. */
-static bool has_requests(const struct qp *qp)
+static bool is_sending(const struct qp *qp)
 {
-	return qp->datagrams ? qp->completed != qp->posted : !qp->released && conn_has_requests(&qp->conn);
+	return qp->datagrams ? qp->completed != qp->posted : !qp->released && qp_has_requests(qp);
 }
 
 /* siw has flushed by the time it is stopped, and never later. */
@@ -136,7 +135,7 @@ static bool awaits_device(struct qp *qp)
 	if (!qp->open)
 		return false;
 	cq_drain(qp->user.cq);
-	return has_requests(qp) && !qp->requests_stopped && !qp->refuses && !qp->verbs->port.family.siw;
+	return is_sending(qp) && !qp->requests_stopped && !qp->refuses && !qp->verbs->port.family.siw;
 }
 
 static bool move_qp(struct qp *qp, enum ibv_qp_state state)
@@ -153,7 +152,7 @@ static void halt(struct qp *qp)
 {
 	if (qp->stopped || !qp->open)
 		return;
-	bool orderly = port_is_iwarp(&qp->verbs->port) && qp_is_well(qp) && !conn_has_requests(&qp->conn);
+	bool orderly = port_is_iwarp(&qp->verbs->port) && qp_is_well(qp) && !qp_has_requests(qp);
 	qp->stopped = true;
 	qp_leave_fast_path(qp);
 	if (!orderly || !move_qp(qp, IBV_QPS_SQD))

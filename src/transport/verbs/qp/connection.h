@@ -35,11 +35,10 @@ void qp_left_srq(struct qp *qp);
 /* [steps out] */
 void qp_retire(struct qp *qp);
 
-/* For struct transport_ops and struct device_ops. */
-int qp_prepare(struct transport *transport, struct ep *ep, struct conn **spare);
-void qp_discard_spare(struct conn *spare);
-int qp_open_datagrams(struct transport *transport, struct ep *ep, struct conn **conn);
-uint32_t qp_peer_number(const struct conn *address);
+/* For struct transport_ops and struct backend. */
+int qp_prepare(struct ep *ep);
+void qp_discard_spare(struct ep *ep);
+int qp_open_datagrams(struct ep *ep, struct conn **conn);
 bool qp_stop(struct conn *conn);
 void qp_settle(struct conn *conn);
 void qp_release(struct conn *conn, enum cause cause);

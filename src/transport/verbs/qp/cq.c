@@ -116,7 +116,7 @@ static struct cq *find(struct verbs *verbs, const struct cq_user *user, const st
 {
 	list_for_each (node, &verbs->cqs) {
 		struct cq *cq = container_of(node, struct cq, node);
-		if (!source_is_beside(&cq->source, home))
+		if (member_domain(&cq->source.member) != member_domain(home))
 			continue;
 		if (room_for(cq, user) <= cq->capacity - cq->reserved)
 			return cq;

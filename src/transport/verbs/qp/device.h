@@ -1,7 +1,8 @@
 /* What the data path of one adapter shares. Each connection manager's state begins with it. */
 #pragma once
 
-#include "core/device.h"
+#include "base/mem/table.h"
+#include "core/object/ia.h"
 #include "transport/verbs/port/helpers.h"
 #include "transport/verbs/port/port.h"
 
@@ -36,7 +37,11 @@ struct verbs {
 	struct ibv_cq *siw_padding; /* See cq.c. */
 	struct list cqs, qps;
 	struct ibv_qp_cap last_made; /* See opening.c. */
-	bool offsets;                /* See expect_offsets() in core/device.h. */
+	uint32_t zero_based_lmrs; /* While there are any, a segment may hold an offset, which only the device
+	                             can follow. */
+
+	pthread_mutex_t windows_lock;
+	struct table windows; /* See regions.h. */
 
 	_Atomic(struct registered *) abandoned; /* See region_abandon(). */
 	_Atomic uint32_t open_windows;          /* Of those, and of those that are being destroyed. */
@@ -49,4 +54,10 @@ struct verbs {
 static inline struct verbs *verbs_of(struct transport *transport)
 {
 	return container_of(transport, struct verbs, transport);
+}
+
+/* It is its adapter's only transport. */
+static inline struct verbs *verbs_of_ia(const struct ia *ia)
+{
+	return verbs_of(ia->transports[0]);
 }

@@ -42,14 +42,14 @@ static void empty_zone(const struct device_zone *zone)
 		ibv_dealloc_pd(zone->pd);
 }
 
-int zone_create(struct transport *transport, struct device_zone **made)
+int zone_create(struct verbs *verbs, struct device_zone **made)
 {
 	struct device_zone *zone = malloc(sizeof *zone);
 	if (!zone)
 		return ENOMEM;
-	*zone = (struct device_zone){.verbs = verbs_of(transport), .users = 1};
+	*zone = (struct device_zone){.verbs = verbs, .users = 1};
 	int error = 0;
-	without_lock (transport->loop)
+	without_lock (verbs->transport.loop)
 		error = fill_zone(zone);
 	if (error)
 		zone_drop(zone);
@@ -100,21 +100,21 @@ static unsigned access_beneath(const struct verbs *verbs, unsigned access)
 	return IBV_ACCESS_MW_BIND | (access & (IBV_ACCESS_LOCAL_WRITE | kept));
 }
 
-static int fill_region(struct registered *region, const struct device_range *range)
+static int fill_region(struct registered *region, const struct region *range)
 {
 	const struct verbs *verbs = region->zone->verbs;
 	unsigned access = access_for(&verbs->port, range->rights);
-	bool window_counts = range->one_conn && range->base == 0; /* A window can, from any byte. */
-	uint64_t start = (uintptr_t)range->start, base = window_counts ? start : range->base;
+	bool window_counts = range->binder_only && range->base == 0; /* A window can, from any byte. */
+	uint64_t start = range->start, base = window_counts ? start : range->base;
 	/* The kernel wants a region's two addresses at the same place in their pages. */
 	if (base != start &&
 	    (!verbs->transport.adapter->zero_based || (start - base) % (uint64_t)getpagesize()))
 		return EOPNOTSUPP;
-	region->mr = ibv_reg_mr_iova2(region->zone->pd, range->start, range->length, base,
-	                              range->one_conn ? access_beneath(verbs, access) : access);
+	region->mr = ibv_reg_mr_iova2(region->zone->pd, (void *)(uintptr_t)start, range->length, base,
+	                              range->binder_only ? access_beneath(verbs, access) : access);
 	if (!region->mr)
 		return port_refused(&verbs->port, "register memory");
-	if (!range->one_conn)
+	if (!range->binder_only)
 		return 0;
 	region->window_start = base;
 	region->window_access = access & ~(unsigned)IBV_ACCESS_LOCAL_WRITE;
@@ -143,7 +143,7 @@ static void end_region(struct job *job)
 	dispose(region);
 }
 
-int region_create(struct device_zone *zone, const struct device_range *range, struct device_region *made)
+int region_create(struct device_zone *zone, const struct region *range, struct registered **made)
 {
 	struct registered *region = calloc(1, sizeof *region);
 	if (!region)
@@ -159,7 +159,9 @@ int region_create(struct device_zone *zone, const struct device_range *range, st
 	/* rxe gives no remote key to a region with no remote rights. */
 	const struct ibv_mr *mr = region->mr;
 	uint32_t remote_key = region->window ? ibv_inc_rkey(region->window->rkey) : mr->rkey;
-	*made = (struct device_region){mr->lkey, remote_key ? remote_key : mr->lkey, region};
+	region->local_key = mr->lkey;
+	region->remote_key = remote_key ? remote_key : mr->lkey;
+	*made = region;
 	return 0;
 }
 
@@ -171,21 +173,19 @@ void regions_sweep(struct verbs *verbs)
 }
 
 /* An abandoned window may lie on the memory that is now to be given back. */
-void region_destroy(struct device_region *region)
+void region_destroy(struct registered *region)
 {
-	struct registered *own = region->handle;
-	regions_sweep(own->zone->verbs);
-	loop_defer(own->zone->verbs->transport.loop, &own->end, end_region);
+	regions_sweep(region->zone->verbs);
+	loop_defer(region->zone->verbs->transport.loop, &region->end, end_region);
 }
 
-void region_abandon(struct device_region *region, bool still_open)
+void region_abandon(struct registered *region, bool still_open)
 {
-	struct registered *own = region->handle;
-	struct verbs *verbs = own->zone->verbs;
-	own->still_open = still_open;
+	struct verbs *verbs = region->zone->verbs;
+	region->still_open = still_open;
 	atomic_fetch_add_explicit(&verbs->open_windows, still_open, memory_order_relaxed);
-	own->next_abandoned = atomic_load_explicit(&verbs->abandoned, memory_order_relaxed);
-	while (!atomic_compare_exchange_weak_explicit(&verbs->abandoned, &own->next_abandoned, own,
+	region->next_abandoned = atomic_load_explicit(&verbs->abandoned, memory_order_relaxed);
+	while (!atomic_compare_exchange_weak_explicit(&verbs->abandoned, &region->next_abandoned, region,
 	                                              memory_order_release, memory_order_relaxed))
 		continue;
 	timer_start(verbs->transport.loop, &verbs->sweep, 0);

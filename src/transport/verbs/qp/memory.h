@@ -1,6 +1,7 @@
-/* Protection domains and memory regions. See struct device_ops. */
+/* Protection domains and memory regions. Functions returning int give 0 or an errno. */
 #pragma once
 
+#include "core/object/region.h"
 #include "transport/verbs/qp/device.h"
 
 struct device_zone {
@@ -11,11 +12,12 @@ struct device_zone {
 	struct job end;
 };
 
-/* What a struct device_region stands for. */
+/* A region on the device. */
 struct registered {
 	struct device_zone *zone;
 	struct ibv_mr *mr;
 	struct ibv_mw *window;
+	uint32_t local_key, remote_key;
 	uint64_t window_start;
 	unsigned window_access;
 	bool still_open;
@@ -23,15 +25,15 @@ struct registered {
 	struct job end;
 };
 
-int zone_create(struct transport *transport, struct device_zone **made);
+int zone_create(struct verbs *verbs, struct device_zone **made);
 struct device_zone *zone_hold(struct device_zone *zone);
 void zone_drop(struct device_zone *zone);
 
-int region_create(struct device_zone *zone, const struct device_range *range, struct device_region *made);
-void region_destroy(struct device_region *region);
+int region_create(struct device_zone *zone, const struct region *range, struct registered **made);
+void region_destroy(struct registered *region);
 
 /* `windows_closed` is started when the last that was `still_open` has gone. [domain] */
-void region_abandon(struct device_region *region, bool still_open);
+void region_abandon(struct registered *region, bool still_open);
 
 /* Destroys those that were abandoned. [IA] */
 void regions_sweep(struct verbs *verbs);

@@ -1,28 +1,12 @@
 #include "transport/verbs/qp/opening.h"
 
 #include "base/mem/dispose.h"
+#include "core/transfer/srq.h"
 #include "transport/verbs/port/path.h"
 #include "transport/verbs/qp/transfer.h"
 
 #include <errno.h>
 #include <sys/param.h>
-
-static void choose_inline(struct qp *qp)
-{
-	qp->inline_limit = qp->verbs->offsets ? 0 : qp->max_inline;
-}
-
-void qps_expect_offsets(struct transport *transport, bool on)
-{
-	struct verbs *verbs = verbs_of(transport);
-	verbs->offsets = on;
-	list_for_each (node, &verbs->qps) {
-		struct qp *qp = container_of(node, struct qp, node);
-		conn_lock(&qp->conn);
-		choose_inline(qp);
-		conn_unlock(&qp->conn);
-	}
-}
 
 /*
  * No verb tells how much a device can inline, and that may depend on the size of the queue. Some devices
@@ -72,7 +56,7 @@ static int create_handle(struct qp *qp)
 
 static int make_parts(struct qp *qp, const struct member *home)
 {
-	int error = qp->zone ? 0 : zone_create(&qp->verbs->transport, &qp->zone);
+	int error = qp->zone ? 0 : zone_create(qp->verbs, &qp->zone);
 	if (error)
 		return error;
 	qp->user = (struct cq_user){
@@ -84,26 +68,25 @@ static int make_parts(struct qp *qp, const struct member *home)
 	return error ? error : create_handle(qp);
 }
 
-static void note_shape(struct qp *qp, const struct ep_shape *shape)
+static void note_shape(struct qp *qp, const struct ep *ep)
 {
-	qp->zone = shape->zone ? zone_hold(shape->zone) : NULL;
-	qp->srq = shape->srq;
+	qp->zone = ep->pz ? zone_hold(ep->pz->backend_state) : NULL;
+	qp->srq = ep->srq ? ep->srq->backend_state : NULL;
 	if (qp->srq)
 		qp->srq->users++;
 	qp->asked = (struct ibv_qp_cap){
-		.max_send_wr = shape->requests + SPARE_REQUESTS,
-		.max_send_sge = shape->request_segments,
-		.max_recv_wr = qp->srq ? 0 : MAX(shape->receives, 1),
-		.max_recv_sge = qp->srq ? 0 : shape->receive_segments,
+		.max_send_wr = ep->requests.depth + SPARE_REQUESTS,
+		.max_send_sge = ep->requests.max_segments,
+		.max_recv_wr = qp->srq ? 0 : MAX(ep->inbox.queue.depth, 1),
+		.max_recv_sge = qp->srq ? 0 : ep->inbox.queue.max_segments,
 	};
 }
 
 int qp_open_spare(struct qp *spare, const struct ep *ep)
 {
-	struct ep_shape shape = ep_shape(ep);
 	spare->spare = true;
-	note_shape(spare, &shape);
-	return make_parts(spare, shape.member);
+	note_shape(spare, ep);
+	return make_parts(spare, &ep->object.member);
 }
 
 static void take_over(struct qp *qp, struct qp *spare)
@@ -123,18 +106,18 @@ static void take_over(struct qp *qp, struct qp *spare)
 
 void qp_claim(struct qp *qp, struct ep *ep)
 {
-	struct ep_shape shape = ep_shape(ep);
-	struct conn *spare = ep_take_spare(ep);
-	qp->reads_in = shape.reads_in;
-	qp->reads_out = shape.reads_out;
-	if (shape.datagrams) {
+	struct qp *spare = ep->backend_state;
+	ep->backend_state = NULL;
+	qp->reads_in = (uint8_t)ep->attributes.max_rdma_read_in;
+	qp->reads_out = (uint8_t)ep->attributes.max_rdma_read_out;
+	if (ep_is_path(ep)) {
 		qp->datagrams = true;
-		qp->carrier = qp_of(shape.datagrams);
+		qp->carrier = qp_of(ep->owner->conn);
 		qp->carrier->holds++;
 	} else if (spare) {
-		take_over(qp, qp_of(spare));
+		take_over(qp, spare);
 	} else {
-		note_shape(qp, &shape);
+		note_shape(qp, ep);
 	}
 }
 
@@ -150,10 +133,10 @@ static int start_transfers(struct qp *qp)
 	/* Datagrams have no empty write to follow them, so each reports for itself. */
 	if (!qp->datagrams && qp->verbs->port.family.exact_failures)
 		qp->longest_silence = (uint64_t)((qp->asked.max_send_wr - SPARE_REQUESTS) / 2) * WR_STEP;
-	choose_inline(qp);
-	const struct work *receive;
-	for (uint32_t i = 0; (receive = ep_queued_receive(qp->conn.ep, i)); i++)
-		qp_receive(&qp->conn, receive);
+	qp_choose_inline(qp);
+	const struct queue *receives = &qp->conn.ep->inbox.queue;
+	for (uint32_t i = 0; i < receives->count; i++)
+		qp_post_receive(qp, queue_at(receives, i));
 	return 0;
 }
 

@@ -14,6 +14,3 @@ int qp_open(struct qp *qp);
 
 /* Makes the queue pair of a spare. [steps out] */
 int qp_open_spare(struct qp *spare, const struct ep *ep);
-
-/* For struct device_ops. */
-void qps_expect_offsets(struct transport *transport, bool on);

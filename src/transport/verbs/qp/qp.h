@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "core/transfer/ep.h"
 #include "transport/verbs/qp/cq.h"
 #include "transport/verbs/qp/srq.h"
 
@@ -74,6 +75,7 @@ struct qp {
 	struct job job;
 	void (*step)(struct qp *qp);
 
+	struct list windows;  /* See regions.h. */
 	struct timer service; /* Has the service thread look at it. */
 	struct list node;
 };
@@ -147,6 +149,17 @@ static inline unsigned qp_number_request(struct qp *qp, bool suppressed, uint64_
 	qp->signalled = qp->posted;
 	qp->fast.plain_requests = qp->fast.requests;
 	return IBV_SEND_SIGNALED;
+}
+
+/* Whether any has yet to complete. */
+static inline bool qp_has_requests(const struct qp *qp)
+{
+	return qp->conn.ep->requests.count;
+}
+
+static inline void qp_choose_inline(struct qp *qp)
+{
+	qp->inline_limit = qp->verbs->zero_based_lmrs ? 0 : qp->max_inline;
 }
 
 static inline bool qp_inlines(const struct qp *qp, uint32_t length)

@@ -1,4 +1,4 @@
-/* Shared receive queues. See struct device_ops. */
+/* Shared receive queues. */
 #pragma once
 
 #include "base/mem/table.h"

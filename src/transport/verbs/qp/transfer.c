@@ -6,15 +6,28 @@
 
 #include "base/log.h"
 #include "base/mem/dispose.h"
-#include "core/fast_path.h"
+#include "core/transfer/completion.h"
+#include "transport/verbs/qp/regions.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+
+/* How many operations it takes with no growth. */
+static uint32_t room_in(const struct ep *ep, const struct queue *queue)
+{
+	return ep->state == DAT_EP_STATE_CONNECTED ? MIN(queue->depth, queue->capacity) - queue->lent : 0;
+}
+
+static const struct work *oldest_request(const struct qp *qp)
+{
+	return queue_at(&qp->conn.ep->requests, 0);
+}
 
 /* These two follow a post that went the general way. */
 static void allow_fast_requests(struct qp *qp)
 {
-	uint32_t room = conn_request_room(&qp->conn);
+	uint32_t room = room_in(qp->conn.ep, &qp->conn.ep->requests);
 	qp->fast.requests = room;
 	qp->fast.plain_requests = qp->signalled == qp->posted ? room : 0;
 	bool in_order =
@@ -24,7 +37,8 @@ static void allow_fast_requests(struct qp *qp)
 
 static void allow_fast_receives(struct qp *qp)
 {
-	qp->fast.receives = conn_receive_room(&qp->conn);
+	const struct ep *ep = qp->conn.ep;
+	qp->fast.receives = MIN(room_in(ep, &ep->inbox.queue), MIN(ep->soft_watermark, ep->hard_watermark));
 	qp->fast.receive_evd = qp->fast.receives ? qp->conn.ep->receive_evd : NULL;
 }
 
@@ -60,10 +74,10 @@ static void issue(struct qp *qp, const struct work *work, struct ibv_send_wr req
 static void finish_local_binds(struct qp *qp)
 {
 	for (; unlikely(qp->local_binds) && !qp->paused; qp->local_binds--) {
-		const struct work *oldest = conn_request(&qp->conn, 0);
+		const struct work *oldest = oldest_request(qp);
 		if (oldest->op != OP_BIND || !oldest->local)
 			return;
-		conn_complete_request(&qp->conn);
+		ep_complete_requests(qp->conn.ep, 1);
 	}
 }
 
@@ -71,10 +85,12 @@ static void finish_local_binds(struct qp *qp)
  * Always signalled, as the core has to hear of it soon. With no window there is nothing for the device to do.
  * If that reports every request, as on iWARP, the bind just waits its turn; if not, an empty write does.
  */
-void qp_bind(struct conn *conn, struct work *work, const struct device_region *region)
+void qp_bind(struct conn *conn, struct work *work, struct region *region)
 {
 	struct qp *qp = qp_of(conn);
-	const struct registered *own = region ? region->handle : NULL;
+	if (region)
+		window_attach(qp, verbs_region_of(region));
+	const struct registered *own = region ? verbs_region_of(region)->registered : NULL;
 	struct ibv_mw *window = own ? own->window : NULL;
 	work->local = !window && !qp->longest_silence;
 	if (work->local) {
@@ -99,7 +115,7 @@ void qp_bind(struct conn *conn, struct work *work, const struct device_region *r
 	post(qp, &request);
 }
 
-void qp_request(struct conn *conn, const struct work *work)
+void qp_request(struct conn *conn, struct work *work)
 {
 	static const enum ibv_wr_opcode opcodes[] = {
 		[OP_SEND] = IBV_WR_SEND,
@@ -109,6 +125,8 @@ void qp_request(struct conn *conn, const struct work *work)
 		[OP_FETCH_ADD] = IBV_WR_ATOMIC_FETCH_AND_ADD,
 		[OP_COMPARE_SWAP] = IBV_WR_ATOMIC_CMP_AND_SWP,
 	};
+	if (unlikely(work->flags & WORK_INTO_WINDOW))
+		window_translate(qp_of(conn), work->segments);
 	struct ibv_send_wr request = {.opcode = opcodes[work->op], .imm_data = work->immediate};
 	if (work->op == OP_SEND && work->remote_key) {
 		request.opcode = IBV_WR_SEND_WITH_INV;
@@ -126,14 +144,31 @@ void qp_request(struct conn *conn, const struct work *work)
 	issue(qp_of(conn), work, request);
 }
 
-void qp_send_datagram(struct conn *conn, const struct work *work, const struct conn *address,
-                      uint32_t peer_qpn)
+DAT_RETURN qp_send_datagram(struct ep *ep, struct ud_path *path, uint32_t peer_qpn, const struct work *work)
 {
+	if (!ep->conn && ep->state != DAT_EP_STATE_DISCONNECTED)
+		return BAD_STATE(EP_UNCONNECTED);
+	if (!path->ep.conn || path->ep.owner->pz != ep->pz)
+		return BAD_ARGUMENT(4);
+	if (ep->requests.count == ep->requests.depth)
+		ep_catch_up(ep);
+	struct work *queued = queue_vacancy(&ep->requests);
+	if (!queued)
+		return OUT_OF(TEP);
+	memcpy(queued, work, offsetof(struct work, segments) + work->segment_count * sizeof *work->segments);
+	queue_push(&ep->requests);
+	/* A program may aim one handle at any endpoint of the peer's port. */
 	struct ibv_send_wr request = {
 		.opcode = IBV_WR_SEND,
-		.wr.ud = {.ah = qp_of(address)->ah, .remote_qpn = peer_qpn, .remote_qkey = DATAGRAM_QKEY},
+		.wr.ud = {.ah = qp_of(path->ep.conn)->ah,
+	                  .remote_qpn = peer_qpn,
+	                  .remote_qkey = DATAGRAM_QKEY},
 	};
-	issue(qp_of(conn), work, request);
+	if (ep->conn)
+		issue(qp_of(ep->conn), queued, request);
+	else
+		flush_queues(ep, DAT_DTO_ERR_FLUSHED, DAT_DTO_ERR_FLUSHED);
+	return DAT_SUCCESS;
 }
 
 void qp_post_mark(struct qp *qp)
@@ -161,11 +196,8 @@ void qp_catch_up(struct conn *conn)
 		qp_post_mark(qp);
 }
 
-void qp_receive(struct conn *conn, const struct work *work)
+void qp_post_receive(struct qp *qp, const struct work *work)
 {
-	struct qp *qp = qp_of(conn);
-	if (unlikely(!qp->open)) /* qp_open() will find it. */
-		return;
 	struct ibv_sge pieces[MAX_SEGMENTS];
 	struct ibv_recv_wr *refused, request = {
 					     .wr_id = qp->plain_receive.wr_id,
@@ -178,6 +210,12 @@ void qp_receive(struct conn *conn, const struct work *work)
 		qp_refused(qp);
 	else if (qp_is_well(qp) && !qp->has_windows)
 		allow_fast_receives(qp);
+}
+
+void qp_receive(struct ep *ep)
+{
+	if (ep->conn && qp_of(ep->conn)->open) /* Or qp_open() will find it. */
+		qp_post_receive(qp_of(ep->conn), queue_at(&ep->inbox.queue, ep->inbox.queue.count - 1));
 }
 
 static DAT_DTO_COMPLETION_STATUS status_of(enum ibv_wc_status status)
@@ -229,17 +267,8 @@ static void report_success(struct qp *qp)
 		qp->withheld++;
 		return;
 	}
-	conn_complete_request(&qp->conn);
+	ep_complete_requests(qp->conn.ep, 1);
 	finish_local_binds(qp);
-}
-
-void qp_abandon_region(struct device_region *region, struct conn *binder)
-{
-	region_abandon(region, binder);
-	if (binder && !qp_of(binder)->stopped) {
-		qp_of(binder)->paused = true;
-		qp_leave_fast_path(qp_of(binder));
-	}
 }
 
 void qp_resume(struct qp *qp)
@@ -252,7 +281,7 @@ void qp_resume(struct qp *qp)
 
 static bool oldest_is_read(const struct qp *qp)
 {
-	return !qp->released && conn_has_requests(&qp->conn) && conn_request(&qp->conn, 0)->op == OP_READ;
+	return !qp->released && qp_has_requests(qp) && oldest_request(qp)->op == OP_READ;
 }
 
 /*
@@ -333,7 +362,7 @@ static struct arrival take_arrival(struct qp *qp, const struct ibv_wc *done)
 	/* rxe sets the kernel's flag for this, which here is about the checksums of datagrams. */
 	unsigned invalidated = IBV_WC_WITH_INV | IBV_WC_IP_CSUM_OK;
 	if (unlikely(qp->has_windows) && done->status == IBV_WC_SUCCESS && done->wc_flags & invalidated)
-		conn_invalidated(&qp->conn, done->invalidated_rkey);
+		window_invalidated(qp, done->invalidated_rkey);
 	bool immediate = done->status == IBV_WC_SUCCESS && done->opcode == IBV_WC_RECV_RDMA_WITH_IMM;
 	/* A completion does not say whether it was solicited. To wake too often is the lesser fault. */
 	return (struct arrival){done->byte_len, immediate ? done->imm_data : 0, immediate, true};
@@ -350,7 +379,7 @@ static void complete_receive(struct qp *qp, const struct ibv_wc *done)
 	} else if (unlikely(!qp->established)) {
 		hold_back(qp, done);
 	} else {
-		conn_complete_receive(&qp->conn, take_arrival(qp, done));
+		ep_complete_receive(qp->conn.ep, take_arrival(qp, done));
 	}
 }
 
@@ -360,8 +389,8 @@ static void complete_shared(struct shared_receive *receive, const struct ibv_wc 
 	struct qp *qp = entry ? container_of(entry, struct qp, in_srq) : NULL;
 	if (qp && !qp->released && qp->established) {
 		srq_recycle(receive);
-		conn_complete_shared(&qp->conn, receive->cookie, status_of(done->status),
-		                     take_arrival(qp, done));
+		ep_complete_shared(qp->conn.ep, receive->cookie, status_of(done->status),
+		                   take_arrival(qp, done));
 		if (done->status != IBV_WC_SUCCESS) {
 			qp->receives_stopped = true;
 			note_failure(qp, done);

@@ -1,15 +1,17 @@
-/* Posts and completions. See struct device_ops. All of this needs the domain's lock. */
+/* Posts and completions. All of this needs the domain's lock. */
 #pragma once
 
+#include "core/cm/path.h"
 #include "transport/verbs/qp/qp.h"
 
-void qp_request(struct conn *conn, const struct work *work);
-void qp_receive(struct conn *conn, const struct work *work);
-void qp_bind(struct conn *conn, struct work *work, const struct device_region *region);
-void qp_send_datagram(struct conn *conn, const struct work *work, const struct conn *address,
-                      uint32_t peer_qpn);
+/* See struct backend. */
+void qp_request(struct conn *conn, struct work *work);
+void qp_receive(struct ep *ep);
+void qp_bind(struct conn *conn, struct work *work, struct region *region);
+DAT_RETURN qp_send_datagram(struct ep *ep, struct ud_path *path, uint32_t peer_qpn, const struct work *work);
 void qp_catch_up(struct conn *conn);
-void qp_abandon_region(struct device_region *region, struct conn *binder);
+
+void qp_post_receive(struct qp *qp, const struct work *work);
 
 /* Reports what was withheld since then. */
 void qp_resume(struct qp *qp);

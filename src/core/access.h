@@ -1,7 +1,0 @@
-/* The checks between a key and the program's memory. With the endpoint's domain lock. */
-#pragma once
-
-#include "core/ep.h"
-
-/* conn_gather(), for work that has no connection. */
-bool ep_gather(const struct ep *ep, const struct work *work, uint32_t offset, void *to, uint32_t length);

@@ -1,0 +1,89 @@
+#include "core/event/dequeue.h"
+
+#include "core/calls.h"
+#include "core/event/cno.h"
+#include "core/progress/source.h"
+
+/* In units of a source's poll_cost, since a socket takes a hundred times as long to poll as a ring. */
+enum { DEQUEUE_COST = 3, YIELD_AFTER = 4096 };
+
+void evd_count_fast_path(struct evd *evd)
+{
+	struct domain *domain = member_domain(&evd->object.member);
+	evd->counters[DCNT_EVD_DEQUEUE] += evd->fast_dequeues;
+	evd->counters[DCNT_EVD_DEQUEUE_POLL] += evd->fast_dequeues;
+	evd->counters[DCNT_EVD_DEQUEUE_FOUND] += evd->fast_dequeues;
+	domain->finds += (uint32_t)evd->fast_dequeues;
+	domain->idleness = 0;
+	evd->fast_dequeues = 0;
+}
+
+DAT_RETURN evd_dequeue_nothing(struct evd *evd)
+{
+	struct domain *domain = member_domain(&evd->object.member);
+	evd->counters[DCNT_EVD_DEQUEUE_NOT_FOUND]++;
+	if (unlikely(evd->cno) && domain->leased)
+		cno_follow(evd);
+	/* Programs compare the whole word, which the old library left bare on DTO EVDs only. */
+	DAT_RETURN status = evd->flags & DAT_EVD_DTO_FLAG ? DAT_QUEUE_EMPTY : DAT_ERROR(DAT_QUEUE_EMPTY, 0);
+	domain->idleness += DEQUEUE_COST;
+	bool long_idle = domain->idleness >= YIELD_AFTER;
+	if (unlikely(long_idle))
+		domain->idleness = 0;
+	domain_unlock(domain);
+	if (unlikely(long_idle))
+		wait_offer_core();
+	return status;
+}
+
+DAT_RETURN evd_dequeue_locked(struct evd *evd, DAT_EVENT *event)
+{
+	struct domain *domain = member_domain(&evd->object.member);
+	evd->counters[DCNT_EVD_DEQUEUE]++;
+	if (!evd->count) {
+		evd->counters[DCNT_EVD_DEQUEUE_POLL]++;
+		domain_poll(domain);
+	}
+	if (!evd->count)
+		return evd_dequeue_nothing(evd);
+	evd->counters[DCNT_EVD_DEQUEUE_FOUND]++;
+	evd_take(evd, event);
+	if (unlikely(evd->cno) && !evd->count)
+		cno_follow(evd);
+	domain_unlock(domain);
+	return DAT_SUCCESS;
+}
+
+OUT_OF_LINE static DAT_RETURN dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event, struct bias *bias)
+{
+	if (bias)
+		bias_leave(bias);
+	struct evd *evd = object_lock(handle, KIND_EVD);
+	if (unlikely(!evd))
+		return BAD_HANDLE(1);
+	if (likely(event && !evd->waiter))
+		return evd_dequeue_locked(evd, event);
+	object_unlock(evd);
+	return event ? BAD_STATE(EVD_WAITER) : BAD_ARGUMENT(2);
+}
+
+FAST_PATH OUT_OF_LINE static DAT_RETURN poll_with_bias(struct evd *evd, DAT_EVENT *event, struct bias *bias)
+{
+	bias_keep(bias);
+	return evd_dequeue_locked(evd, event);
+}
+
+FAST_PATH DAT_RETURN dp_evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
+{
+	struct evd *evd = handle;
+	struct bias *bias;
+	if (unlikely(!object_enter(handle, KIND_EVD, &bias) || !event || evd->waiter || evd->cno))
+		return dequeue(handle, event, bias);
+	if (!evd->count)
+		return poll_with_bias(evd, event, bias);
+	evd->counters[DCNT_EVD_DEQUEUE]++;
+	evd->counters[DCNT_EVD_DEQUEUE_FOUND]++;
+	evd_take(evd, event);
+	bias_leave(bias);
+	return DAT_SUCCESS;
+}

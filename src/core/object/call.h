@@ -1,0 +1,19 @@
+/* How a call that is not on the data path gets from a handle to a locked object. */
+#pragma once
+
+#include "base/sync/cancel.h"
+#include "core/calls.h"
+#include "core/object/ia.h"
+
+/* It holds the IA's lock, with cancellation off, until its scope ends. */
+struct call {
+	struct ia *ia;
+	struct cancellation cancellation;
+};
+
+#define CALL(name) __attribute__((cleanup(call_leave))) struct call name = {0}
+
+/* The object, or NULL. KIND_COUNT stands for any kind that programs know. */
+void *call_enter(struct call *call, DAT_HANDLE handle, enum kind kind);
+void call_lock(struct call *call, struct ia *ia);
+void call_leave(struct call *call);

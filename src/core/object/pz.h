@@ -1,0 +1,12 @@
+/* Protection zones. Guarded by the IA's lock. */
+#pragma once
+
+#include "core/object/object.h"
+
+struct pz {
+	struct object object;
+	size_t users;
+	void *backend_state;
+};
+
+void pz_destroy(struct object *object);

@@ -1,0 +1,104 @@
+#include "soft/zero_copy.h"
+
+#include "base/sync/mutex.h"
+
+static struct soft *soft_for(const struct zero_copy_conn *own)
+{
+	return soft_of(own->conn.transport->ia);
+}
+
+static const struct zero_copy_ops *ops_of(const struct zero_copy_conn *own)
+{
+	return soft_ops(own->conn.transport)->zero_copy;
+}
+
+/* `list` is NULL to take it off. */
+static void set_listed(struct soft *soft, struct list *list, struct list *node, bool *listed)
+{
+	if (*listed == !!list)
+		return;
+	mutex_lock(&soft->lists_lock, LOCK_OBJECT);
+	if (list)
+		list_append(list, node);
+	else
+		list_remove(node);
+	mutex_unlock(&soft->lists_lock);
+	*listed = list;
+}
+
+/* NULL at the end. */
+static struct list *next_of(struct soft *soft, const struct list *list, const struct list *node)
+{
+	mutex_lock(&soft->lists_lock, LOCK_OBJECT);
+	struct list *next = node->next == list ? NULL : node->next;
+	mutex_unlock(&soft->lists_lock);
+	return next;
+}
+
+/* It stays on the list until a free finds that it need not, so transfers seldom take the list's lock. */
+void zero_copy_expose(struct zero_copy_conn *own, bool on)
+{
+	own->exposed = on;
+	if (on)
+		set_listed(soft_for(own), &soft_for(own)->exposed, &own->in_exposed, &own->was_exposed);
+}
+
+void zero_copy_note_straggler(struct zero_copy_conn *own)
+{
+	set_listed(soft_for(own), &soft_for(own)->stragglers, &own->in_stragglers, &own->straggles);
+}
+
+void zero_copy_conn_destroy(struct zero_copy_conn *own)
+{
+	conn_lock(&own->conn);
+	set_listed(soft_for(own), NULL, &own->in_exposed, &own->was_exposed);
+	set_listed(soft_for(own), NULL, &own->in_stragglers, &own->straggles);
+	conn_unlock(&own->conn);
+	conn_destroy(&own->conn);
+}
+
+void zero_copy_share(struct ia *ia, const struct region *region, const struct file_place *place)
+{
+	for (size_t i = 0; i < ia->transport_count; i++)
+		if (soft_ops(ia->transports[i])->zero_copy)
+			soft_ops(ia->transports[i])->zero_copy->share(ia->transports[i], region, place);
+}
+
+void zero_copy_unshare(struct ia *ia, const struct region *region)
+{
+	for (size_t i = 0; i < ia->transport_count; i++)
+		if (soft_ops(ia->transports[i])->zero_copy)
+			soft_ops(ia->transports[i])->zero_copy->unshare(ia->transports[i], region->key);
+}
+
+/* Others add to the end only, and nobody can expose this region any more. */
+void zero_copy_revoke(struct ia *ia, const struct region *region)
+{
+	struct soft *soft = soft_of(ia);
+	for (struct list *node = next_of(soft, &soft->exposed, &soft->exposed); node;) {
+		struct zero_copy_conn *own = container_of(node, struct zero_copy_conn, in_exposed);
+		node = next_of(soft, &soft->exposed, node);
+		conn_lock(&own->conn);
+		if (own->exposed)
+			ops_of(own)->revoke(&own->conn, region->start, region->length);
+		else
+			set_listed(soft, NULL, &own->in_exposed, &own->was_exposed);
+		conn_unlock(&own->conn);
+	}
+}
+
+bool zero_copy_find_straggler(struct ia *ia, struct shared_futex *futex)
+{
+	struct soft *soft = soft_of(ia);
+	for (struct list *first; (first = next_of(soft, &soft->stragglers, &soft->stragglers));) {
+		struct zero_copy_conn *own = container_of(first, struct zero_copy_conn, in_stragglers);
+		conn_lock(&own->conn);
+		bool remains = ops_of(own)->still_copies(&own->conn, futex);
+		if (!remains)
+			set_listed(soft, NULL, &own->in_stragglers, &own->straggles);
+		conn_unlock(&own->conn);
+		if (remains)
+			return true;
+	}
+	return false;
+}
