@@ -22,3 +22,6 @@ void check_program(struct findings *findings, const char *name);
 void check_shared_memory(struct findings *findings);
 
 void check_transfer(struct findings *findings, const char *ia_name);
+
+/* Tries what differs between devices, which takes up to a minute or two. */
+void check_thoroughly(struct findings *findings, const char *ia_name);

@@ -8,17 +8,18 @@
 #include <argp.h>
 #include <string.h>
 
-enum { OPTION_IA = 256, OPTION_JSON };
+enum { OPTION_IA = 256, OPTION_JSON, OPTION_THOROUGH };
 
 struct request {
 	const char *ia_name, *program;
-	bool json;
+	bool json, thorough;
 };
 
 static const struct argp_option options[] = {
 	{"ia", OPTION_IA, "NAME",
          .doc = "The adapter that has to work (default: $DAPPLE_IA, or else one of each transport that this "
                 "host has)"},
+	{"thorough", OPTION_THOROUGH, .doc = "Also try on that adapter what differs between RDMA devices"},
 	{"json", OPTION_JSON, .doc = "Print JSON"},
 	{0},
 };
@@ -34,7 +35,8 @@ static const char help[] =
 	"\n"
 	"Examples:\n"
 	"  dapple doctor\n"
-	"  dapple doctor --ia ofa-v2-ib0 ./program";
+	"  dapple doctor --ia ofa-v2-ib0 ./program\n"
+	"  dapple doctor --thorough --ia dapple-cma-ib0 >report.txt";
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): the type is argp's. */
 static error_t parse(int key, char *argument, struct argp_state *state)
@@ -46,6 +48,13 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 		return 0;
 	case OPTION_JSON:
 		request->json = true;
+		return 0;
+	case OPTION_THOROUGH:
+		request->thorough = true;
+		return 0;
+	case ARGP_KEY_END:
+		if (request->thorough && !request->ia_name)
+			argp_error(state, "--thorough needs --ia; 'dapple info' lists the adapters");
 		return 0;
 	case ARGP_KEY_ARG:
 		if (request->program)
@@ -78,5 +87,7 @@ int doctor_main(int argc, char **argv)
 		check_program(&findings, request.program);
 	for (size_t i = 0; i < json_array_size(to_try); i++)
 		check_transfer(&findings, json_string_value(json_array_get(to_try, i)));
+	if (request.thorough && first)
+		check_thoroughly(&findings, first);
 	return findings_conclude(&findings);
 }

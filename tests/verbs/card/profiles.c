@@ -68,6 +68,7 @@ static const struct profile profiles[] = {
 	{"mlx5", INFINIBAND, MLX5_HABITS, MLX5},
 	{"mlx5-vf", INFINIBAND, MLX5_HABITS | NEEDS_GRH, MLX5},
 	{"mlx5-roce", ROCE, MLX5_HABITS, MLX5},
+	{"defective", ROCE, MLX5_HABITS | GARBLES, MLX5},
 	{"irdma", ROCE, IRDMA_HABITS, IRDMA},
 	{"irdma-iwarp", IWARP, IRDMA_HABITS | CHECKS_EMPTY_WRITES, IRDMA},
 	{"bnxt_re", ROCE, LEAVES_ERRNO | FLUSHES_SUCCESSES | FEIGNS_WINDOWS, .max_inline = 96,

@@ -19,6 +19,7 @@ enum habit {
 	FEIGNS_WINDOWS = 1 << 9,    /* The kernel announces memory windows that the driver does not have. */
 	REFUSES_IN_ERROR = 1 << 10, /* A queue pair that has failed takes no posts. */
 	OLD_KERNEL = 1 << 11,       /* Before Linux 5.12, fork() takes registered pages from the parent. */
+	GARBLES = 1 << 12,          /* One byte of each very long transfer. */
 };
 
 struct profile {

@@ -100,8 +100,10 @@ static bool copy(const struct span *to, uint64_t offset, const struct span *from
 	for (uint64_t done = 0, size; done < from->length; done += size) {
 		size = MIN(from->length - done, (uint64_t)PIECE);
 		size_t tail = done + size == from->length ? MIN(size, (size_t)WORD) : 0;
-		if (!access_span(from, done, buffer, size, false) ||
-		    !access_span(to, offset + done, buffer, size - tail, true) ||
+		if (!access_span(from, done, buffer, size, false))
+			return false;
+		buffer[0] ^= has_habit(GARBLES) && done && size > WORD;
+		if (!access_span(to, offset + done, buffer, size - tail, true) ||
 		    !access_span(to, offset + done + size - tail, buffer + size - tail, tail, true))
 			return false;
 	}

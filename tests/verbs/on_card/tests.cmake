@@ -38,6 +38,8 @@ else()
 	add_card_test(allocator mlx5-roce scm suite-allocator)
 	add_card_test(allocator mlx5-roce ucm suite-allocator)
 	add_card_test(allocator mlx5 cma suite-allocator)
+	add_test(NAME card-doctor COMMAND ${PROJECT_SOURCE_DIR}/scripts/isolate
+		python3 -B ${CMAKE_CURRENT_LIST_DIR}/doctor_test.py $<TARGET_FILE:card> $<TARGET_FILE:command>)
 	add_test(NAME card-attributes COMMAND ${PROJECT_SOURCE_DIR}/scripts/isolate $<TARGET_FILE:card> mlx4
 		${CMAKE_CURRENT_SOURCE_DIR}/compare-attributes $<TARGET_FILE:verbs_attributes>
 		dapple-cma-card dapple-scm-card dapple-ucm-card)
