@@ -4,7 +4,8 @@ set_target_properties(card_driver PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CU
 
 add_executable(card main.c manager.c objects.c profiles.c queues.c verbs.c wire.c)
 target_compile_definitions(card PRIVATE
-	DRIVER="$<TARGET_FILE:card_driver>" DAT_CONF="${CMAKE_CURRENT_SOURCE_DIR}/dat.conf")
+	DRIVER="$<TARGET_FILE:card_driver>" LIBRARIES="$<TARGET_FILE_DIR:dat2>"
+	DAT_CONF="${CMAKE_CURRENT_SOURCE_DIR}/dat.conf")
 add_dependencies(card card_driver)
 
 # Like rdma-core, they are not sanitized. So any program can load the driver.

@@ -94,6 +94,7 @@ static pid_t start(char **command, const char *socket_path)
 	setenv(SOCKET_VARIABLE, socket_path, true);
 	setenv(PROFILE_VARIABLE, profile->name, true);
 	setenv("LD_PRELOAD", DRIVER, true);
+	setenv("LD_LIBRARY_PATH", LIBRARIES, true); /* A sanitizer's dlopen() would find the old providers. */
 	setenv("DAT_OVERRIDE", DAT_CONF, true);
 	setenv("ASAN_OPTIONS", "verify_asan_link_order=0", true);
 	execvp(command[0], command);
