@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.16...3.25)
 project(dapple VERSION 0.1.0 LANGUAGES C)
 
 set(DAPPLE_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
@@ -9,19 +9,24 @@ if(NOT CMAKE_BUILD_TYPE)
 	set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
 endif()
 
-set(CMAKE_C_STANDARD 17)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
 add_compile_definitions(_GNU_SOURCE DAPPLE_VERSION="${PROJECT_VERSION}")
-add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes)
+add_compile_options(-std=gnu17 -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes)
+if(CMAKE_C_COMPILER_VERSION VERSION_GREATER_EQUAL 12)
+	add_compile_options(-Wconversion) # Earlier ones warn of conversions that cannot change a value.
+endif()
 if(DAPPLE_TESTS)
 	add_compile_options(-Werror) # Not for users, whose compiler may know more warnings.
 	add_compile_definitions(DAPPLE_LOCK_RULES)
 endif()
 include_directories(include src)
+set(THREADS_PREFER_PTHREAD_FLAG ON)
+find_package(Threads REQUIRED)
+link_libraries(Threads::Threads ${CMAKE_DL_LIBS} rt) # Libraries of their own until glibc 2.34.
 if(DAPPLE_SANITIZE)
 	add_compile_options(-fsanitize=${DAPPLE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
 	add_link_options(-fsanitize=${DAPPLE_SANITIZE})

@@ -14,6 +14,7 @@ add_subdirectory(net)
 add_subdirectory(verbs)
 add_subdirectory(mcm)
 add_subdirectory(install)
+add_subdirectory(port)
 
 if(NOT DAPPLE_SANITIZE)
 	add_test(NAME scenarios COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/scenarios.py)

@@ -189,7 +189,7 @@ json_t *probe_adapter(const DAT_PROVIDER_INFO *entry)
 		json_pack("{so so sb}", "name", json_text(entry->ia_name), "api",
 	                  json_sprintf("%u.%u", entry->dapl_version_major, entry->dapl_version_minor),
 	                  "threadsafe", entry->is_thread_safe);
-	json_object_update_new(adapter, outcome(entry));
+	json_merge(adapter, outcome(entry));
 	return adapter;
 }
 

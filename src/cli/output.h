@@ -48,3 +48,10 @@ enum style { PLAIN, BOLD, FAINT, GOOD, DOUBTFUL, BAD };
 
 /* Prints printable text, in its style only on a terminal and without NO_COLOR. */
 void say(enum style style, const char *pattern, ...) __attribute__((format(printf, 2, 3)));
+
+/* Moves the members of `from` into `object`, and frees it. Jansson has this only from 2.13 on. */
+static inline void json_merge(json_t *object, json_t *from)
+{
+	json_object_update(object, from);
+	json_decref(from);
+}

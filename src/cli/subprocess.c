@@ -1,5 +1,6 @@
 #include "cli/subprocess.h"
 
+#include "base/os/system.h"
 #include "cli/output.h"
 
 #include <err.h>

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/os/fd.h"
+#include "base/os/system.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -10,6 +10,8 @@
 #include "base/mem/guarded.h"
 #include "base/mem/share.h"
 #include "base/os/fd.h"
+#include "base/os/memory_file.h"
+#include "base/os/system.h"
 #include "base/sync/process_lock.h"
 
 #include <dapple.h>
@@ -85,10 +87,8 @@ static bool insert(struct allocation allocation)
 static bool open_file(void)
 {
 	struct stat status;
-	end = (struct file_place){
-		.file = fd_own(memfd_create("dapple-memory", MFD_CLOEXEC | MFD_ALLOW_SEALING))};
-	if (end.file < 0 || fcntl(end.file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) != 0 ||
-	    fstat(end.file, &status) != 0)
+	end = (struct file_place){.file = memory_file_create("dapple-memory")};
+	if (end.file < 0 || !memory_file_seal(end.file, true) || fstat(end.file, &status) != 0)
 		return false;
 	end.inode = status.st_ino;
 	return true;

@@ -109,7 +109,8 @@ struct failure {
 
 static struct loaded_adapter *load(const struct ia_entry *entry, struct failure *failure)
 {
-	const int flags = RTLD_NOW | RTLD_GLOBAL;
+	const int flags =
+		RTLD_NOW | RTLD_LOCAL; /* What a provider links with is none of the program's business. */
 	void *library =
 		entry->builtin ? open_beside_registry(entry->library, flags) : dlopen(entry->library, flags);
 	DAT_PROVIDER_INIT_FUNC init =

@@ -1,9 +1,9 @@
 #include "soft/keys.h"
 
 #include "base/mem/dispose.h"
+#include "base/os/random.h"
 
 #include <stdlib.h>
-#include <sys/random.h>
 
 /* With the IA's lock, under which alone the table and its slots change. */
 static struct key_table *current_table(const struct soft *soft)
@@ -50,7 +50,7 @@ bool keys_add(struct soft *soft, struct region *region)
 	table = current_table(soft);
 	uint32_t key = 0;
 	while (!key || atomic_load_explicit(&table->slots[key & table->mask], memory_order_relaxed))
-		if (getrandom(&key, sizeof key, 0) != sizeof key)
+		if (!random_fill(&key, sizeof key))
 			return false;
 	region->key = region->remote_key = key;
 	atomic_store_explicit(&table->slots[key & table->mask], region, memory_order_seq_cst);

@@ -4,10 +4,12 @@
 #include "options.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <net/if.h>
 #include <sched.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -51,4 +53,12 @@ void isolate_network(bool loopback_up)
 	struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP};
 	CHECK(fd >= 0 && ioctl(fd, SIOCSIFFLAGS, &request) == 0);
 	close(fd);
+}
+
+int scratch_file(void)
+{
+	char path[] = "/tmp/dapple-test.XXXXXX";
+	int file = mkostemp(path, O_CLOEXEC);
+	CHECK(file >= 0 && unlink(path) == 0);
+	return file;
 }

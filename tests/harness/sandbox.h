@@ -12,3 +12,6 @@ size_t limit_descriptors(size_t limit);
 
 /* Moves to a new network namespace that has only a loopback interface. Skips the test if it may not. */
 void isolate_network(bool loopback_up);
+
+/* An empty file that has no name. */
+int scratch_file(void);

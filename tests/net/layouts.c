@@ -183,7 +183,7 @@ static void run_without_shared_memory(void (*restrict_ranks)(void))
 
 static void refuse_memfd(void)
 {
-	refuse_call(SYS_memfd_create, ENOSYS);
+	refuse_call(SYS_memfd_create, EPERM);
 }
 
 TEST(memfd_is_refused)

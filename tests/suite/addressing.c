@@ -77,7 +77,7 @@ TEST(region_of_a_region_can_be_in_another_zone)
 TEST(shared_virtual_region_is_the_memory_that_others_map)
 {
 	pair_connect(&a, &b);
-	int file = memfd_create("shared", MFD_CLOEXEC);
+	int file = scratch_file();
 	CHECK(file >= 0 && ftruncate(file, MIB) == 0);
 	char name[DAT_LMR_COOKIE_SIZE] = "shared";
 	uint8_t *views[2];

@@ -18,7 +18,7 @@ struct victim {
 
 static struct victim map_file(const struct side *side, int protection)
 {
-	struct victim victim = {*side, memfd_create("victim", 0)};
+	struct victim victim = {*side, scratch_file()};
 	CHECK(victim.file >= 0 && ftruncate(victim.file, SIZE) == 0);
 	void *bytes = mmap(NULL, SIZE, protection, MAP_SHARED, victim.file, 0);
 	CHECK(bytes != MAP_FAILED);

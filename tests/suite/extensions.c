@@ -197,7 +197,7 @@ TEST(counters_are_printed_by_name)
 	pair_connect(&a, &b);
 	REQUIRE_FEATURE(&a, DAT_IB_ATTR_COUNTERS);
 	transfer(&a, &b, SEND, 0, 4321);
-	int output = memfd_create("output", MFD_CLOEXEC), saved = dup(STDOUT_FILENO);
+	int output = scratch_file(), saved = dup(STDOUT_FILENO);
 	CHECK(dup2(output, STDOUT_FILENO) >= 0);
 	CHECK_OK(dat_ib_print_counters(a.ep, DCNT_EP_ALL_COUNTERS, true));
 	fflush(stdout);

@@ -41,7 +41,7 @@ if(NOT DAPPLE_SANITIZE)
 	add_test(NAME verbs-listing COMMAND ${PROJECT_SOURCE_DIR}/tests/cli/apart ${CMAKE_CURRENT_SOURCE_DIR}/listing
 		$<TARGET_FILE:command>)
 	set_tests_properties(verbs-listing PROPERTIES SKIP_RETURN_CODE 77)
-	add_guest_test(verbs-adapters instructions adapters no_ipv6)
+	add_guest_test(verbs-adapters instructions old_programs adapters no_ipv6)
 	add_guest_test(verbs-faults faults)
 	add_guest_test(verbs-cma sample_cma sample_siw)
 	add_guest_test(verbs-scm sample_scm sample_mixed)

@@ -2,9 +2,9 @@
 
 #include "base/log.h"
 #include "base/os/fd.h"
+#include "base/os/memory_file.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <string.h>
@@ -35,9 +35,8 @@ int share_create(size_t size)
 		errno = EFBIG;
 		return -1;
 	}
-	int memory = fd_own(memfd_create("dapple", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-	if (memory >= 0 && ftruncate(memory, (off_t)size) == 0 &&
-	    fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+	int memory = memory_file_create("dapple");
+	if (memory >= 0 && ftruncate(memory, (off_t)size) == 0 && memory_file_seal(memory, false))
 		return memory;
 	fd_close(memory);
 	return -1;
@@ -46,11 +45,9 @@ int share_create(size_t size)
 void *share_map(int memory, size_t size)
 {
 	struct stat status;
-	int seals = fcntl(memory, F_GET_SEALS);
-	bool examined = seals >= 0 && fstat(memory, &status) == 0;
-	if (!examined && errno == ENOMEM) /* Not the peer's fault. */
+	if (!memory_file_is_safe(memory, &status))
 		return NULL;
-	if (!examined || !(seals & F_SEAL_SHRINK) || status.st_size != (off_t)size) {
+	if (status.st_size != (off_t)size) {
 		errno = EPROTO;
 		return NULL;
 	}

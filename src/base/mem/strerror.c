@@ -2,6 +2,8 @@
  * Stands in for libc's, within Dapple only. Causes are logged under locks, and glibc's calls free() as it
  * looks for a translation: see dispose.h.
  */
+#include "base/os/system.h"
+
 #include <string.h>
 
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's names are reserved. */

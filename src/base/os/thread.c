@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/os/clock.h"
+#include "base/os/system.h"
 
 #include <link.h>
 #include <signal.h>

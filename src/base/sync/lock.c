@@ -1,8 +1,8 @@
 #include "base/sync/lock.h"
 
 #include "base/os/futex.h"
+#include "base/os/system.h"
 
-#include <linux/membarrier.h>
 #include <stdlib.h>
 
 #ifdef __SANITIZE_THREAD__
@@ -77,8 +77,7 @@ void biased_locks_enable(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	pthread_once(&once, create_key);
-	bool allowed =
-		has_key && syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
+	bool allowed = has_key && syscall(SYS_membarrier, MEMBARRIER_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
 	atomic_store_explicit(&biases_allowed, allowed, memory_order_release);
 }
 
@@ -139,7 +138,7 @@ static void revoke_bias(struct biased_lock *lock, struct bias *bias)
 {
 	WAIVE_LOCK_RULES(); /* These waits are those for the lock itself. */
 	atomic_store_explicit(&lock->bias, NULL, memory_order_seq_cst);
-	if (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) != 0) {
+	if (syscall(SYS_membarrier, MEMBARRIER_PRIVATE_EXPEDITED, 0, 0) != 0) {
 		/* A sandbox has closed since. Give the other thread's last store ample time to arrive. */
 		atomic_store_explicit(&biases_allowed, false, memory_order_relaxed);
 		_Atomic uint32_t never = 0;
@@ -166,7 +165,7 @@ OUT_OF_LINE void biased_lock_slowly(struct biased_lock *lock)
 	}
 	lock->holder = NULL;
 
-	void *thread = __builtin_thread_pointer();
+	void *thread = thread_pointer();
 	if (lock->last_thread != thread) {
 		lock->last_thread = thread;
 		lock->streak = 0;

@@ -3,6 +3,7 @@
 
 #include "base/compiler.h"
 #include "base/lock_rules.h"
+#include "base/os/system.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -63,7 +64,7 @@ void bias_wake_revoker(struct bias *bias);
 static inline struct bias *biased_to_self(struct biased_lock *lock)
 {
 	struct bias *bias = atomic_load_explicit(&lock->bias, memory_order_acquire);
-	void *self = __builtin_thread_pointer();
+	void *self = thread_pointer();
 	return likely(bias && atomic_load_explicit(&bias->thread, memory_order_relaxed) == self) ? bias
 	                                                                                         : NULL;
 }

@@ -111,8 +111,7 @@ static int look_at(pid_t pid, json_t *processes)
 	if (error == ESRCH || error == ENOENT || error == EACCES)
 		return error;
 	json_t *process = identify(pid);
-	json_object_update_new(
-		process, json_pack("{sO so}", "adapters", adapters, "error", json_text(explain(error))));
+	json_merge(process, json_pack("{sO so}", "adapters", adapters, "error", json_text(explain(error))));
 	json_array_append_new(processes, process);
 	return error;
 }

@@ -55,7 +55,7 @@ static void add_lines(json_t *daemon, char *text)
 		add_pairs(client, line + strlen(client_prefix));
 		json_array_append_new(clients, client);
 	}
-	json_object_update_new(daemon, json_pack("{so so}", "counters", counters, "clients", clients));
+	json_merge(daemon, json_pack("{so so}", "counters", counters, "clients", clients));
 }
 
 /* Returns an errno. */

@@ -138,14 +138,13 @@ static json_t *describe_connection(const struct status_table *table, const struc
 	json_t *connection =
 		json_pack("{ss ss}", "kind", WORD(kinds, kind_of(record)), "state",
 	                  kind_of(record) == RECORD_REQUEST ? "unanswered" : WORD(states, record->state));
-	json_object_update_new(connection, describe_peer(record));
-	json_object_update_new(
-		connection,
-		json_pack("{so so sI sI sI sI sb sb}", "bytes_sent", unsigned_json(sent), "bytes_received",
-	                  unsigned_json(received), "requests", (json_int_t)record->requests.count,
-	                  "request_depth", (json_int_t)record->requests.depth, "receives",
-	                  (json_int_t)receives.count, "receive_depth", (json_int_t)receives.depth,
-	                  "shared_receives", record->srq != 0, "waits_for_receive", record->starving));
+	json_merge(connection, describe_peer(record));
+	json_merge(connection,
+	           json_pack("{so so sI sI sI sI sb sb}", "bytes_sent", unsigned_json(sent), "bytes_received",
+	                     unsigned_json(received), "requests", (json_int_t)record->requests.count,
+	                     "request_depth", (json_int_t)record->requests.depth, "receives",
+	                     (json_int_t)receives.count, "receive_depth", (json_int_t)receives.depth,
+	                     "shared_receives", record->srq != 0, "waits_for_receive", record->starving));
 	return connection;
 }
 
@@ -153,13 +152,12 @@ static json_t *describe_ending(const struct status_record *record)
 {
 	json_t *ending = json_pack("{sI ss}", "time", (json_int_t)MAX(record->end_time, 0), "state",
 	                           WORD(states, record->state));
-	json_object_update_new(ending, describe_peer(record));
+	json_merge(ending, describe_peer(record));
 	const char *text = WORD(reason_texts, record->reason);
-	json_object_update_new(
-		ending, json_pack("{ss so}", "reason", WORD(reasons, record->reason), "text",
-	                          record->dto_status
-	                                  ? json_sprintf("%s: %s", text, WORD(failures, record->dto_status))
-	                                  : json_string(text)));
+	json_merge(ending, json_pack("{ss so}", "reason", WORD(reasons, record->reason), "text",
+	                             record->dto_status ? json_sprintf("%s: %s", text,
+	                                                               WORD(failures, record->dto_status))
+	                                                : json_string(text)));
 	return ending;
 }
 

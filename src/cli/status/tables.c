@@ -1,4 +1,5 @@
 /* Finding and reading a process's tables, which needs no help from it. */
+#include "base/os/memory_file.h"
 #include "cli/output.h"
 #include "cli/status/status.h"
 
@@ -27,11 +28,11 @@ static int read_table(int file, off_t start, json_t *adapters)
 
 static int read_descriptor(pid_t process, int folder, const char *number, json_t *adapters)
 {
-	static const char prefix[] = "/memfd:" STATUS_FILE;
 	char name[128] = "";
 	if (readlinkat(folder, number, name, sizeof name - 1) < 0)
 		return errno == EACCES ? EACCES : ENOENT;
-	if (strncmp(name, prefix, strlen(prefix)) != 0)
+	const char *label = memory_file_label(name);
+	if (!label || strncmp(label, STATUS_FILE, strlen(STATUS_FILE)) != 0)
 		return ENOENT;
 	/* The number may stand for another file by now. */
 	struct stat status;
@@ -44,7 +45,7 @@ static int read_descriptor(pid_t process, int folder, const char *number, json_t
 	int file = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	if (file < 0)
 		return errno == EACCES || errno == EPERM ? EPERM : ENOENT;
-	int error = read_table(file, in_file ? 0 : strtoll(name + strlen(prefix), NULL, 16), adapters);
+	int error = read_table(file, in_file ? 0 : strtoll(label + strlen(STATUS_FILE), NULL, 16), adapters);
 	close(file);
 	return error;
 }

@@ -2,9 +2,9 @@
 
 #include "base/mem/dispose.h"
 #include "base/os/fd.h"
+#include "base/os/memory_file.h"
 #include "base/sync/process_lock.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,8 +29,7 @@ static bool give_size(int file, size_t size)
 {
 	struct rlimit limit; /* Going past it would raise SIGXFSZ. */
 	return file >= 0 && getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= size &&
-	       ftruncate(file, (off_t)size) == 0 &&
-	       fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) == 0;
+	       ftruncate(file, (off_t)size) == 0 && memory_file_seal(file, true);
 }
 
 /* Without a descriptor to spare, the program runs unseen. */
@@ -43,7 +42,7 @@ static bool create_table(void)
 		return false;
 	char name[64];
 	(void)snprintf(name, sizeof name, STATUS_FILE "%p", (void *)table);
-	int file = fd_own(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
+	int file = memory_file_create(name);
 	if (give_size(file, sizeof *table) &&
 	    mmap(table, sizeof *table, rights, MAP_SHARED | MAP_FIXED, file, 0) == MAP_FAILED) {
 		munmap(table, sizeof *table);

@@ -1,9 +1,9 @@
 #include "transport/iwarp/liveness.h"
 
 #include "base/os/clock.h"
+#include "base/os/tcp_state.h"
 
 #include <linux/sockios.h>
-#include <linux/tcp.h>
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
@@ -58,21 +58,21 @@ int unconfirmed_bytes(int fd)
 
 enum verdict liveness_check(struct liveness *liveness, int fd, uint32_t timeout_ms, bool peer_probes)
 {
-	struct tcp_info info = {0};
-	if (!unconfirmed_bytes(fd) ||
-	    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) != 0)
+	struct tcp_state state;
+	if (!unconfirmed_bytes(fd) || !tcp_state_read(fd, &state))
 		return PEER_IDLE;
 
 	uint64_t now = now_ns(), period = period_ns(timeout_ms);
-	uint64_t quiet_ns = MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) * NS_PER_MS;
+	uint64_t quiet_ns = MIN(state.info.tcpi_last_ack_recv, state.info.tcpi_last_data_recv) * NS_PER_MS;
 	liveness->heard_ns = MAX(liveness->heard_ns, now - MIN(quiet_ns, now));
 
 	/* Probes of a full window grow minutes apart. Between them, only the peer's own probes show life. */
-	bool probed_by_peer = liveness->segments && info.tcpi_segs_in != liveness->segments;
-	bool nothing_asked = !peer_probes && !info.tcpi_unacked && !info.tcpi_probes;
+	bool probed_by_peer = liveness->segments && state.segments_in != liveness->segments;
+	bool nothing_asked = !(peer_probes && state.counts_segments) && !state.info.tcpi_unacked &&
+	                     !state.info.tcpi_probes;
 	bool we_were_stopped = now > liveness->due_ns + 4 * period;
 	if (probed_by_peer || nothing_asked || we_were_stopped)
 		liveness->heard_ns = MAX(liveness->heard_ns, now - period);
-	liveness->segments = info.tcpi_segs_in;
+	liveness->segments = state.segments_in;
 	return now - liveness->heard_ns >= (CHECKS_PER_TIMEOUT - 1) * period ? PEER_SILENT : PEER_BUSY;
 }

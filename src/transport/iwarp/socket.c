@@ -1,6 +1,7 @@
 #include "transport/iwarp/socket.h"
 
 #include "base/os/fd.h"
+#include "base/os/tcp_state.h"
 #include "transport/iwarp/liveness.h"
 
 #include <errno.h>
@@ -83,7 +84,8 @@ int socket_connect(const char *device, const union address *address, uint16_t po
 	union address target = *address;
 	*address_port(&target) = htons(port);
 	int fd = open_socket(target.any.sa_family, device, timeout_ms);
-	bool started = fd >= 0 && (connect(fd, &target.any, sizeof target) == 0 || errno == EINPROGRESS);
+	bool started = fd >= 0 && tcp_limit_connect(fd, timeout_ms) &&
+	               (connect(fd, &target.any, sizeof target) == 0 || errno == EINPROGRESS);
 	return started ? fd : give_up(fd);
 }
 

@@ -1,10 +1,10 @@
 #include "transport/shm/guard.h"
 
+#include "base/os/random.h"
 #include "base/sync/process_lock.h"
 
 #include <stdatomic.h>
 #include <sys/mman.h>
-#include <sys/random.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -26,7 +26,7 @@ PROCESS_LOCK(forget_in_child())
 static uint64_t map_at_random(void)
 {
 	uint64_t page = (uint64_t)getpagesize(), random;
-	if (sizeof(void *) < sizeof(uint64_t) || getrandom(&random, sizeof random, 0) != sizeof random)
+	if (sizeof(void *) < sizeof(uint64_t) || !random_fill(&random, sizeof random))
 		return 0;
 	for (unsigned bits = MOST_BITS; bits >= LEAST_BITS; bits--) {
 		uint64_t wanted = (random | UINT64_C(1) << 63) >> (64 - bits) & -page;

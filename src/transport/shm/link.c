@@ -4,6 +4,7 @@
 #include "base/mem/dispose.h"
 #include "base/mem/share.h"
 #include "base/os/fd.h"
+#include "base/os/system.h"
 #include "base/sync/mutex.h"
 
 #include <errno.h>

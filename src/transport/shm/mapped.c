@@ -3,6 +3,7 @@
 #include "base/mem/copy.h"
 #include "base/mem/dispose.h"
 #include "base/os/fd.h"
+#include "base/os/memory_file.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -62,10 +63,8 @@ static void unmap_withdrawn(struct channel *channel)
 static bool holds(int file, const struct terms *terms)
 {
 	struct stat status;
-	int seals = fcntl(file, F_GET_SEALS);
-	return seals >= 0 && seals & F_SEAL_SHRINK && fstat(file, &status) == 0 &&
-	       status.st_ino == terms->inode && terms->state_offset < terms->offset &&
-	       terms->offset <= (uint64_t)status.st_size &&
+	return memory_file_is_safe(file, &status) && status.st_ino == terms->inode &&
+	       terms->state_offset < terms->offset && terms->offset <= (uint64_t)status.st_size &&
 	       terms->length <= (uint64_t)status.st_size - terms->offset;
 }
 

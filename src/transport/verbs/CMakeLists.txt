@@ -9,3 +9,4 @@ add_library(verbs STATIC
 	cm/cma.c cm/directory.c cm/handshake.c cm/host.c cm/mailbox.c cm/scm.c cm/ucm.c)
 target_link_libraries(verbs PUBLIC core verbs_protocol ibverbs mlx5)
 set_target_properties(verbs verbs_protocol PROPERTIES C_VISIBILITY_PRESET hidden)
+target_sources(verbs PRIVATE ${PROJECT_SOURCE_DIR}/src/base/os/rdma_core.c) # The rest of base needs no rdma-core.

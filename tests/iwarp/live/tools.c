@@ -38,7 +38,7 @@ static int real_stderr;
 
 void hear_complaints(void)
 {
-	int file = memfd_create("stderr", MFD_CLOEXEC);
+	int file = scratch_file();
 	real_stderr = dup(STDERR_FILENO);
 	CHECK(file >= 0 && real_stderr >= 0 && dup2(file, STDERR_FILENO) >= 0);
 	close(file);

@@ -185,6 +185,7 @@ WRAP(ppoll, int, -1, ENOMEM, (fds, count, timeout, signals),
      struct pollfd *fds, nfds_t count, const struct timespec *timeout, const sigset_t *signals)
 WRAP(fopen, FILE *, NULL, EMFILE, (path, mode), const char *path, const char *mode)
 WRAP(memfd_create, int, -1, EMFILE, (name, flags), const char *name, unsigned flags)
+WRAP(mkostemp, int, -1, EMFILE, (path, flags), char *path, int flags)
 WRAP(ftruncate, int, -1, ENOSPC, (fd, size), int fd, off_t size)
 WRAP(fstat, int, -1, ENOMEM, (fd, status), int fd, struct stat *status)
 WRAP(eventfd, int, -1, EMFILE, (value, flags), unsigned value, int flags)

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/mem/dispose.h"
 #include "base/os/clock.h"
+#include "base/os/rdma_core.h"
 #include "transport/verbs/port/path.h"
 
 #include <errno.h>

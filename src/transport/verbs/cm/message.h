@@ -31,7 +31,7 @@ struct cm_address {
 /* A GID that suits RoCE better than the first, which is all that the old library knows. */
 struct cm_offer {
 	bool present;
-	uint8_t gid_type; /* enum ibv_gid_type */
+	uint8_t gid_type; /* enum gid_type */
 	struct in6_addr gid;
 };
 

@@ -1,6 +1,7 @@
 /* ucm: joins the protocol of ucm_machine.h to its mailbox, the clock and queue pairs. */
 #include "base/log.h"
 #include "base/mem/dispose.h"
+#include "base/os/random.h"
 #include "transport/verbs/cm/directory.h"
 #include "transport/verbs/cm/handshake.h"
 #include "transport/verbs/cm/host.h"
@@ -15,7 +16,6 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <sys/random.h>
 
 enum {
 	TURN = 32,           /* Messages or deadlines handled before others get the lock. */
@@ -492,7 +492,7 @@ static int open_adapter(struct transport *transport, const char *parameters, str
 		.leave = leave, .retire = retire, .saw_data = saw_data, .readdressed = readdressed};
 	struct ucm *ucm = ucm_of(transport);
 	uint32_t seed;
-	if (getrandom(&seed, sizeof seed, 0) != sizeof seed)
+	if (!random_fill(&seed, sizeof seed))
 		return errno;
 	verbs_init(&ucm->verbs, &manager);
 	ucm->address = &adapter->address.v6;

@@ -1,5 +1,7 @@
 #include "transport/verbs/port/gids.h"
 
+#include "base/os/rdma_core.h"
+
 #include <string.h>
 
 enum kind { KIND_LINK_LOCAL, KIND_IPV6, KIND_IPV4, KIND_COUNT };
@@ -13,7 +15,7 @@ static enum kind kind_of(const struct in6_addr *gid)
 
 static unsigned reach(const struct gid *gid)
 {
-	return kind_of(&gid->address) + (gid->type == IBV_GID_TYPE_ROCE_V2 ? KIND_COUNT : 0);
+	return kind_of(&gid->address) + (gid->type == GID_TYPE_ROCE_V2 ? KIND_COUNT : 0);
 }
 
 const struct gid *addresses_best(const struct addresses *addresses)

@@ -10,7 +10,7 @@ enum { MAX_GIDS = 64, IPV4_OFFSET = 12 };
 struct gid {
 	struct in6_addr address;
 	uint8_t index; /* In the port's table. */
-	uint8_t type;  /* enum ibv_gid_type */
+	uint8_t type;  /* enum gid_type */
 };
 
 struct addresses {

@@ -1,6 +1,7 @@
 #include "transport/verbs/port/port.h"
 
 #include "base/log.h"
+#include "base/os/rdma_core.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -53,11 +54,11 @@ static void read_gids(struct port *port)
 	int first = MAX(port->tuning.gid_index, 0), count = 0;
 	int end = MIN(first + (just_one ? 1 : MAX_GIDS), port->attributes.gid_tbl_len);
 	for (int index = first; index < end; index++) {
-		struct ibv_gid_entry entry;
-		if (ibv_query_gid_ex(port->context, port->number, (uint32_t)index, &entry, 0) != 0)
+		struct gid_entry entry;
+		if (!query_gid(port->context, port->number, addresses->ethernet, index, &entry))
 			continue;
 		struct gid *gid = &addresses->gids[count++];
-		*gid = (struct gid){.index = (uint8_t)index, .type = (uint8_t)entry.gid_type};
+		*gid = (struct gid){.index = (uint8_t)index, .type = (uint8_t)entry.type};
 		memcpy(&gid->address, &entry.gid, sizeof gid->address);
 	}
 	if (count)

@@ -1,6 +1,7 @@
 #include "transport/verbs/qp/memory.h"
 
 #include "base/mem/dispose.h"
+#include "base/os/rdma_core.h"
 #include "transport/verbs/qp/cq.h"
 
 #include <errno.h>
@@ -110,8 +111,8 @@ static int fill_region(struct registered *region, const struct region *range)
 	if (base != start &&
 	    (!verbs->transport.adapter->zero_based || (start - base) % (uint64_t)getpagesize()))
 		return EOPNOTSUPP;
-	region->mr = ibv_reg_mr_iova2(region->zone->pd, (void *)(uintptr_t)start, range->length, base,
-	                              range->binder_only ? access_beneath(verbs, access) : access);
+	region->mr = register_at(region->zone->pd, (void *)(uintptr_t)start, range->length, base,
+	                         range->binder_only ? access_beneath(verbs, access) : access);
 	if (!region->mr)
 		return port_refused(&verbs->port, "register memory");
 	if (!range->binder_only)
