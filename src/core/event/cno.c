@@ -318,8 +318,8 @@ static bool make_progress(struct cno *cno, bool going_to_sleep)
 }
 
 /* Comes and goes with the mutex. The two numbers are the CNO's at the start of the call. */
-static DAT_RETURN await_trigger(struct cno *cno, uint32_t serial, uint32_t times_emptied, struct wait *wait,
-                                DAT_EVD_HANDLE *handle)
+static DAT_RETURN await_trigger(struct cno *cno, uint32_t serial, uint32_t times_emptied,
+                                struct waiting *wait, DAT_EVD_HANDLE *handle)
 {
 	for (bool spinning = true, timed_out = false;; mutex_lock(&cno->mutex, LOCK_CNO)) {
 		if (cno->times_emptied != times_emptied)
@@ -354,7 +354,7 @@ static DAT_RETURN wait_for_trigger(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, D
 		return BAD_ARGUMENT(3);
 	*evd = DAT_HANDLE_NULL;
 	mutex_lock(&cno->mutex, LOCK_CNO);
-	struct wait wait = wait_begin(timeout, call.ia->spin_ns, cno->habits);
+	struct waiting wait = wait_begin(timeout, call.ia->spin_ns, cno->habits);
 	uint32_t serial = object_serial(&cno->object), times_emptied = cno->times_emptied;
 	mutex_unlock(&cno->mutex);
 	call_leave(&call);

@@ -10,7 +10,7 @@ struct evd_wait {
 	struct evd *evd;
 	struct domain *domain; /* The one last locked. */
 	struct waiter waiter;
-	struct wait wait;
+	struct waiting wait;
 };
 
 /* If so, the EVD was freed meanwhile, and only its lock may be touched. */

@@ -14,10 +14,10 @@ enum {
 	MOST_SKIPS = 15,
 };
 
-struct wait wait_begin(DAT_TIMEOUT timeout, uint64_t spin_ns, struct wait_habits habits)
+struct waiting wait_begin(DAT_TIMEOUT timeout, uint64_t spin_ns, struct wait_habits habits)
 {
 	uint64_t now = now_ns();
-	return (struct wait){
+	return (struct waiting){
 		.deadline_ns = timeout == DAT_TIMEOUT_INFINITE ? NEVER : now + timeout * NS_PER_US,
 		.spin_ns = spin_ns,
 		.active_ns = now,
@@ -32,7 +32,7 @@ static bool yield_core(uint64_t now)
 	return now_ns() - now > SWITCHED_NS;
 }
 
-bool wait_spin(struct wait *wait, bool progressed)
+bool wait_spin(struct waiting *wait, bool progressed)
 {
 	if (progressed)
 		wait->habits.slow = false;
@@ -61,7 +61,7 @@ OUT_OF_LINE void wait_offer_core(void)
 	skips = yield_core(now_ns()) ? 0 : MIN(2 * skips + 1, MOST_SKIPS);
 }
 
-int wait_sleep(struct wait *wait, _Atomic uint32_t *word, uint32_t expected)
+int wait_sleep(struct waiting *wait, _Atomic uint32_t *word, uint32_t expected)
 {
 	/* Only around the system call, as libc does for its own. */
 	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL);
