@@ -1,7 +1,8 @@
 find_library(ISAL isal REQUIRED)
 
 # The protocol alone. It makes no system call, and needs only the functions of soft/transfer.h.
-add_library(iwarp_protocol STATIC crc.c fault.c inbound.c outbound.c outbox.c segment.c startup.c stream.c)
+add_library(iwarp_protocol STATIC crc.c fault.c inbound.c outbound.c outbox.c segment.c startup.c stream.c
+	terminate.c)
 target_link_libraries(iwarp_protocol PUBLIC responder ${ISAL})
 
 add_library(iwarp STATIC buffers.c closing.c conn.c dial.c handshake.c iwarp.c listener.c liveness.c

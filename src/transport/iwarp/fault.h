@@ -1,8 +1,5 @@
-/* What can be wrong with a stream, and the Terminate message that says it (RFC 5040 section 4.8). */
+/* What can be wrong with a stream (RFC 5040 section 4.8). */
 #pragma once
-
-#include <stddef.h>
-#include <stdint.h>
 
 /* As on the wire: four bits of layer, four of type, eight of code. */
 enum fault {
@@ -34,23 +31,5 @@ enum fault {
 	FAULT_TOO_MANY_READS = 0x2006,
 	FAULT_NO_RTR = 0x2007,
 };
-
-enum {
-	FAULT_CLASS_MASK = 0xFF00, /* Layer and type. */
-	TERMINATE_MIN_BYTES = 4,
-	TERMINATE_MAX_BYTES = 52,
-};
-
-/* The payload of a Terminate. */
-struct terminate {
-	uint8_t size;
-	uint8_t bytes[TERMINATE_MAX_BYTES];
-};
-
-/* `culprit` is the FPDU at fault, with all the headers that its length allows, or NULL. */
-void terminate_encode(struct terminate *terminate, enum fault fault, const uint8_t *culprit);
-
-/* May give values that have no name here. */
-enum fault terminate_decode(const uint8_t payload[TERMINATE_MIN_BYTES]);
 
 const char *fault_text(enum fault fault);

@@ -167,7 +167,7 @@ static enum fault take_atomic_response(struct stream *stream, const uint8_t *pay
 	    get32(payload) != stream->out.completed)
 		return FAULT_MALFORMED;
 	uint64_t earlier = get64(payload + 4);
-	if (conn_scatter(stream->conn, atomic, 0, &earlier, sizeof earlier, true))
+	if (requester_place_answer(stream->conn, 0, &earlier, sizeof earlier, true))
 		complete_query(stream);
 	else
 		fail_own_request(stream);
@@ -296,8 +296,8 @@ static void place(struct stream *stream, const uint8_t *from, uint32_t length, b
 	struct inbound *in = &stream->in;
 	const struct segment *segment = &in->segment;
 	if (in->sink == SINK_READ) {
-		if (length && !conn_scatter(stream->conn, conn_request(stream->conn, 0),
-		                            (uint32_t)segment->offset, from, length, last))
+		if (length &&
+		    !requester_place_answer(stream->conn, (uint32_t)segment->offset, from, length, last))
 			fail_own_request(stream);
 		return;
 	}

@@ -10,32 +10,21 @@
 
 enum { CHECKS_PER_TIMEOUT = 16 };
 
-static bool set_tcp_option(int fd, int name, uint32_t value)
+static bool set_user_timeout(int fd, uint32_t timeout_ms)
 {
-	return setsockopt(fd, IPPROTO_TCP, name, &value, sizeof value) == 0;
-}
-
-/* Many probes, so that loss does not end it. They stop early, as long timers run late by up to an eighth. */
-static bool set_keepalive(int fd, uint32_t timeout_ms)
-{
-	uint32_t seconds = MAX(timeout_ms, MIN_TIMEOUT_MS) / 1000;
-	uint32_t idle = MAX(seconds / 6, 1), interval = MAX(seconds / 15, 1);
-	uint32_t probes = MAX((seconds * 7 / 8 - idle) / interval, 1);
-	return set_tcp_option(fd, TCP_KEEPIDLE, idle) && set_tcp_option(fd, TCP_KEEPINTVL, interval) &&
-	       set_tcp_option(fd, TCP_KEEPCNT, probes);
+	return setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout_ms, sizeof timeout_ms) == 0;
 }
 
 bool liveness_prepare(int fd, uint32_t timeout_ms)
 {
-	return set_keepalive(fd, timeout_ms) && set_tcp_option(fd, TCP_USER_TIMEOUT, timeout_ms) &&
-	       setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int)) == 0;
+	return keepalive_set(fd, timeout_ms) && set_user_timeout(fd, timeout_ms);
 }
 
 void liveness_open(int fd, uint32_t prepared_ms, uint32_t timeout_ms)
 {
-	set_tcp_option(fd, TCP_USER_TIMEOUT, 0);
+	set_user_timeout(fd, 0);
 	if (timeout_ms != prepared_ms)
-		set_keepalive(fd, timeout_ms);
+		keepalive_set(fd, timeout_ms);
 }
 
 static uint64_t period_ns(uint32_t timeout_ms)

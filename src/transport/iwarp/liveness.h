@@ -7,10 +7,10 @@
  */
 #pragma once
 
+#include "net/keepalive.h"
+
 #include <stdbool.h>
 #include <stdint.h>
-
-enum { MIN_TIMEOUT_MS = 2000 }; /* Keepalive counts in seconds. */
 
 /* Zeroed before a series of checks. */
 struct liveness {

@@ -26,7 +26,7 @@ void stream_put_query(struct stream *stream, const struct query *query)
 
 void stream_nudge(struct stream *stream)
 {
-	if (!stream->out.request_offset && !stream->out.response_offset && outbox_has_room(&stream->outbox))
+	if (!stream->out.sequence.offset && !stream->out.response_offset && outbox_has_room(&stream->outbox))
 		outbox_put(&stream->outbox,
 		           &(struct segment){OPCODE_WRITE, .last = true, .key = UNCHECKED_KEY}, NULL);
 }
@@ -157,15 +157,14 @@ static void put_immediate(struct stream *stream, const struct work *work, bool s
 static void put_data(struct stream *stream, const struct work *work)
 {
 	struct outbound *out = &stream->out;
-	uint32_t offset = out->request_offset;
-	struct segment segment = {.offset = offset,
-	                          .length = cut(work->length - offset, stream->out.max_payload)};
-	segment.last = offset + segment.length == work->length;
+	struct piece piece = requester_cut(&out->sequence, work,
+	                                   cut(requester_remaining(&out->sequence, work), out->max_payload));
+	struct segment segment = {.offset = piece.offset, .length = piece.length, .last = piece.last};
 	struct iovec pieces[MAX_SEGMENTS];
-	int count = conn_map(stream->conn, work, offset, segment.length, pieces);
+	int count = conn_map(stream->conn, work, piece.offset, piece.length, pieces);
 	size_t start = stream->outbox.end;
 
-	bool solicited = work->flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG;
+	bool solicited = piece.solicited;
 	bool immediate = work->op == OP_WRITE_IMMEDIATE;
 	if (work->op == OP_SEND) {
 		segment.key = work->remote_key;
@@ -178,9 +177,9 @@ static void put_data(struct stream *stream, const struct work *work)
 	} else {
 		segment.opcode = OPCODE_WRITE;
 		segment.key = work->length ? work->remote_key : UNCHECKED_KEY;
-		segment.offset += work->remote_address;
+		segment.offset = piece.address;
 		/* So that the target can check all of it before any byte lands. */
-		if (stream->extended && !offset && (immediate || !segment.last))
+		if (stream->extended && !piece.offset && (immediate || !segment.last))
 			notice_put(&stream->outbox, immediate ? NOTICE_WRITE_NOTIFY : NOTICE_WRITE,
 			           work->length);
 	}
@@ -191,11 +190,9 @@ static void put_data(struct stream *stream, const struct work *work)
 	}
 	out->ended[DDP_QUEUE_SEND] += work->op == OP_SEND && segment.last;
 
-	out->request_offset = segment.last ? 0 : offset + segment.length;
 	if (segment.last && immediate)
 		put_immediate(stream, work, solicited);
-	if (segment.last)
-		conn_mark_issued(stream->conn);
+	requester_advance(stream->conn, &out->sequence, &piece);
 }
 
 static const char *unsupported_by_peer(const struct stream *stream, enum op op)
@@ -233,7 +230,7 @@ static const struct work *due_request(struct stream *stream)
 
 static bool response_is_due(const struct stream *stream)
 {
-	return stream->responses.count && (!stream->out.request_offset || stream->out.stuck);
+	return stream->responses.count && (!stream->out.sequence.offset || stream->out.stuck);
 }
 
 bool stream_has_output(struct stream *stream)
@@ -276,10 +273,10 @@ void stream_flushed(struct stream *stream)
 void stream_rewind(struct stream *stream)
 {
 	struct outbound *out = &stream->out;
-	if (out->request_offset && conn_request(stream->conn, conn_issued(stream->conn))->op == OP_SEND)
+	if (out->sequence.offset && conn_request(stream->conn, conn_issued(stream->conn))->op == OP_SEND)
 		out->ended[DDP_QUEUE_SEND]++;
-	conn_rewind(stream->conn);
-	out->request_offset = out->reads = 0;
+	requester_rewind(stream->conn, &out->sequence, 0);
+	out->reads = 0;
 	out->window = 1;
 	out->stopped = out->rewound_untold = true;
 }

@@ -7,9 +7,11 @@
  */
 #pragma once
 
+#include "soft/requester.h"
 #include "soft/responder.h"
 #include "transport/iwarp/notice.h"
 #include "transport/iwarp/startup.h"
+#include "transport/iwarp/terminate.h"
 
 enum {
 	FPDU_MAX_BYTES = 65544, /* stream_take() may need this much in one piece. */
@@ -53,7 +55,8 @@ struct inbound {
 struct outbound {
 	uint32_t ended[DDP_QUEUE_COUNT];
 	uint32_t max_payload;
-	uint32_t request_offset, response_offset; /* Of the message that is partly framed, if one is. */
+	struct sequence sequence;
+	uint32_t response_offset; /* Into one that is partly framed. */
 	bool responded_last;
 
 	uint32_t completed; /* Our requests, as the peer counts them. */

@@ -17,11 +17,11 @@ static void watch(struct source *source, bool on)
 static bool poll(struct source *source)
 {
 	struct channel *channel = container_of(source, struct channel, conn.source);
-	bool served = responder_serve(channel);
-	if (!source->started || !requester_reap(channel))
+	bool served = inbound_serve(channel);
+	if (!source->started || !outbound_reap(channel))
 		return served;
 	if (source->started)
-		requester_issue(channel);
+		outbound_issue(channel);
 	return true;
 }
 
@@ -33,7 +33,7 @@ static void dismiss_silent_caller(struct timer *timer)
 struct channel *channel_create(struct mcm *mcm, uint32_t number, enum phase phase)
 {
 	static const struct source_ops ops = {
-		.poll = poll, .watch = watch, .backlog = responder_backlog, .poll_cost = 1};
+		.poll = poll, .watch = watch, .backlog = inbound_backlog, .poll_cost = 1};
 	const struct area *area = &mcm->attachment.area;
 	struct channel *channel = calloc(1, sizeof *channel + area->geometry.depth * sizeof *channel->log);
 	if (!channel)
@@ -46,7 +46,7 @@ struct channel *channel_create(struct mcm *mcm, uint32_t number, enum phase phas
 	channel->relay = &channel->control->halves[RELAY];
 	channel->phase = phase;
 	channel->silence.due = dismiss_silent_caller;
-	channel->requester.tail = channel->requester.reaped = channel->responder.head = FIRST_POSITION;
+	channel->out.tail = channel->out.reaped = channel->in.head = FIRST_POSITION;
 	if (phase == PHASE_CALLED)
 		timer_start(mcm->transport.loop, &channel->silence,
 		            now_ns() + mcm->transport.peer_timeout_ns);
@@ -58,7 +58,7 @@ void channel_free(struct channel *channel)
 {
 	conn_destroy(&channel->conn);
 	timer_stop(channel->mcm->transport.loop, &channel->silence);
-	requester_return_segments(channel);
+	outbound_return_segments(channel);
 	channel->mcm->channels[channel->number] = NULL;
 	dispose(channel);
 }
@@ -68,7 +68,7 @@ void channel_close(struct channel *channel, enum ending ending)
 	if (channel->phase == PHASE_RELEASED)
 		return;
 	channel->phase = PHASE_RELEASED;
-	atomic_store_explicit(&channel->own->done, channel->responder.head, memory_order_seq_cst);
+	atomic_store_explicit(&channel->own->done, channel->in.head, memory_order_seq_cst);
 	atomic_store_explicit(&channel->own->ending, ending, memory_order_relaxed);
 	atomic_store_explicit(&channel->own->stage, STAGE_CLOSED, memory_order_release);
 	area_signal(area_of(channel), channel->number);
@@ -130,29 +130,28 @@ static void confirm(struct channel *channel, const struct private_data *reply)
 {
 	channel->phase = PHASE_CONFIRMING;
 	channel->reply = *reply;
-	atomic_store_explicit(&channel->own->done, channel->responder.head, memory_order_seq_cst);
-	requester_say(channel, STEP_READY, 0, &(struct private_data){0});
+	atomic_store_explicit(&channel->own->done, channel->in.head, memory_order_seq_cst);
+	outbound_say(channel, STEP_READY, 0, &(struct private_data){0});
 }
 
 /* The caller may hear of it a moment early, but this thread takes its next word only after the event. */
 static void take_confirmation(struct channel *channel)
 {
-	atomic_store_explicit(&channel->own->done, channel->responder.head, memory_order_seq_cst);
+	atomic_store_explicit(&channel->own->done, channel->in.head, memory_order_seq_cst);
 	area_signal(area_of(channel), channel->number);
 	establish(channel, NULL);
 }
 
 static void take_step(struct channel *channel)
 {
-	const struct slot *slot =
-		area_slot(area_of(channel), channel->control, RELAY, channel->responder.head);
+	const struct slot *slot = area_slot(area_of(channel), channel->control, RELAY, channel->in.head);
 	struct descriptor descriptor = slot_read(slot);
 	if (descriptor.flags || descriptor.length > MAX_INLINE) {
 		channel_violated(channel);
 		return;
 	}
 	/* Not before: to complete a fetch would send back what its place last held. */
-	channel->responder.head++;
+	channel->in.head++;
 	struct private_data data = {.size = (uint16_t)descriptor.length};
 	memcpy(data.bytes, slot->data, data.size);
 	uint8_t step = descriptor.operation.op;
@@ -171,10 +170,10 @@ static void take_step(struct channel *channel)
 static void shake_hands(struct channel *channel)
 {
 	while (channel->phase < PHASE_OPEN && channel->phase != PHASE_CONFIRMING &&
-	       channel->responder.head != atomic_load_explicit(&channel->relay->tail, memory_order_seq_cst))
+	       channel->in.head != atomic_load_explicit(&channel->relay->tail, memory_order_seq_cst))
 		take_step(channel);
 	if (channel->phase == PHASE_CONFIRMING &&
-	    atomic_load_explicit(&channel->relay->done, memory_order_seq_cst) == channel->requester.tail)
+	    atomic_load_explicit(&channel->relay->done, memory_order_seq_cst) == channel->out.tail)
 		establish(channel, &channel->reply);
 }
 
@@ -196,10 +195,10 @@ static enum cause cause_of(uint32_t ending)
 static void end_as_relay_did(struct channel *channel, bool closed)
 {
 	const struct source *source = &channel->conn.source;
-	for (uint32_t i = 0; i < channel->window && source->started && responder_serve(channel); i++)
+	for (uint32_t i = 0; i < channel->window && source->started && inbound_serve(channel); i++)
 		;
 	if (source->started)
-		requester_reap(channel);
+		outbound_reap(channel);
 	uint32_t ending =
 		closed ? atomic_load_explicit(&channel->relay->ending, memory_order_relaxed) : ENDING_BROKEN;
 	uint32_t fault = atomic_load_explicit(&channel->relay->fault, memory_order_relaxed);

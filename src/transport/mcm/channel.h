@@ -5,6 +5,7 @@
 #pragma once
 
 #include "relay/area/segments.h"
+#include "soft/requester.h"
 #include "soft/responder.h"
 #include "transport/mcm/attach.h"
 
@@ -30,14 +31,13 @@ struct sent {
 	bool fetches, last;
 };
 
-struct requester {
+struct outbound {
 	uint32_t tail, reaped;
-	uint32_t offset; /* Into the next request. */
-	bool begun;      /* Part of that has gone, which may be no bytes. */
+	struct sequence sequence;
 	struct holding holding;
 };
 
-struct responder {
+struct inbound {
 	uint32_t head;
 	struct sequence sequence;
 };
@@ -70,8 +70,8 @@ struct channel {
 	uint32_t window, segment_bytes;
 	struct timer silence;      /* Of a caller that has not said what it wants. */
 	struct private_data reply; /* The acceptor's, while PHASE_CONFIRMING. */
-	struct responder responder;
-	struct requester requester;
+	struct inbound in;
+	struct outbound out;
 	struct sent log[]; /* One for each slot. */
 };
 
@@ -107,9 +107,9 @@ void channel_fail(struct channel *channel, DAT_DTO_COMPLETION_STATUS own_request
 void channel_violated(struct channel *channel);
 
 /* requester.c and responder.c. Those that return whether they did anything can end the connection. */
-void requester_say(struct channel *channel, enum step step, uint8_t flags, const struct private_data *data);
-bool requester_issue(struct channel *channel);
-bool requester_reap(struct channel *channel);
-void requester_return_segments(struct channel *channel);
-bool responder_serve(struct channel *channel);
-uint32_t responder_backlog(struct source *source);
+void outbound_say(struct channel *channel, enum step step, uint8_t flags, const struct private_data *data);
+bool outbound_issue(struct channel *channel);
+bool outbound_reap(struct channel *channel);
+void outbound_return_segments(struct channel *channel);
+bool inbound_serve(struct channel *channel);
+uint32_t inbound_backlog(struct source *source);

@@ -147,8 +147,8 @@ static int mcm_connect(struct transport *transport, const struct conn_request *r
 		return error;
 	channel->control->address = request->address;
 	atomic_store_explicit(&channel->own->opening, OPENING_CONNECT, memory_order_release);
-	requester_say(channel, STEP_REQUEST, request->datagrams ? OPERATION_DATAGRAMS : 0,
-	              &request->private_data);
+	outbound_say(channel, STEP_REQUEST, request->datagrams ? OPERATION_DATAGRAMS : 0,
+	             &request->private_data);
 	*conn = &channel->conn;
 	return 0;
 }
@@ -157,12 +157,12 @@ static void mcm_accept(struct conn *conn, const struct private_data *reply, cons
 {
 	(void)attributes;
 	channel_of(conn)->phase = PHASE_ACCEPTED;
-	requester_say(channel_of(conn), STEP_ACCEPT, 0, reply);
+	outbound_say(channel_of(conn), STEP_ACCEPT, 0, reply);
 }
 
 static void mcm_reject(struct conn *conn, const struct private_data *reply)
 {
-	requester_say(channel_of(conn), STEP_REJECT, 0, reply);
+	outbound_say(channel_of(conn), STEP_REJECT, 0, reply);
 }
 
 static void mcm_release(struct conn *conn, enum cause cause)
@@ -172,7 +172,7 @@ static void mcm_release(struct conn *conn, enum cause cause)
 
 static void mcm_send(struct conn *conn)
 {
-	requester_issue(channel_of(conn));
+	outbound_issue(channel_of(conn));
 }
 
 static int mcm_open(struct transport *transport, const char *parameters, struct adapter *adapter)

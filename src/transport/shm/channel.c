@@ -28,7 +28,7 @@ void channel_note_straggler(struct channel *channel)
 OUT_OF_LINE void channel_fail(struct channel *channel, DAT_DTO_COMPLETION_STATUS own_request,
                               DAT_DTO_COMPLETION_STATUS own_receive, DAT_DTO_COMPLETION_STATUS peer_request)
 {
-	atomic_store_explicit(&channel->own->done, channel->responder.head, memory_order_release);
+	atomic_store_explicit(&channel->own->done, channel->in.head, memory_order_release);
 	atomic_store_explicit(&channel->own->fault, peer_request, memory_order_release);
 	conn_failed(&channel->base.conn, own_request ? own_request : DAT_DTO_ERR_FLUSHED,
 	            own_receive ? own_receive : DAT_DTO_ERR_FLUSHED);

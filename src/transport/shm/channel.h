@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/mem/copy.h"
+#include "soft/requester.h"
 #include "soft/responder.h"
 #include "soft/zero_copy.h"
 #include "transport/shm/link.h"
@@ -52,14 +53,14 @@ struct sent {
 	uint8_t flags; /* enum fragment_flag */
 	bool last, brings_data;
 	bool frees_buffer; /* No later one lies in its bounce buffer. */
-	bool small;        /* It is a whole request in one slot, from requester_post_small(). */
+	bool small;        /* It is a whole request in one slot, from outbound_post_small(). */
 };
 
-struct requester {
+struct outbound {
 	uint32_t tail, reaped; /* Positions in the own ring. */
-	uint32_t offset;       /* Into the next request. */
-	uint32_t overrun;      /* Slots to go until none that held data comes round again. */
-	uint32_t buffers;      /* Bounce buffers that hold its fragments. If there are any: */
+	struct sequence sequence;
+	uint32_t overrun; /* Slots to go until none that held data comes round again. */
+	uint32_t buffers; /* Bounce buffers that hold its fragments. If there are any: */
 	uint32_t last_bounced,
 		bounce_end; /* The position of the latest such fragment, and the offset after it. */
 	uint32_t mapped;    /* So much of the next request has gone to the peer's memory through a mapping. */
@@ -76,7 +77,7 @@ struct requester {
 	struct sent log[RING_SLOTS];
 };
 
-struct responder {
+struct inbound {
 	uint32_t head, published; /* Positions in the peer's ring. */
 	struct sequence sequence;
 	struct pause stream_pause;
@@ -117,8 +118,8 @@ enum stage { STAGE_REQUESTED, STAGE_ACCEPTED, STAGE_OPEN, STAGE_RELEASED };
 struct channel {
 	struct zero_copy_conn base;
 	struct half *own, *peer;
-	struct responder responder;
-	struct requester requester;
+	struct inbound in;
+	struct outbound out;
 	struct directs direct;
 	struct eviction eviction;
 	struct mapping *mappings; /* OFFERS of them, once one is needed. */

@@ -228,11 +228,11 @@ static void cancel_if_within(struct channel *channel, struct exposure exposure, 
 void direct_revoke(struct conn *conn, uintptr_t start, size_t length)
 {
 	struct channel *channel = channel_of(conn);
-	const struct requester *requester = &channel->requester;
+	const struct outbound *out = &channel->out;
 	if (channel->direct.offered)
 		cancel_if_within(channel, channel->direct.offer, start, length);
-	for (uint32_t position = requester->reaped; channel->direct.issued && position != requester->tail;) {
-		const struct sent *sent = &requester->log[position % RING_SLOTS];
+	for (uint32_t position = out->reaped; channel->direct.issued && position != out->tail;) {
+		const struct sent *sent = &out->log[position % RING_SLOTS];
 		if (sent->flags & FRAGMENT_DIRECT)
 			cancel_if_within(channel,
 			                 direct_of(&channel->own->ring[position % RING_SLOTS])->requester,

@@ -181,7 +181,7 @@ static bool move_piece(struct conn *conn, const struct work *work, const struct 
 		if (conn_map(conn, work, 0, ATOMIC_BYTES, result) < 0)
 			return false;
 		uint64_t earlier = apply_atomic(work->op, target, work->atomic.operand, work->atomic.compare);
-		channel_of(conn)->requester.lost_write =
+		channel_of(conn)->out.lost_write =
 			!conn_scatter(conn, work, 0, &earlier, sizeof earlier, true);
 		return true;
 	}
@@ -203,8 +203,8 @@ static bool move_piece(struct conn *conn, const struct work *work, const struct 
 FAST_PATH OUT_OF_LINE enum mapped mapped_access(struct channel *channel, const struct work *work,
                                                 uint32_t *moved)
 {
-	struct requester *requester = &channel->requester;
-	if (unlikely(requester->lost_write))
+	struct outbound *out = &channel->out;
+	if (unlikely(out->lost_write))
 		return MAPPED_LOST;
 	uint32_t key = work->remote_key;
 	uint32_t place = key && work->length && work->op != OP_WRITE_IMMEDIATE
@@ -215,23 +215,23 @@ FAST_PATH OUT_OF_LINE enum mapped mapped_access(struct channel *channel, const s
 		mapping ? target_of(channel, mapping, work->op, work->remote_address, work->length) : NULL;
 	if (!target)
 		return NOT_MAPPED;
-	if (requester->reaped != requester->tail)
+	if (out->reaped != out->tail)
 		return MAPPED_LATER;
 	channel->latest_mapping = place;
 	channel->base.mapped_key = key;
 	channel->base.mapped_shift = (uintptr_t)target - (uintptr_t)work->remote_address;
 
-	uint32_t offset = requester->mapped, length = cut(work->length - offset, MAX_MAPPED_PIECE);
+	uint32_t offset = out->mapped, length = cut(work->length - offset, MAX_MAPPED_PIECE);
 	bool last = offset + length == work->length;
 	bool done = enter(channel, place, target + offset) &&
 	            move_piece(&channel->base.conn, work, mapping, target + offset, offset, length);
-	bool lost = done && last && work->op != OP_READ && (!is_in_place(mapping) || requester->lost_write);
+	bool lost = done && last && work->op != OP_READ && (!is_in_place(mapping) || out->lost_write);
 	leave(channel);
 	if (!done || lost)
 		return done ? MAPPED_LOST : NOT_MAPPED;
 
 	*moved += length;
-	requester->mapped = last ? 0 : offset + length;
+	out->mapped = last ? 0 : offset + length;
 	if (last) {
 		conn_mark_issued(&channel->base.conn);
 		conn_complete_requests(&channel->base.conn, 1);
@@ -254,7 +254,7 @@ FAST_PATH bool mapped_write_now(struct conn *conn, uint64_t address, const void 
 	if (likely(done)) {
 		copy_tail_last(target, bytes, length);
 		if (unlikely(!is_in_place(mapping))) {
-			channel->requester.lost_write = true;
+			channel->out.lost_write = true;
 			done = false;
 		}
 	}

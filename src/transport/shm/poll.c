@@ -1,7 +1,7 @@
 #include "transport/shm/poll.h"
 
-#include "transport/shm/requester.h"
-#include "transport/shm/responder.h"
+#include "transport/shm/inbound.h"
+#include "transport/shm/outbound.h"
 
 static void watch(struct source *source, bool on)
 {
@@ -14,16 +14,16 @@ static void watch(struct source *source, bool on)
 FAST_PATH static bool poll(struct source *source)
 {
 	struct channel *channel = container_of(source, struct channel, base.conn.source);
-	bool served = responder_serve(channel, source->watched);
+	bool served = inbound_serve(channel, source->watched);
 	/* The program gets to answer first. Its own requests complete a poll later, at the latest. */
 	channel->reap_is_due = served && !channel->reap_is_due && !source->watched;
 	if (channel->reap_is_due)
 		return true;
 	if (unlikely(!source->started) ||
-	    !(requester_reap(channel, source->watched) || unlikely(channel->requester.unfinished)))
+	    !(outbound_reap(channel, source->watched) || unlikely(channel->out.unfinished)))
 		return served;
 	if (likely(source->started) && conn_next_request(&channel->base.conn))
-		requester_issue(channel);
+		outbound_issue(channel);
 	return true;
 }
 

@@ -6,12 +6,12 @@
 #include "net/contact.h"
 #include "soft/backend.h"
 #include "transport/shm/direct.h"
+#include "transport/shm/inbound.h"
 #include "transport/shm/mapped.h"
 #include "transport/shm/offers.h"
+#include "transport/shm/outbound.h"
 #include "transport/shm/poll.h"
 #include "transport/shm/rendezvous.h"
-#include "transport/shm/requester.h"
-#include "transport/shm/responder.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -41,8 +41,8 @@ static struct channel *channel_create(struct shm *shm)
 	if (!channel)
 		return NULL;
 	conn_init(&channel->base.conn, &shm->transport, &channel_source);
-	channel->requester.tail = channel->requester.reaped = channel->requester.heard = FIRST_POSITION;
-	channel->responder.head = channel->responder.published = FIRST_POSITION;
+	channel->out.tail = channel->out.reaped = channel->out.heard = FIRST_POSITION;
+	channel->in.head = channel->in.published = FIRST_POSITION;
 	channel->redial.due = redial;
 	list_append(&shm->channels, &channel->node);
 	return channel;
@@ -53,7 +53,7 @@ static void channel_free(struct channel *channel)
 	struct loop *loop = channel->base.conn.transport->loop;
 	zero_copy_conn_destroy(&channel->base);
 	timer_stop(loop, &channel->redial);
-	requester_return_buffers(channel);
+	outbound_return_buffers(channel);
 	if (channel->port.link)
 		link_remove_port(&channel->port);
 	mapped_unmap_all(channel);
@@ -217,10 +217,10 @@ static void end_as_peer_did(struct channel *channel, const struct private_data *
 		channel->stage = STAGE_OPEN;
 		conn_established(conn, NULL);
 	}
-	for (int i = 0; i < RING_SLOTS && conn->source.started && responder_serve(channel, true); i++)
+	for (int i = 0; i < RING_SLOTS && conn->source.started && inbound_serve(channel, true); i++)
 		;
 	if (conn->source.started)
-		requester_reap(channel, true);
+		outbound_reap(channel, true);
 
 	uint32_t ending = atomic_load_explicit(&channel->peer->ending, memory_order_acquire);
 	uint32_t fault = atomic_load_explicit(&channel->peer->fault, memory_order_acquire);
@@ -453,7 +453,7 @@ const struct soft_transport_ops shm_transport = {
 			.reject = shm_reject,
 			.release = shm_release,
 		},
-	.send = requester_post,
-	.send_small = requester_post_small,
+	.send = outbound_post,
+	.send_small = outbound_post_small,
 	.zero_copy = &zero_copy,
 };

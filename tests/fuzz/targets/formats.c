@@ -5,6 +5,7 @@
 #include "fuzz.h"
 #include "transport/iwarp/segment.h"
 #include "transport/iwarp/startup.h"
+#include "transport/iwarp/terminate.h"
 #include "transport/verbs/cm/message.h"
 
 #include <stdlib.h>

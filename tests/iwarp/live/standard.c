@@ -1,6 +1,7 @@
 /* Transfers with a standard peer. */
 #include "mock.h"
 #include "tools.h"
+#include "transport/iwarp/terminate.h"
 
 static struct side side;
 static struct mock mock;

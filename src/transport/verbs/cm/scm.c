@@ -5,6 +5,7 @@
 #include "base/mem/dispose.h"
 #include "base/os/fd.h"
 #include "base/settings.h"
+#include "net/keepalive.h"
 #include "transport/verbs/cm/handshake.h"
 #include "transport/verbs/cm/host.h"
 #include "transport/verbs/qp/adapter.h"
@@ -19,7 +20,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-enum { FIRST_SHORT_VERSION = 8, KEEPALIVE_PROBES = 4 };
+enum { FIRST_SHORT_VERSION = 8 };
 
 struct scm {
 	struct verbs verbs;
@@ -78,11 +79,6 @@ static struct loop *loop_of(const struct scm_conn *self)
 	return self->qp.verbs->transport.loop;
 }
 
-static void set_option(int fd, int level, int name, int value)
-{
-	setsockopt(fd, level, name, &value, sizeof value);
-}
-
 /*
  * Without SO_REUSEADDR, a finished outgoing connection would keep a listener from its port. TCP_NODELAY would
  * change nothing, as each message is an answer or has a close behind it.
@@ -91,18 +87,13 @@ static int open_socket(void)
 {
 	int fd = fd_own(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 	if (fd >= 0)
-		set_option(fd, SOL_SOCKET, SO_REUSEADDR, true);
+		setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){true}, sizeof(int));
 	return fd;
 }
 
-/* Finds a host that has died without a word. Accepted sockets inherit this. */
 static void keep_alive(int fd, const struct transport *transport)
 {
-	int half_s = (int)MIN(MAX(transport->peer_timeout_ns / 2 / NS_PER_S, 1), INT16_MAX);
-	set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, half_s);
-	set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, MAX(half_s / KEEPALIVE_PROBES, 1));
-	set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
-	set_option(fd, SOL_SOCKET, SO_KEEPALIVE, true);
+	keepalive_set(fd, (uint32_t)(transport->peer_timeout_ns / NS_PER_MS));
 }
 
 /* In one piece, as the old library takes a short read for a failure. An empty socket has room for it. */

@@ -1,8 +1,8 @@
-#include "transport/shm/responder.h"
+#include "transport/shm/inbound.h"
 
 #include "base/sync/lent.h"
 #include "transport/shm/direct.h"
-#include "transport/shm/requester.h"
+#include "transport/shm/outbound.h"
 
 enum {
 	STREAM_PAUSE_NS = 1000,
@@ -20,11 +20,11 @@ struct fragment {
 
 static void publish(struct channel *channel)
 {
-	struct responder *responder = &channel->responder;
-	if (responder->published == responder->head)
+	struct inbound *in = &channel->in;
+	if (in->published == in->head)
 		return;
-	responder->published = responder->head;
-	atomic_store_explicit(&channel->own->done, responder->head, memory_order_release);
+	in->published = in->head;
+	atomic_store_explicit(&channel->own->done, in->head, memory_order_release);
 	channel_ring(channel);
 }
 
@@ -65,15 +65,15 @@ static inline bool read_fragment(const struct channel *channel, struct slot *slo
 		fragment->slots = 1;
 		fragment->piece.data = arena->memory->bounce_buffers + bounce_offset;
 	}
-	return header.length <= most && channel->responder.head % RING_SLOTS + fragment->slots <= RING_SLOTS;
+	return header.length <= most && channel->in.head % RING_SLOTS + fragment->slots <= RING_SLOTS;
 }
 
-static inline bool makes_sense(const struct responder *responder, struct fragment *fragment)
+static inline bool makes_sense(const struct inbound *in, struct fragment *fragment)
 {
 	struct piece *piece = &fragment->piece;
 	if (unlikely(piece->op > OP_READ) && fragment->flags & (FRAGMENT_DIRECT | FRAGMENT_BOUNCED))
 		return false;
-	return sequence_admit(&responder->sequence, piece) &&
+	return sequence_admit(&in->sequence, piece) &&
 	       (piece->last ? !(fragment->flags & FRAGMENT_DIRECT) : piece->length > 0);
 }
 
@@ -82,10 +82,10 @@ OUT_OF_LINE static enum outcome copy_directly(struct channel *channel, const str
 {
 	publish(channel); /* The peer helps only with its oldest fragment. */
 	for (uint32_t i = DIRECT_SLOTS; i < DIRECT_SLOTS + BEHIND_DIRECT; i++)
-		__builtin_prefetch(&channel->peer->ring[(channel->responder.head + i) % RING_SLOTS]);
+		__builtin_prefetch(&channel->peer->ring[(channel->in.head + i) % RING_SLOTS]);
 	enum direct_step result = DIRECT_COPIED;
 	enum outcome outcome = direct_respond(channel, piece, &result);
-	channel->responder.skipping = result == DIRECT_REFUSED;
+	channel->in.skipping = result == DIRECT_REFUSED;
 	*step = result == DIRECT_COPIED ? STEP_DONE : result == DIRECT_PENDING ? STEP_WAIT : STEP_SKIPPED;
 	return outcome;
 }
@@ -111,13 +111,13 @@ static inline enum step carry_out(struct channel *channel, const struct fragment
 	lent_memory_leave(lender);
 	step = step_after(channel, outcome, step);
 	if (likely(step == STEP_DONE))
-		sequence_advance(&channel->responder.sequence, &fragment->piece);
+		sequence_advance(&channel->in.sequence, &fragment->piece);
 	return step;
 }
 
 static inline struct slot *arrived(const struct channel *channel)
 {
-	uint32_t head = channel->responder.head;
+	uint32_t head = channel->in.head;
 	struct slot *slot = &channel->peer->ring[head % RING_SLOTS];
 	return atomic_load_explicit(&slot->mark, memory_order_acquire) == head + 1 ? slot : NULL;
 }
@@ -125,43 +125,43 @@ static inline struct slot *arrived(const struct channel *channel)
 /* Right behind a stream, each look would take from the peer the line that it is about to fill. */
 static inline bool end_turn(struct channel *channel, bool caught_up_with_stream)
 {
-	pause_set(&channel->responder.stream_pause, caught_up_with_stream);
+	pause_set(&channel->in.stream_pause, caught_up_with_stream);
 	publish(channel);
 	return true;
 }
 
 FAST_PATH OUT_OF_LINE static bool serve(struct channel *channel, struct slot *slot)
 {
-	struct responder *responder = &channel->responder;
-	uint32_t before = responder->head, requests = 0;
+	struct inbound *in = &channel->in;
+	uint32_t before = in->head, requests = 0;
 	for (int i = 0; slot && i < FRAGMENTS_PER_POLL; i++, slot = arrived(channel)) {
 		struct fragment fragment;
 		bool valid = read_fragment(channel, slot, &fragment);
-		if (unlikely(responder->skipping) && fragment.flags & FRAGMENT_RESTART)
-			responder->skipping = false;
-		if (unlikely(!valid || (!responder->skipping && !makes_sense(responder, &fragment)))) {
+		if (unlikely(in->skipping) && fragment.flags & FRAGMENT_RESTART)
+			in->skipping = false;
+		if (unlikely(!valid || (!in->skipping && !makes_sense(in, &fragment)))) {
 			channel_violated(channel);
 			return true;
 		}
 		bool was_helped = channel->direct.offered;
-		enum step step = unlikely(responder->skipping) ? STEP_SKIPPED : carry_out(channel, &fragment);
+		enum step step = unlikely(in->skipping) ? STEP_SKIPPED : carry_out(channel, &fragment);
 		if (unlikely(step == STEP_ENDED))
 			return true;
 		if (unlikely(step == STEP_WAIT)) {
 			publish(channel);
-			return responder->head != before || (channel->direct.offered && !was_helped);
+			return in->head != before || (channel->direct.offered && !was_helped);
 		}
-		responder->head += fragment.slots;
-		responder->expected_slots = !i && !fragment.flags ? (uint8_t)fragment.slots : 0;
-		requests += !responder->sequence.begun;
+		in->head += fragment.slots;
+		in->expected_slots = !i && !fragment.flags ? (uint8_t)fragment.slots : 0;
+		requests += !in->sequence.begun;
 		if (fragment.piece.op != OP_WRITE_IMMEDIATE)
-			requester_hear(channel, fragment.piece.immediate);
+			outbound_hear(channel, fragment.piece.immediate);
 		if (unlikely(fragment.flags & FRAGMENT_BOUNCED) && fragment.piece.length >= LONG_PIECE)
 			publish(channel); /* The peer is waiting to fill it again. */
 		else if (unlikely(fragment.flags & FRAGMENT_DIRECT))
 			i += FRAGMENTS_PER_POLL / DIRECTS_PER_POLL - 2; /* Its tail counts too. */
 	}
-	return end_turn(channel, !slot && requests > 1 && !responder->sequence.begun);
+	return end_turn(channel, !slot && requests > 1 && !in->sequence.begun);
 }
 
 /*
@@ -192,11 +192,11 @@ static inline bool deliver_small(struct channel *channel, struct slot *slot, uin
 		if (op != OP_WRITE || responder_carry_out(&channel->base.conn, &piece) != OUTCOME_DONE)
 			return false;
 	}
-	channel->responder.head++;
+	channel->in.head++;
 	/* A branch, so that the look at the next slot need not wait for `length`. */
 	if (unlikely(two_slots)) {
-		channel->responder.head++;
-		channel->responder.expected_slots = 2;
+		channel->in.head++;
+		channel->in.expected_slots = 2;
 	}
 	*done = heard;
 	return true;
@@ -211,40 +211,39 @@ FAST_PATH OUT_OF_LINE static bool serve_small(struct channel *channel, struct sl
 	if (!served)
 		return serve(channel, slot);
 	if (served > 1)
-		channel->responder.expected_slots = 0;
-	requester_hear(channel, done);
+		channel->in.expected_slots = 0;
+	outbound_hear(channel, done);
 	return end_turn(channel, !slot && served > 1);
 }
 
 /* If the program replied to the last message, the line for its next reply can be on its way already. */
 static inline void fetch_for_reply(struct channel *channel)
 {
-	uint32_t tail = channel->requester.tail;
-	if (tail != channel->responder.own_tail)
+	uint32_t tail = channel->out.tail;
+	if (tail != channel->in.own_tail)
 		__builtin_prefetch(&channel->own->ring[tail % RING_SLOTS], 1);
-	channel->responder.own_tail = tail;
+	channel->in.own_tail = tail;
 }
 
 /* After a lone message of several slots, another is likely. Its later lines can travel beside its first. */
 static inline void fetch_expected(const struct channel *channel)
 {
-	const struct responder *responder = &channel->responder;
-	for (uint32_t i = 1; unlikely(i < responder->expected_slots); i++)
-		__builtin_prefetch(&channel->peer->ring[(responder->head + i) % RING_SLOTS]);
+	const struct inbound *in = &channel->in;
+	for (uint32_t i = 1; unlikely(i < in->expected_slots); i++)
+		__builtin_prefetch(&channel->peer->ring[(in->head + i) % RING_SLOTS]);
 }
 
-bool responder_serve(struct channel *channel, bool all)
+bool inbound_serve(struct channel *channel, bool all)
 {
-	if (!all &&
-	    pause_lasts(&channel->responder.stream_pause, &channel->base.conn.source, STREAM_PAUSE_NS))
+	if (!all && pause_lasts(&channel->in.stream_pause, &channel->base.conn.source, STREAM_PAUSE_NS))
 		return false;
 	struct slot *slot = arrived(channel);
 	if (!slot) {
 		fetch_expected(channel);
 		return false;
 	}
-	channel->responder.expected_slots = 0;
+	channel->in.expected_slots = 0;
 	fetch_for_reply(channel);
-	return channel->responder.sequence.begun || channel->responder.skipping ? serve(channel, slot)
-	                                                                        : serve_small(channel, slot);
+	return channel->in.sequence.begun || channel->in.skipping ? serve(channel, slot)
+	                                                          : serve_small(channel, slot);
 }

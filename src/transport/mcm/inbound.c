@@ -9,8 +9,8 @@ enum { PIECES_PER_POLL = 64, BYTES_PER_POLL = 1 << 20 };
 static bool read_piece(const struct channel *channel, struct piece *piece)
 {
 	const struct area *area = area_of(channel);
-	const struct responder *responder = &channel->responder;
-	struct slot *slot = area_slot(area, channel->control, RELAY, responder->head);
+	const struct inbound *in = &channel->in;
+	struct slot *slot = area_slot(area, channel->control, RELAY, in->head);
 	struct descriptor descriptor = slot_read(slot);
 	if (!descriptor_valid(area, &descriptor, channel->segment_bytes))
 		return false;
@@ -28,12 +28,12 @@ static bool read_piece(const struct channel *channel, struct piece *piece)
 		.operand = le64toh(wire->operand),
 		.compare = le64toh(wire->compare),
 		.data = in_pool   ? area_page(area, RELAY, descriptor.page)
-	                : fetches ? area_completion(area, channel->control, CLIENT, responder->head)->answer
+	                : fetches ? area_completion(area, channel->control, CLIENT, in->head)->answer
 	                          : slot->data,
 	};
 	/* One that may wait for a receive could keep a segment that the relay counts on getting back. */
-	return sequence_admit(&responder->sequence, piece) && op_fills_local_memory(piece->op) == fetches &&
-	       !(in_pool && !responder->sequence.begun && op_needs_receive(piece->op));
+	return sequence_admit(&in->sequence, piece) && op_fills_local_memory(piece->op) == fetches &&
+	       !(in_pool && !in->sequence.begun && op_needs_receive(piece->op));
 }
 
 static enum outcome carry_out(struct channel *channel, const struct piece *piece)
@@ -47,22 +47,22 @@ static enum outcome carry_out(struct channel *channel, const struct piece *piece
 	}
 	lent_memory_leave(lender);
 	if (outcome == OUTCOME_DONE) {
-		sequence_advance(&channel->responder.sequence, piece);
-		channel->responder.head++;
+		sequence_advance(&channel->in.sequence, piece);
+		channel->in.head++;
 	} else if (outcome != OUTCOME_NO_RECEIVE) {
 		channel_fail(channel, 0, receive_status_after(outcome), request_status_after(outcome));
 	}
 	return outcome;
 }
 
-bool responder_serve(struct channel *channel)
+bool inbound_serve(struct channel *channel)
 {
-	const struct responder *responder = &channel->responder;
-	uint32_t before = responder->head, bytes = 0;
+	const struct inbound *in = &channel->in;
+	uint32_t before = in->head, bytes = 0;
 	uint32_t tail = atomic_load_explicit(&channel->relay->tail, memory_order_seq_cst);
 	enum outcome outcome = OUTCOME_DONE;
-	while (outcome == OUTCOME_DONE && responder->head != tail &&
-	       responder->head - before < PIECES_PER_POLL && bytes < BYTES_PER_POLL) {
+	while (outcome == OUTCOME_DONE && in->head != tail && in->head - before < PIECES_PER_POLL &&
+	       bytes < BYTES_PER_POLL) {
 		struct piece piece;
 		if (!read_piece(channel, &piece)) {
 			channel_violated(channel);
@@ -73,17 +73,17 @@ bool responder_serve(struct channel *channel)
 	}
 	if (outcome > OUTCOME_NO_RECEIVE)
 		return true;
-	if (responder->head == before)
+	if (in->head == before)
 		return false;
-	atomic_store_explicit(&channel->own->done, responder->head, memory_order_release);
+	atomic_store_explicit(&channel->own->done, in->head, memory_order_release);
 	area_signal(area_of(channel), channel->number);
 	return true;
 }
 
-uint32_t responder_backlog(struct source *source)
+uint32_t inbound_backlog(struct source *source)
 {
 	const struct channel *channel = container_of(source, struct channel, conn.source);
 	uint32_t tail = atomic_load_explicit(&channel->relay->tail, memory_order_acquire);
-	uint32_t pieces = MIN(tail - channel->responder.head, channel->window);
+	uint32_t pieces = MIN(tail - channel->in.head, channel->window);
 	return 1 + pieces / MAX(1, MIN((uint32_t)PIECES_PER_POLL, BYTES_PER_POLL / channel->segment_bytes));
 }

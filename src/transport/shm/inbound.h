@@ -5,5 +5,5 @@
 
 enum { FRAGMENTS_PER_POLL = 32, DIRECTS_PER_POLL = 4 };
 
-/* Like requester_reap(), and it can end the connection too. */
-bool responder_serve(struct channel *channel, bool all);
+/* Like outbound_reap(), and it can end the connection too. */
+bool inbound_serve(struct channel *channel, bool all);

@@ -5,16 +5,16 @@
 #include "transport/shm/channel.h"
 
 /* The transport's send() and send_small(). */
-void requester_post(struct conn *conn);
-bool requester_post_small(struct conn *conn, const struct work *work);
+void outbound_post(struct conn *conn);
+bool outbound_post_small(struct conn *conn, const struct work *work);
 
-void requester_issue(struct channel *channel);
+void outbound_issue(struct channel *channel);
 
 /* Returns whether it did anything. Without `all`, it may leave that for a later poll. */
-bool requester_reap(struct channel *channel, bool all);
+bool outbound_reap(struct channel *channel, bool all);
 
 /* A message from the peer has brought its `done`. */
-void requester_hear(struct channel *channel, uint32_t done);
+void outbound_hear(struct channel *channel, uint32_t done);
 
 /* Once the peer has no more use for them. */
-void requester_return_buffers(struct channel *channel);
+void outbound_return_buffers(struct channel *channel);
