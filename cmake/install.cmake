@@ -8,7 +8,7 @@ endif()
 
 install(TARGETS dat2 dat EXPORT dat2 INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 get_property(providers GLOBAL PROPERTY DAPPLE_PROVIDERS)
-install(TARGETS ${providers})
+install(TARGETS ${providers} dapple_crypto)
 install(DIRECTORY include/ TYPE INCLUDE)
 
 file(RELATIVE_PATH bin_to_lib /${CMAKE_INSTALL_BINDIR} /${CMAKE_INSTALL_LIBDIR})

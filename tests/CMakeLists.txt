@@ -1,3 +1,8 @@
+# Tests have a home of their own, for the key that adapters make there.
+set(test_home ${CMAKE_CURRENT_BINARY_DIR}/home)
+configure_file(home.cmake.in home.cmake @ONLY)
+set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_BINARY_DIR}/home.cmake)
+
 add_subdirectory(harness)
 
 # One folder for each kind of test.
@@ -11,6 +16,7 @@ add_subdirectory(base)
 add_subdirectory(shm)
 add_subdirectory(iwarp)
 add_subdirectory(net)
+add_subdirectory(private)
 add_subdirectory(verbs)
 add_subdirectory(mcm)
 add_subdirectory(install)

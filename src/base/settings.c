@@ -3,10 +3,11 @@
 #include "base/number.h"
 
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
-enum { DAY_MS = 24 * 60 * 60 * 1000 };
+enum { DAY_MS = 24 * 60 * 60 * 1000, LOWEST_PORT = 1024 };
 
 /* docs/configuration.md describes each. */
 static const struct definition {
@@ -16,6 +17,8 @@ static const struct definition {
 	[SETTING_OVERRIDE] = {.name = "DAT_OVERRIDE"},
 	[SETTING_IA] = {.name = "DAPPLE_IA"},
 	[SETTING_NETWORK] = {.name = "DAPPLE_NETWORK"},
+	[SETTING_PORTS] = {.name = "DAPPLE_PORTS"},
+	[SETTING_KEY_FILE] = {.name = "DAPPLE_KEY_FILE"},
 	[SETTING_DEBUG] = {"DAPPLE_DEBUG", 0, 0, 1},
 	[SETTING_SPIN_US] = {"DAPPLE_SPIN_US", 100, 0, 1000000},
 	[SETTING_CONNECT_RETRY_MS] = {"DAPPLE_CONNECT_RETRY_MS", 250, 0, DAY_MS},
@@ -93,6 +96,15 @@ uint64_t setting_number(enum setting setting)
 	return text && parse(setting, text, &number) ? number : definitions[setting].standard;
 }
 
+bool setting_ports(uint32_t *first, uint32_t *last)
+{
+	const char *text = given(SETTING_PORTS);
+	char from[8], to[8], surplus;
+	return text && sscanf(text, " %7[0-9] - %7[0-9] %c", from, to, &surplus) == 2 &&
+	       number_parse(from, 10, LOWEST_PORT, UINT16_MAX, first) &&
+	       number_parse(to, 10, *first, UINT16_MAX, last);
+}
+
 void settings_check(void (*report)(const char *format, ...))
 {
 	static atomic_bool reported[SETTING_COUNT];
@@ -105,4 +117,9 @@ void settings_check(void (*report)(const char *format, ...))
 			       takes_powers_of_two(setting) ? "power of two" : "whole number",
 			       definition->least, definition->most);
 	}
+	uint32_t first, last;
+	if (given(SETTING_PORTS) && !setting_ports(&first, &last) &&
+	    !atomic_exchange_explicit(&reported[SETTING_PORTS], true, memory_order_relaxed))
+		report("DAPPLE_PORTS=%.64s is ignored: give a range like 50000-51000, within %d to %d",
+		       given(SETTING_PORTS), LOWEST_PORT, UINT16_MAX);
 }

@@ -8,6 +8,8 @@ enum setting {
 	SETTING_OVERRIDE,
 	SETTING_IA,
 	SETTING_NETWORK,
+	SETTING_PORTS,
+	SETTING_KEY_FILE,
 	SETTING_DEBUG,
 	SETTING_SPIN_US,
 	SETTING_CONNECT_RETRY_MS,
@@ -60,6 +62,9 @@ const char *setting_text(enum setting setting);
 
 /* The default if unset. */
 uint64_t setting_number(enum setting setting);
+
+/* The range of SETTING_PORTS. False if it is unset or bad. */
+bool setting_ports(uint32_t *first, uint32_t *last);
 
 /* Reports each bad number, once, whether or not anything is going to ask for it. */
 void settings_check(__attribute__((format(printf, 1, 2))) void (*report)(const char *format, ...));

@@ -8,4 +8,5 @@ int run_main(int argc, char **argv);
 int info_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 int status_main(int argc, char **argv);
+int key_main(int argc, char **argv);
 int bench_main(int argc, char **argv);

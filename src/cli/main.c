@@ -14,7 +14,7 @@ static const struct command {
 	int (*main)(int argc, char **argv);
 } commands[] = {
 	{"run", run_main},       {"info", info_main},   {"doctor", doctor_main},
-	{"status", status_main}, {"bench", bench_main},
+	{"status", status_main}, {"bench", bench_main}, {"key", key_main},
 };
 
 static const char help[] = "Tools for Dapple, a library for programs that use the DAT API (uDAPL 2.0).\v"
@@ -24,6 +24,7 @@ static const char help[] = "Tools for Dapple, a library for programs that use th
 			   "  doctor   Find what keeps a program from working, and name the cure\n"
 			   "  status   Show the connections of running programs\n"
 			   "  bench    Measure latency, message rate and bandwidth\n"
+			   "  key      Show or renew the key that keeps TCP connections private\n"
 			   "\n"
 			   "Examples:\n"
 			   "  dapple run ./program ARGUMENT...\n"

@@ -12,15 +12,17 @@ static const struct choice {
 	bool takes_interface;
 	const struct transport_ops *transports[MAX_TRANSPORTS];
 } choices[] = {
-	{"auto", true, {&shm_transport.core, &iwarp_transport.core}},
+	{"auto", true, {&shm_transport.core, &private_transport.core}},
 	{"shm", false, {&shm_transport.core}},
-	{"tcp", true, {&iwarp_transport.core}},
+	{"tcp", true, {&private_transport.core}},
+	{"iwarp", true, {&iwarp_transport.core}},
+	{"shm+iwarp", true, {&shm_transport.core, &iwarp_transport.core}},
 };
 
 void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *parameters)
 {
-	char word[8] = "", interface[64] = "", surplus;
-	int fields = sscanf(parameters, "%7s %63s %c", word, interface, &surplus);
+	char word[16] = "", interface[64] = "", surplus;
+	int fields = sscanf(parameters, "%15s %63s %c", word, interface, &surplus);
 	for (const struct choice *choice = choices; choice < choices + sizeof choices / sizeof *choices;
 	     choice++) {
 		if (strcasecmp(word, choice->word) == 0 && fields <= 1 + choice->takes_interface) {
@@ -28,8 +30,9 @@ void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *parameters)
 			return;
 		}
 	}
-	log_error("%s: \"%s\" names no transport; give \"auto\", \"shm\", \"tcp\" or \"tcp INTERFACE\" in "
-	          "dat.conf",
+	log_error("%s: \"%s\" names no transport; give \"auto\", \"shm\", \"tcp\", \"iwarp\" or "
+	          "\"shm+iwarp\" in "
+	          "dat.conf, all but \"shm\" with an interface or none",
 	          info->ia_name, parameters);
 }
 

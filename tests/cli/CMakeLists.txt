@@ -36,6 +36,7 @@ function(add_command_test name)
 endfunction()
 
 add_command_test(bench)
+add_command_test(key)
 add_command_test(bench_hosts ${PROJECT_SOURCE_DIR}/tests/iwarp/two-hosts)
 set(apart ${CMAKE_CURRENT_SOURCE_DIR}/apart)
 add_command_test(status ${apart})

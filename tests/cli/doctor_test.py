@@ -122,6 +122,11 @@ class Host(Doctor):
         self.expect(findings, "port", "warning", "unmanaged0 port 1", "subnet manager")
         self.expect(findings, "port", "warning", "roce0 port 1", "ip link set")
 
+    def test_key(self):
+        self.expect(self.findings(), "key", "ok", self.output("key").split()[-1])
+        os.environ["DAPPLE_KEY_FILE"] = str(self.conf)
+        self.expect(self.findings(), "key", "warning", "other users have access", "chmod 600")
+
     def test_few_descriptors(self):
         findings = self.findings(*BRIEFLY, **limit(resource.RLIMIT_NOFILE, 64))
         self.expect(findings, "descriptors", "warning", "only 64", "ulimit -n")

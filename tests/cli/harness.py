@@ -77,7 +77,7 @@ class HostCase(Case):
     def copy_of_dapple(self, name="prefix", libraries=("libdat2.so.2", "libdat.so.1", "libdapple.so.2", "libdaplomcm.so.2")):
         """Returns the command in it, which any user can run."""
         prefix = self.folder / name
-        for folder, files in ("bin", ["dapple"]), ("lib", libraries):
+        for folder, files in ("bin", ["dapple"]), ("lib", [*libraries, "libdapple-crypto.so.2"]):
             (prefix / folder).mkdir(parents=True)
             for file in files:
                 shutil.copy(BUILD / folder / file, prefix / folder)

@@ -15,7 +15,8 @@ class Info(HostCase):
         adapters = self.adapters()
         self.assertEqual(
             {name: adapter.get("transport") for name, adapter in adapters.items()},
-            {"dapple": "shm,tcp", "dapple-shm": "shm", "dapple-tcp": "tcp", "dapple-tcp-lo": "tcp", "dapple-mcm": None},
+            {"dapple": "shm,tcp", "dapple-shm": "shm", "dapple-tcp": "tcp", "dapple-tcp-lo": "tcp", "dapple-mcm": None,
+             "dapple-iwarp": "iwarp", "dapple-iwarp-lo": "iwarp"},
         )
         self.assertEqual(adapters["dapple"]["limits"]["queue_depth"], 65536)
         self.assertRegex(self.output("info"), r"\ndapple +shm,tcp +127\.0\.0\.1 +1048576 +65536 +\d+ +2 GiB\n")
@@ -51,7 +52,7 @@ class Info(HostCase):
 
     def test_a_forced_adapter_hides_no_other(self):
         report = self.report("info", env=os.environ | {"DAPPLE_IA": "dapple-shm"})
-        self.assertEqual((report["forced"], len(report["adapters"])), ("dapple-shm", 5))
+        self.assertEqual((report["forced"], len(report["adapters"])), ("dapple-shm", 7))
 
     def test_dat_conf_is_found_where_red_hat_keeps_it(self):
         def with_files(paths, *arguments):

@@ -6,7 +6,7 @@ add_executable(fuzzer EXCLUDE_FROM_ALL ${harness} ${targets}
 	${src}/mpxyd/config.c ${src}/registry/catalog/conf.c ${src}/registry/catalog/entry.c)
 target_include_directories(fuzzer PRIVATE .)
 target_compile_definitions(fuzzer PRIVATE LIBRARY_FOLDER="$<TARGET_FILE_DIR:dat2>")
-target_link_libraries(fuzzer PRIVATE relay iwarp_protocol verbs_protocol)
+target_link_libraries(fuzzer PRIVATE relay private iwarp_protocol verbs_protocol)
 add_dependencies(fuzzer dapple_provider mcm_provider scm_provider ucm_provider)
 set_target_properties(fuzzer PROPERTIES ENABLE_EXPORTS ON) # It replaces some of libc and libibverbs.
 

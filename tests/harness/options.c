@@ -6,6 +6,7 @@
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 struct options options;
 struct traits traits;
@@ -14,7 +15,8 @@ struct traits traits;
 static const struct traits transports[] = {
 	{"dapple?(-shm)", .software = true, .shared_memory = true, .sends_wait = true,
          .death_is_broken = true, .death_ms = 100},
-	{"dapple-tcp*", .software = true, .sends_wait = true, .death_is_broken = true, .death_ms = 100},
+	{"dapple-@(tcp|iwarp)*", .software = true, .sends_wait = true, .death_is_broken = true,
+         .death_ms = 100},
 	{"dapple-cma-eth1", .iwarp = true, .siw = true, .keeps_device = true, .roomy_answers = true},
 	{"dapple-cma-rnic", .iwarp = true, .keeps_device = true, .roomy_answers = true},
 	{"dapple-cma-*", .sends_wait = true, .keeps_device = true, .roomy_answers = true},
@@ -48,6 +50,8 @@ void read_options(char *adapter)
 		.patience_us = (DAT_TIMEOUT)number("SUITE_PATIENCE", 20, 1000) * 1000000,
 		.refuse_process_vm = number("SUITE_REFUSE_PROCESS_VM", 0, 1),
 	};
+	mkdir(TEST_HOME, ACCESSPERMS); /* Also when run by hand, a test leaves the user's key alone. */
+	setenv("HOME", TEST_HOME, true);
 	options.moment_us = options.patience_us / 500;
 
 	const struct traits *match = transports;

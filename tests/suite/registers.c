@@ -125,7 +125,7 @@ TEST(upper_halves_of_vector_registers_stay_unused)
 	}
 	CHECK_TIDY(pair_part(&a, &b));
 	CHECK_TIDY(pair_close(&a, &b));
-	if (options.second_namespace || fnmatch("dapple-tcp*", options.adapter, 0) == 0)
+	if (fnmatch("dapple-iwarp*", options.adapter, 0) == 0)
 		CHECK(untidy_crcs > 0);
 }
 

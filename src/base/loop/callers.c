@@ -4,13 +4,31 @@
 
 #include <sys/param.h>
 
-enum { MOST_CALLERS = 128, REQUEST_TIMEOUT_MS = 10000 };
+enum { MOST_STRANGERS = 128, MOST_VOUCHED = 4096, REQUEST_TIMEOUT_MS = 10000 };
 
 void callers_init(struct callers *callers, struct loop *loop, uint64_t peer_timeout_ns)
 {
-	*callers = (struct callers){.loop = loop,
-	                            .patience_ns = MIN(REQUEST_TIMEOUT_MS * NS_PER_MS, peer_timeout_ns)};
-	list_init(&callers->waiting);
+	*callers = (struct callers){
+		.loop = loop,
+		.patience_ns = MIN(REQUEST_TIMEOUT_MS * NS_PER_MS, peer_timeout_ns),
+		.strangers.most = MOST_STRANGERS,
+		.vouched.most = MOST_VOUCHED,
+	};
+	list_init(&callers->strangers.list);
+	list_init(&callers->vouched.list);
+}
+
+static void join(struct caller *caller, struct caller_queue *queue)
+{
+	caller->among = queue;
+	list_append(&queue->list, &caller->node);
+	queue->count++;
+}
+
+static void leave(struct caller *caller)
+{
+	list_remove(&caller->node);
+	caller->among->count--;
 }
 
 static void dismiss(struct caller *caller)
@@ -18,8 +36,9 @@ static void dismiss(struct caller *caller)
 	struct callers *callers = caller->callers;
 	watch_close(callers->loop, &caller->watch);
 	timer_stop(callers->loop, &caller->deadline);
-	list_remove(&caller->node);
-	callers->count--;
+	leave(caller);
+	if (caller->forget)
+		caller->forget(caller);
 	dispose(caller);
 }
 
@@ -39,12 +58,20 @@ static void expire(struct timer *timer)
 	dismiss(caller);
 }
 
+/* With a last look too, which may earn a stranger another place. */
+static bool displace_oldest(struct caller_queue *queue)
+{
+	if (!queue->count)
+		return false;
+	struct caller *caller = container_of(queue->list.next, struct caller, node);
+	if (!caller->hear(caller) || caller->among == queue)
+		dismiss(caller);
+	return true;
+}
+
 bool callers_make_room(struct callers *callers)
 {
-	if (!callers->count)
-		return false;
-	expire(&container_of(callers->waiting.next, struct caller, node)->deadline);
-	return true;
+	return displace_oldest(&callers->strangers) || displace_oldest(&callers->vouched);
 }
 
 void callers_admit(struct callers *callers, struct caller *caller, int fd)
@@ -52,22 +79,35 @@ void callers_admit(struct callers *callers, struct caller *caller, int fd)
 	caller->callers = callers;
 	caller->watch = (struct watch){.fd = fd, .ready = on_ready};
 	caller->deadline.due = expire;
-	list_append(&callers->waiting, &caller->node);
-	callers->count++;
+	join(caller, &callers->strangers);
 	if (!caller->hear(caller) || watch_add(callers->loop, &caller->watch, EPOLLIN) != 0) {
 		dismiss(caller);
 		return;
 	}
 	timer_start(callers->loop, &caller->deadline, now_ns() + callers->patience_ns);
-	if (callers->count > MOST_CALLERS)
-		callers_make_room(callers);
+	if (callers->strangers.count > callers->strangers.most)
+		displace_oldest(&callers->strangers);
+	while (callers->vouched.count > callers->vouched.most)
+		displace_oldest(&callers->vouched);
+}
+
+static void dismiss_among(struct caller_queue *queue, const void *listener)
+{
+	list_for_each (node, &queue->list)
+		if (container_of(node, struct caller, node)->listener == listener)
+			dismiss(container_of(node, struct caller, node));
 }
 
 void callers_dismiss(struct callers *callers, const void *listener)
 {
-	list_for_each (node, &callers->waiting)
-		if (container_of(node, struct caller, node)->listener == listener)
-			dismiss(container_of(node, struct caller, node));
+	dismiss_among(&callers->strangers, listener);
+	dismiss_among(&callers->vouched, listener);
+}
+
+void caller_vouch(struct caller *caller)
+{
+	leave(caller);
+	join(caller, &caller->callers->vouched);
 }
 
 int caller_take_socket(struct caller *caller)

@@ -9,11 +9,14 @@ void check_host(struct findings *findings);
 /* The addresses at which peers can find this host, and its firewall. */
 void check_network(struct findings *findings);
 
+/* Returns whether there is one. */
+bool check_key(struct findings *findings);
+
 /*
  * dat.conf, every adapter, and mpxyd. `chosen` is the adapter that has to work, or NULL. Returns those to try
  * a transfer on, as an array of names.
  */
-json_t *check_adapters(struct findings *findings, const char *chosen);
+json_t *check_adapters(struct findings *findings, const char *chosen, bool has_key);
 
 /* Which libdat2 the program would load. */
 void check_program(struct findings *findings, const char *name);

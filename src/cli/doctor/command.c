@@ -26,7 +26,8 @@ static const struct argp_option options[] = {
 
 static const char help[] =
 	"Check this host for what keeps DAT programs from working, and name the cure for each finding.\v"
-	"It checks variables, RDMA ports, limits, sandboxing, networks, dat.conf, the adapters and mpxyd, "
+	"It checks variables, RDMA ports, limits, sandboxing, networks, the key, dat.conf, the adapters and "
+	"mpxyd, "
 	"and ends "
 	"with a real transfer. Given a PROGRAM, it also says which libdat2 that would load; the program is "
 	"not run. Run the doctor as the same user and in the same job or container.\n"
@@ -79,7 +80,8 @@ int doctor_main(int argc, char **argv)
 	find(&findings, FINE, "library", NULL, "Dapple " DAPPLE_VERSION ", with its libraries in %s", folder);
 	check_host(&findings);
 	check_network(&findings);
-	json_auto_t *to_try = check_adapters(&findings, request.ia_name ? request.ia_name : forced);
+	bool has_key = check_key(&findings);
+	json_auto_t *to_try = check_adapters(&findings, request.ia_name ? request.ia_name : forced, has_key);
 	const char *first = json_string_value(json_array_get(to_try, 0));
 	if (first && strcmp(first, "dapple") == 0)
 		check_shared_memory(&findings);

@@ -102,7 +102,7 @@ static unsigned find_blocked(union address address, unsigned first, unsigned cou
 	return error && error != EADDRINUSE ? ntohs(*address_port(&address)) : 0;
 }
 
-static void check_ports(struct findings *findings, const struct host_address *own)
+static char *describe_usual_ports(void)
 {
 	char range[32] = "";
 	FILE *file = fopen("/proc/sys/net/ipv4/ip_local_port_range", "re");
@@ -110,12 +110,20 @@ static void check_ports(struct findings *findings, const struct host_address *ow
 	if (file)
 		(void)fclose(file);
 	unsigned long first = strtoul(rest, &rest, 10), last = strtoul(rest, NULL, 10);
+	return format("let the job's hosts in on TCP ports %lu to %lu, and on those that the program chooses "
+	              "itself; or name a range that is open in DAPPLE_PORTS",
+	              first, last);
+}
+
+static void check_ports(struct findings *findings, const struct host_address *own)
+{
+	uint32_t first, last;
+	bool ranged = setting_ports(&first, &last);
 	OWNED_TEXT cure =
-		format("let the job's hosts in on TCP ports %lu to %lu, and on those that the program "
-	               "chooses itself; MVAPICH2 needs 1024 to 65535",
-	               first, last);
+		ranged ? format("let the job's hosts in on TCP ports %u to %u (DAPPLE_PORTS)", first, last)
+		       : describe_usual_ports();
 	OWNED_TEXT address = address_text(&own->address);
-	unsigned port =
+	unsigned port = ranged ? find_blocked(own->address, first, last - first + 1) :
 		find_blocked(own->address, 0, 1) ?: find_blocked(own->address, FIRST_FIXED_PORT, FIXED_PORTS);
 	if (port)
 		find(findings, WARNING, "firewall", cure,

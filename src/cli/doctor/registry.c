@@ -92,7 +92,14 @@ static bool check_main_adapter(struct findings *findings, const char *name)
 	return is_usable(adapter);
 }
 
-json_t *check_adapters(struct findings *findings, const char *chosen)
+/* `dapple` has tried shared memory, and nobody has asked for a listener in plain text. */
+static bool is_worth_trying(const char *transport, bool has_key)
+{
+	return !strstr(transport, "shm") && !strstr(transport, "iwarp") &&
+	       (has_key || !strstr(transport, "tcp"));
+}
+
+json_t *check_adapters(struct findings *findings, const char *chosen, bool has_key)
 {
 	struct adapter_list catalog = check_file(findings);
 	const char *main_name = chosen ? chosen : "dapple";
@@ -111,8 +118,7 @@ json_t *check_adapters(struct findings *findings, const char *chosen)
 			report_proxy(findings, adapter, false);
 		else if (!is_usable(adapter))
 			group_by_cure(by_cure, adapter);
-		/* `dapple` has tried shared memory. */
-		if (is_usable(adapter) && !entry->is_thread_safe && !strstr(transport, "shm") &&
+		if (is_usable(adapter) && !entry->is_thread_safe && is_worth_trying(transport, has_key) &&
 		    !json_object_get(by_transport, transport)) {
 			json_object_set(by_transport, transport, adapter);
 			json_array_append_new(to_try, json_string_nocheck(entry->ia_name));

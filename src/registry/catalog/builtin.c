@@ -69,7 +69,7 @@ static bool introduces_label(const struct host *host, const struct host_address 
 	return first == own;
 }
 
-static bool append_interfaces(struct list *entries)
+static bool append_interfaces(struct list *entries, const char *transport)
 {
 	struct host *host = host_read();
 	if (!host)
@@ -77,13 +77,19 @@ static bool append_interfaces(struct list *entries)
 	bool appended = true;
 	host_for_each (own, host) {
 		char name[32], parameters[32];
-		(void)snprintf(name, sizeof name, "dapple-tcp-%s", own->label);
-		(void)snprintf(parameters, sizeof parameters, "tcp %s", own->label);
+		(void)snprintf(name, sizeof name, "dapple-%s-%s", transport, own->label);
+		(void)snprintf(parameters, sizeof parameters, "%s %s", transport, own->label);
 		if (appended && introduces_label(host, own))
 			appended = append(entries, name, "libdapple.so.2", parameters);
 	}
 	free(host);
 	return appended;
+}
+
+static bool append_plain(struct list *entries)
+{
+	return append(entries, "dapple-iwarp", "libdapple.so.2", "iwarp") &&
+	       append_interfaces(entries, "iwarp");
 }
 
 static bool append_proxy(struct list *entries)
@@ -121,7 +127,8 @@ bool builtin_append(struct list *entries, const char *name)
 {
 	return append_devices(entries, name, true) &&
 	       (!may_name(name, "dapple") || append_software(entries)) &&
-	       (!may_name(name, "dapple-tcp-") || append_interfaces(entries)) &&
+	       (!may_name(name, "dapple-tcp-") || append_interfaces(entries, "tcp")) &&
 	       (!may_name(name, "dapple-mcm") || append_proxy(entries)) &&
+	       (!may_name(name, "dapple-iwarp") || append_plain(entries)) &&
 	       append_devices(entries, name, false) && (!name || append_named_mcm(entries, name));
 }

@@ -8,6 +8,8 @@
 enum {
 	BUFFER_BYTES = 1152 * 1024,
 	COPY_BYTES = 336 * 1024, /* As much of one as stays in a core's own cache. */
+	SEALED_AT =
+		BUFFER_BYTES / 2, /* A private connection has plain text before this, and records after. */
 };
 
 /* Ready for use when zeroed, and under any lock. */

@@ -62,6 +62,7 @@ void tcp_conn_free(struct tcp_conn *tcp)
 	struct loop *loop = tcp->transport->transport.loop;
 	watch_close(loop, &tcp->watch);
 	search_free(tcp->search);
+	noise_free(tcp->noise);
 	timer_stop(loop, &tcp->timer);
 	timer_stop(loop, &tcp->check);
 	buffer_give(&tcp->transport->buffers, &tcp->inbox.bytes);
@@ -91,6 +92,16 @@ void tcp_watch(struct tcp_conn *tcp, uint32_t interest)
 void tcp_wake_at(struct tcp_conn *tcp, uint64_t deadline_ns)
 {
 	timer_start(tcp->transport->transport.loop, &tcp->timer, deadline_ns);
+}
+
+bool tcp_may_explain(uint64_t *quiet_until_ns)
+{
+	enum { QUIET_S = 60 };
+	uint64_t now = now_ns();
+	if (now < *quiet_until_ns)
+		return false;
+	*quiet_until_ns = now + QUIET_S * NS_PER_S;
+	return true;
 }
 
 void tcp_complain(const struct tcp_conn *tcp, const char *format, ...)

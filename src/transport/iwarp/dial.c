@@ -1,6 +1,7 @@
 /* From a connect to the Reply: where to call, calling again, and saying why nobody answers. */
 #include "base/log.h"
 #include "base/os/fd.h"
+#include "transport/iwarp/greeting.h"
 #include "transport/iwarp/tcp.h"
 
 #include <stdio.h>
@@ -12,18 +13,15 @@
  */
 enum { DIALS_WITH_REVISION_2 = 2 };
 
-enum { SILENCE_S = 4, QUIET_S = 60 };
+enum { SILENCE_S = 4 };
 
 static const char firewall[] = "check that the host is up, and that no firewall blocks the port";
 static const char no_network[] = "check that the hosts share a network, and name it in DAPPLE_NETWORK";
 
-/* A rank may have hundreds of connects, which all fail alike. */
 static void explain(struct tcp_conn *tcp, const char *cause, const char *cure)
 {
-	uint64_t now = now_ns();
-	if (now < tcp->transport->quiet_until_ns)
+	if (!tcp_may_explain(&tcp->transport->connects_quiet_ns))
 		return;
-	tcp->transport->quiet_until_ns = now + QUIET_S * NS_PER_S;
 	char address[INET6_ADDRSTRLEN];
 	log_error("a connect to %s port %u%s %s; %s", address_format(&tcp->peer, address), tcp->port,
 	          tcp->phase == PHASE_SEARCHING ? ", or wherever else that host might be," : "", cause, cure);
@@ -36,9 +34,48 @@ static void explain_silence(struct tcp_conn *tcp)
 	explain(tcp, cause, firewall);
 }
 
-/* EREMOTE stands for a listener that is not on the callee's host. */
+/* The errno that stands for each. ENOKEY is for a caller that has none. */
+static const int objections[OBJECTION_COUNT] = {
+	[OBJECTION_WRONG_HOST] = EREMOTE,           [OBJECTION_WRONG_QUALIFIER] = ECONNREFUSED,
+	[OBJECTION_WRONG_KEY] = EKEYREJECTED,       [OBJECTION_NO_KEY] = EKEYREVOKED,
+	[OBJECTION_ONLY_PRIVATE] = EPROTONOSUPPORT, [OBJECTION_ONLY_PLAIN] = EPROTONOSUPPORT,
+};
+
+static bool concerns_privacy(int error)
+{
+	return error == ENOKEY || error == EKEYREJECTED || error == EKEYREVOKED || error == EPROTONOSUPPORT ||
+	       error == EBADMSG;
+}
+
+static void explain_privacy(struct tcp_conn *tcp, int error)
+{
+	const struct key *key = tcp->transport->key;
+	char cause[400], fingerprint[FINGERPRINT_SIZE];
+	if (!key) {
+		explain(tcp, "is refused, as the listener is private and this adapter speaks plain iWARP",
+		        "use dapple at both ends, or dapple-iwarp at both");
+	} else if (error == EPROTONOSUPPORT) {
+		explain(tcp, "is refused, as the listener speaks plain iWARP",
+		        "use dapple at both ends, or set DAPPLE_IA=dapple-iwarp here");
+	} else if (error == ENOKEY) {
+		explain(tcp, "needs a key", key->trouble);
+	} else if (error == EBADMSG) {
+		explain(tcp, "gets an answer that was changed on the way, or forged", "check the network");
+	} else {
+		(void)snprintf(cause, sizeof cause, "is refused, as the listener %s in %.300s (%s)",
+		               error == EKEYREJECTED ? "has another key than the one"
+		                                     : "has no key, like the one",
+		               key->path, key_fingerprint(key, fingerprint));
+		explain(tcp, cause, "copy that file to the other host, and compare with 'dapple key' there");
+	}
+}
+
 static enum cause give_up(struct tcp_conn *tcp, int error)
 {
+	if (concerns_privacy(error)) {
+		explain_privacy(tcp, error);
+		return CAUSE_REFUSED;
+	}
 	switch (error) {
 	case ECONNREFUSED:
 		return CAUSE_NO_LISTENER;
@@ -47,6 +84,9 @@ static enum cause give_up(struct tcp_conn *tcp, int error)
 		return CAUSE_REFUSED;
 	case ECONNRESET:
 	case EPIPE:
+		if (tcp->phase == PHASE_AWAITING_WELCOME)
+			explain(tcp, "is dropped before the listener has shown the key",
+			        "for a standard iWARP peer or Dapple 0.1, set DAPPLE_IA=dapple-iwarp here");
 		if (!tcp->reader.length && tcp->request.downgraded &&
 		    tcp->request.kind == STARTUP_DATAGRAM_REQUEST)
 			tcp_complain(tcp, "hangs up on a UD endpoint: that needs Dapple at both ends");
@@ -69,10 +109,28 @@ static enum cause give_up(struct tcp_conn *tcp, int error)
 	return CAUSE_UNREACHABLE;
 }
 
-static int send_request(struct tcp_conn *tcp)
+/* A plain address may lead through a forwarded port, to a listener that has another. */
+static int send_greeting(struct tcp_conn *tcp)
 {
-	int error = socket_send_startup(tcp->watch.fd, &tcp->request);
-	tcp->phase = error ? PHASE_DIALING : PHASE_AWAITING_REPLY;
+	struct key *key = tcp->transport->key;
+	int error = socket_connect_status(tcp->watch.fd);
+	if (error || *key->trouble)
+		return error ?: ENOKEY;
+	struct startup greeting;
+	bool particular = tcp->request.addressed || tcp->transport->ports.count;
+	tcp->noise = greeting_write(key, particular ? tcp->usual_port : 0, &greeting);
+	if (!tcp->noise)
+		return ENOMEM;
+	error = socket_send_startup(tcp->watch.fd, NULL, &greeting);
+	key_ephemeral(key); /* For the next, while the listener computes. */
+	return error == EAGAIN ? ENOBUFS : error;
+}
+
+static int send_first_frame(struct tcp_conn *tcp)
+{
+	bool greets = tcp->transport->key;
+	int error = greets ? send_greeting(tcp) : socket_send_startup(tcp->watch.fd, NULL, &tcp->request);
+	tcp->phase = error ? PHASE_DIALING : greets ? PHASE_AWAITING_WELCOME : PHASE_AWAITING_REPLY;
 	tcp_watch(tcp, error ? EPOLLOUT : EPOLLIN);
 	return error == EAGAIN ? 0 : error;
 }
@@ -88,20 +146,51 @@ static int open_call(void *owner, const union address *address)
 
 static int dial(struct tcp_conn *tcp)
 {
-	if (++tcp->dials > DIALS_WITH_REVISION_2 && !tcp->request.addressed)
+	if (++tcp->dials > DIALS_WITH_REVISION_2 && !tcp->request.addressed && !tcp->transport->key)
 		startup_downgrade(&tcp->request);
 	tcp->phase = PHASE_DIALING;
 	tcp->reader.length = 0;
+	noise_free(tcp->noise);
+	tcp->noise = NULL;
 	tcp->local = host_has(tcp->transport->host, &tcp->peer);
 	tcp->request.crc = tcp_wants_crc(tcp);
 	int fd = open_call(tcp, &tcp->peer);
 	int error = fd < 0 ? errno : tcp_attach(tcp, fd, EPOLLIN);
 	if (!error)
-		error = send_request(tcp);
+		error = send_first_frame(tcp);
 	if (!error && tcp->phase == PHASE_DIALING)
 		tcp_wake_at(tcp, now_ns() + SILENCE_S * NS_PER_S);
 	return error;
 }
+
+static void choose_port(struct tcp_conn *tcp, unsigned choice)
+{
+	tcp->choice = choice;
+	tcp->port = ports_choice(&tcp->transport->ports, tcp->usual_port, choice);
+	tcp->dials = 0;
+}
+
+/* If another port may have the qualifier. Other users' listeners may have it too, with other keys. */
+static bool choose_next_port(struct tcp_conn *tcp, int error)
+{
+	bool passes = error == ECONNREFUSED || error == EPROTO || error == EPIPE || error == ECONNRESET ||
+	              (concerns_privacy(error) && error != ENOKEY);
+	if (!passes || tcp->choice + 1 == tcp->transport->ports.choices)
+		return false;
+	if (concerns_privacy(error))
+		tcp->refusal = error;
+	choose_port(tcp, tcp->choice + 1);
+	return true;
+}
+
+static int dial_other_ports(struct tcp_conn *tcp, int error)
+{
+	while (choose_next_port(tcp, error))
+		error = dial(tcp);
+	return error == ECONNREFUSED && tcp->refusal ? tcp->refusal : error;
+}
+
+static int find_callee(struct tcp_conn *tcp);
 
 static void end_search(void *owner, int error)
 {
@@ -113,7 +202,9 @@ static void end_search(void *owner, int error)
 		timer_stop(tcp->transport->transport.loop, &tcp->timer);
 		if (!error) {
 			tcp->peer = *route_find(&tcp->transport->routes, &tcp->request.callee);
-			error = dial(tcp);
+			error = dial_other_ports(tcp, dial(tcp));
+		} else if (choose_next_port(tcp, error)) {
+			error = find_callee(tcp);
 		}
 		if (error)
 			conn_ended(&tcp->conn, give_up(tcp, error), NULL);
@@ -161,7 +252,7 @@ static int find_callee(struct tcp_conn *tcp)
 	if (!count)
 		return ENETUNREACH;
 	tcp->peer = candidates[0];
-	return count == 1 ? dial(tcp) : begin_search(tcp, candidates, count);
+	return count == 1 ? dial_other_ports(tcp, dial(tcp)) : begin_search(tcp, candidates, count);
 }
 
 /* Returns an errno if nothing more can be tried. */
@@ -169,11 +260,12 @@ static int try_again(struct tcp_conn *tcp, int error)
 {
 	bool hung_up = (error == EPIPE || error == ECONNRESET) && !tcp->reader.length;
 	if (hung_up && tcp->dials <= DIALS_WITH_REVISION_2)
-		return dial(tcp);
-	if (!tcp->may_search || error == ECONNREFUSED || is_shortage(error))
+		return dial_other_ports(tcp, dial(tcp));
+	error = dial_other_ports(tcp, error);
+	if (!error || !tcp->may_search || error == ECONNREFUSED || is_shortage(error))
 		return error;
 	tcp->may_search = false;
-	tcp->dials = 0;
+	choose_port(tcp, 0);
 	route_forget(&tcp->transport->routes, &tcp->request.callee);
 	return find_callee(tcp);
 }
@@ -196,7 +288,8 @@ int tcp_connect(struct transport *transport, const struct conn_request *request,
 	struct tcp_conn *tcp = tcp_conn_new(tcp_transport_of(transport), &request->address);
 	if (!tcp)
 		return ENOMEM;
-	tcp->port = port_of_qualifier(request->qualifier);
+	tcp->usual_port = port_of_qualifier(request->qualifier);
+	choose_port(tcp, 0);
 	tcp->usual_reads = (uint32_t)attributes->max_rdma_read_out;
 	startup_request(&tcp->request, request, false);
 	tcp->request.addressed = contact_of(&request->address, &tcp->request.callee);
@@ -211,10 +304,28 @@ int tcp_connect(struct transport *transport, const struct conn_request *request,
 	return error;
 }
 
+/* Nothing else that comes in plain text counts: it is not known to be the listener's. */
+static int receive_welcome(struct tcp_conn *tcp)
+{
+	struct startup welcome;
+	int error = socket_receive_startup(tcp->watch.fd, NULL, &tcp->reader, &welcome);
+	if (error)
+		return error == EAGAIN ? 0 : error;
+	if (welcome.kind == STARTUP_REPLY)
+		return objections[startup_objection(&welcome)] ?: EPROTONOSUPPORT;
+	if (welcome.kind != STARTUP_WELCOME) /* See below. */
+		return ECONNREFUSED;
+	if (!greeting_take_welcome(tcp->noise, &welcome))
+		return EBADMSG;
+	tcp->reader.length = 0;
+	tcp->phase = PHASE_AWAITING_REPLY;
+	return socket_send_startup(tcp->watch.fd, tcp->noise, &tcp->request);
+}
+
 static int receive_reply(struct tcp_conn *tcp)
 {
 	struct startup reply;
-	int error = socket_receive_startup(tcp->watch.fd, &tcp->reader, &reply);
+	int error = socket_receive_startup(tcp->watch.fd, tcp->noise, &tcp->reader, &reply);
 	if (error)
 		return error == EAGAIN ? 0 : error;
 	/* Dialing a free port of this host, TCP can pick that very port and connect it to itself. */
@@ -225,9 +336,9 @@ static int receive_reply(struct tcp_conn *tcp)
 		handshake_take_reply(tcp, &reply);
 		return 0;
 	}
+	if (startup_objection(&reply))
+		return objections[startup_objection(&reply)];
 	enum cause cause = startup_rejection(&reply);
-	if (cause == CAUSE_UNREACHABLE)
-		return EREMOTE;
 	conn_ended(&tcp->conn, cause, cause == CAUSE_REJECTED ? &reply.private_data : NULL);
 	return 0;
 }
@@ -239,7 +350,9 @@ void dial_step(struct tcp_conn *tcp, bool timer_due)
 			explain_silence(tcp);
 		return;
 	}
-	int error = tcp->phase == PHASE_DIALING ? send_request(tcp) : receive_reply(tcp);
+	int error = tcp->phase == PHASE_DIALING            ? send_first_frame(tcp)
+	            : tcp->phase == PHASE_AWAITING_WELCOME ? receive_welcome(tcp)
+	                                                   : receive_reply(tcp);
 	if (error)
 		error = try_again(tcp, error);
 	else if (timer_due && tcp->phase == PHASE_DIALING)

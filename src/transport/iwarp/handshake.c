@@ -8,6 +8,7 @@ static bool begin_stream(struct tcp_conn *tcp, const struct startup *ours, const
 {
 	stream_init(&tcp->stream, &tcp->conn, startup_terms(ours, theirs, tcp->usual_reads),
 	            socket_segment_size(tcp->watch.fd), tcp->transport->timeout_ms);
+	tcp->stream.outbox.sealed = tcp->noise;
 	tcp->phase = PHASE_OPENING;
 	tcp_watch(tcp, EPOLLIN);
 	return wire_prepare(tcp);
@@ -72,7 +73,7 @@ void tcp_accept(struct conn *conn, const struct private_data *reply, const DAT_E
 	struct startup answer;
 	startup_accept(&answer, &tcp->request, reply, tcp_wants_crc(tcp));
 	tcp->usual_reads = (uint32_t)attributes->max_rdma_read_out;
-	if (socket_send_startup(tcp->watch.fd, &answer) != 0) {
+	if (socket_send_startup(tcp->watch.fd, tcp->noise, &answer) != 0) {
 		conn_ended(conn, CAUSE_BROKEN, NULL);
 		return;
 	}
@@ -86,6 +87,6 @@ void tcp_reject(struct conn *conn, const struct private_data *reply)
 	struct tcp_conn *tcp = tcp_conn_of(conn);
 	struct startup answer;
 	startup_reject(&answer, &tcp->request, reply);
-	socket_send_startup(tcp->watch.fd, &answer);
+	socket_send_startup(tcp->watch.fd, tcp->noise, &answer);
 	tcp->phase = PHASE_FINISHED;
 }

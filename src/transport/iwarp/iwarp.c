@@ -48,8 +48,7 @@ static int open_transport(struct transport *transport, const char *parameters, s
 {
 	struct tcp_transport *own = tcp_transport_of(transport);
 	list_init(&own->conns);
-	own->crc_between_hosts = setting_number(SETTING_TCP_CRC);
-	own->crc_within_host = own->crc_between_hosts && setting_text(SETTING_TCP_CRC);
+	own->ports = ports_read(own->key);
 	own->timeout_ms = (uint32_t)MAX(transport->peer_timeout_ns / NS_PER_MS, MIN_TIMEOUT_MS);
 	callers_init(&own->callers, transport->loop, own->timeout_ms * NS_PER_MS);
 	adapter->max_reads_in = adapter->max_reads_out = MAX_READS;
@@ -61,29 +60,50 @@ static int open_transport(struct transport *transport, const char *parameters, s
 	return error;
 }
 
+static int open_plain(struct transport *transport, const char *parameters, struct adapter *adapter)
+{
+	struct tcp_transport *own = tcp_transport_of(transport);
+	own->crc_between_hosts = setting_number(SETTING_TCP_CRC);
+	own->crc_within_host = own->crc_between_hosts && setting_text(SETTING_TCP_CRC);
+	return open_transport(transport, parameters, adapter);
+}
+
+/* Only here may the file be read. Trouble with it is told when a connection needs the key, if one ever does.
+ */
+static int open_private(struct transport *transport, const char *parameters, struct adapter *adapter)
+{
+	struct tcp_transport *own = tcp_transport_of(transport);
+	own->key = key_load();
+	int error = own->key ? open_transport(transport, parameters, adapter) : ENOMEM;
+	if (error)
+		key_free(own->key);
+	return error;
+}
+
 static void close_transport(struct transport *transport)
 {
 	closing_finish_all(tcp_transport_of(transport));
+	key_free(tcp_transport_of(transport)->key);
 	buffers_destroy(&tcp_transport_of(transport)->buffers);
 	dispose(tcp_transport_of(transport)->host);
 }
 
-const struct soft_transport_ops iwarp_transport = {
-	.core =
-		{
-			.name = "tcp",
-			.size = sizeof(struct tcp_transport),
-			.backend = &soft_backend,
-			.open = open_transport,
-			.close = close_transport,
-			.listen = tcp_listen,
-			.unlisten = tcp_unlisten,
-			.suggest_qualifier = tcp_suggest_qualifier,
-			.connect = tcp_connect,
-			.accept = tcp_accept,
-			.reject = tcp_reject,
-			.release = tcp_release,
-		},
-	.send = pump_send,
-	.send_batch = pump_send_batch,
-};
+#define TCP_OPS(title, opener)                                                                               \
+	{                                                                                                    \
+		.core = {.name = {title},                                                                    \
+		         .size = sizeof(struct tcp_transport),                                               \
+		         .backend = &soft_backend,                                                           \
+		         .open = (opener),                                                                   \
+		         .close = close_transport,                                                           \
+		         .listen = tcp_listen,                                                               \
+		         .unlisten = tcp_unlisten,                                                           \
+		         .suggest_qualifier = tcp_suggest_qualifier,                                         \
+		         .connect = tcp_connect,                                                             \
+		         .accept = tcp_accept,                                                               \
+		         .reject = tcp_reject,                                                               \
+		         .release = tcp_release},                                                            \
+		.send = pump_send, .send_batch = pump_send_batch,                                            \
+	}
+
+const struct soft_transport_ops private_transport = TCP_OPS("tcp", open_private);
+const struct soft_transport_ops iwarp_transport = TCP_OPS("iwarp", open_plain);

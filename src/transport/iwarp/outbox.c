@@ -62,11 +62,16 @@ static inline bool append(struct outbox *outbox, size_t fpdu, const void *from, 
 	                       : append_part(outbox, from, length, of_program);
 }
 
-/* Not where copies are guarded: once a frame is begun, there is no way to fail it. */
-static bool can_borrow(const struct outbox *outbox, size_t length)
+/*
+ * Once a frame is begun, there is no way to fail it. So where copies are guarded, only the cipher borrows,
+ * which reads the memory once and right after the probe.
+ */
+static bool can_borrow(const struct outbox *outbox, struct iovec piece)
 {
-	return length >= MIN_LOAN_BYTES && outbox_borrows(outbox) && outbox->loan_count < OUTBOX_LOANS &&
-	       !copies_are_guarded;
+	return piece.iov_len >= MIN_LOAN_BYTES && outbox_borrows(outbox) &&
+	       outbox->loan_count < OUTBOX_LOANS &&
+	       (!copies_are_guarded ||
+	        (outbox->sealed && memory_probe(piece.iov_base, piece.iov_len, false)));
 }
 
 static inline bool frame(struct outbox *outbox, const struct segment *segment, const struct iovec *pieces,
@@ -79,7 +84,7 @@ static inline bool frame(struct outbox *outbox, const struct segment *segment, c
 	append(outbox, fpdu, header, segment_encode(segment, header), false);
 
 	for (int i = 0; i < count; i++) {
-		if (can_borrow(outbox, pieces[i].iov_len)) {
+		if (can_borrow(outbox, pieces[i])) {
 			outbox->loans[outbox->loan_count++] = (struct loan){outbox->end, pieces[i]};
 			outbox->end += pieces[i].iov_len;
 		} else if (!append(outbox, fpdu, pieces[i].iov_base, pieces[i].iov_len, of_program)) {

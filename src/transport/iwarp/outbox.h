@@ -22,6 +22,7 @@ struct outbox {
 	size_t start, end;
 	size_t position; /* Of `bytes` in the stream. */
 	bool crc, markers;
+	bool sealed; /* Its owner encrypts the pieces, in place of handing them to the kernel. */
 	unsigned loan_count;
 	struct loan {
 		size_t at;
@@ -43,7 +44,8 @@ static inline bool outbox_borrows(const struct outbox *outbox)
 /* Whether the largest segment fits, with its markers, its notices, and the last words of the stream. */
 static inline bool outbox_has_room(const struct outbox *outbox)
 {
-	return outbox->end + MAX_PAYLOAD + 2048 <= (outbox_borrows(outbox) ? BUFFER_BYTES : COPY_BYTES);
+	bool copies = outbox->sealed || !outbox_borrows(outbox);
+	return outbox->end + MAX_PAYLOAD + 2048 <= (copies ? COPY_BYTES : BUFFER_BYTES);
 }
 
 /* The largest payload whose FPDU fits a TCP segment of this size (RFC 5044 section 4.5). */

@@ -141,10 +141,7 @@ static void keep_watch(struct tcp_conn *tcp)
 		tcp->deadline_ns = starvation_deadline(tcp);
 		tcp_wake_at(tcp, tcp->deadline_ns);
 	}
-	if (!tcp->inbox.end)
-		buffer_give(&tcp->transport->buffers, &tcp->inbox.bytes);
-	if (!outbox_size(&stream->outbox))
-		buffer_give(&tcp->transport->buffers, &stream->outbox.bytes);
+	wire_shed_buffers(tcp);
 	dispose(stream_shed_allocation(stream));
 }
 

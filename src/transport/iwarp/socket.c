@@ -8,14 +8,8 @@
 #include <netinet/tcp.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <unistd.h>
-
-/* As the old cma provider has it, except that ports which only root may use are avoided too. */
-uint16_t port_of_qualifier(uint64_t qualifier)
-{
-	bool is_port = qualifier >= IPPORT_RESERVED && qualifier <= UINT16_MAX;
-	return (uint16_t)(is_port ? qualifier : 33534 + qualifier % 32001);
-}
 
 static bool set_option(int fd, int level, int name, int value)
 {
@@ -26,16 +20,6 @@ static int give_up(int fd)
 {
 	fd_close(fd);
 	return -1;
-}
-
-uint16_t socket_free_port(void)
-{
-	struct sockaddr_in any = {.sin_family = AF_INET};
-	int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, IPPROTO_TCP);
-	if (fd >= 0 && bind(fd, (struct sockaddr *)&any, sizeof any) == 0)
-		getsockname(fd, (struct sockaddr *)&any, &(socklen_t){sizeof any});
-	fd_close(fd);
-	return ntohs(any.sin_port);
 }
 
 /* Before Linux 5.7 that takes a privilege. Without it, only its address ties a socket to the device. */
@@ -77,6 +61,15 @@ int socket_listen(const char *device, const union address *address, uint16_t por
 	             set_option(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, 1) && bind(fd, &at.any, sizeof at) == 0 &&
 	             listen(fd, INT32_MAX) == 0;
 	return ready ? fd : give_up(fd);
+}
+
+int socket_claim(const char *name)
+{
+	struct sockaddr_un at = {.sun_family = AF_UNIX};
+	memcpy(at.sun_path + 1, name, strlen(name));
+	socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(name));
+	int fd = fd_own(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+	return fd >= 0 && bind(fd, (struct sockaddr *)&at, size) == 0 ? fd : give_up(fd);
 }
 
 int socket_connect(const char *device, const union address *address, uint16_t port, uint32_t timeout_ms)
@@ -123,24 +116,57 @@ bool socket_discard(int fd)
 	return dropped > 0 || (dropped < 0 && errno == EAGAIN);
 }
 
-int socket_send_startup(int fd, const struct startup *startup)
+int socket_connect_status(int fd)
 {
-	uint8_t frame[STARTUP_MAX_BYTES];
+	return (int)-socket_send(fd, &(struct iovec){0}, 1);
+}
+
+int socket_send_startup(int fd, struct noise *noise, const struct startup *startup)
+{
+	uint8_t frame[STARTUP_MAX_BYTES], record[STARTUP_MAX_BYTES + RECORD_OVERHEAD];
 	struct iovec piece = {frame, startup_encode(startup, frame)};
+	if (noise) {
+		size_t size = records_size(piece.iov_len);
+		if (!records_seal(noise, &piece, 1, record))
+			return ENOMEM;
+		piece = (struct iovec){record, size};
+	}
 	ssize_t sent = socket_send(fd, &piece, 1);
 	return sent < 0 ? (int)-sent : (size_t)sent < piece.iov_len ? ENOBUFS : 0;
 }
 
-int socket_receive_startup(int fd, struct startup_reader *reader, struct startup *startup)
+static int receive_whole(int fd, struct startup_reader *reader, size_t (*size_of)(const uint8_t *, size_t))
 {
-	for (size_t size; (size = startup_size(reader->frame, reader->length)) != reader->length || !size;) {
-		if (!size)
+	for (size_t size; (size = size_of(reader->frame, reader->length)) != reader->length || !size;) {
+		if (!size || size > sizeof reader->frame)
 			return EPROTO;
 		ssize_t received = socket_receive(fd, reader->frame + reader->length, size - reader->length);
 		if (received <= 0)
 			return received ? (int)-received : EPIPE;
 		reader->length += (size_t)received;
 	}
-	startup_decode(reader->frame, startup);
 	return 0;
+}
+
+/* The frame fills a record of its own. */
+static int receive_sealed(int fd, struct noise *noise, struct startup_reader *reader)
+{
+	int error = receive_whole(fd, reader, record_size);
+	if (error)
+		return error == EPROTO ? EBADMSG : error;
+	uint8_t frame[STARTUP_MAX_BYTES];
+	size_t size = reader->length - RECORD_OVERHEAD;
+	if (!record_open(noise, reader->frame, reader->length, frame))
+		return EBADMSG;
+	memcpy(reader->frame, frame, size);
+	return startup_size(frame, size) == size ? 0 : EPROTO;
+}
+
+int socket_receive_startup(int fd, struct noise *noise, struct startup_reader *reader,
+                           struct startup *startup)
+{
+	int error = noise ? receive_sealed(fd, noise, reader) : receive_whole(fd, reader, startup_size);
+	if (!error)
+		startup_decode(reader->frame, startup);
+	return error;
 }

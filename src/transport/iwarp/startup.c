@@ -11,20 +11,32 @@ enum { WORD_FIRST_FLAG = 0x8000, WORD_SECOND_FLAG = 0x4000, READS_MASK = 0x3FFF,
 
 static const struct key {
 	char text[KEY_BYTES + 1];
-	enum startup_kind kind;
+	uint8_t kind; /* An enum startup_kind. */
 	bool addressed;
+	uint8_t fixed_size; /* Of the private data, if not 0. Such a frame has revision 2 and no flags. */
 } keys[] = {
-	{"MPA ID Req Frame", STARTUP_REQUEST, false},
-	{"MPA UD Req Frame", STARTUP_DATAGRAM_REQUEST, false},
-	{"MPA ID Rep Frame", STARTUP_REPLY, false},
-	{"Dapple ID Req v1", STARTUP_REQUEST, true},
-	{"Dapple UD Req v1", STARTUP_DATAGRAM_REQUEST, true},
-	{"Dapple Probe  v1", STARTUP_PROBE, true},
+	{"MPA ID Req Frame", STARTUP_REQUEST, false, 0},
+	{"MPA UD Req Frame", STARTUP_DATAGRAM_REQUEST, false, 0},
+	{"MPA ID Rep Frame", STARTUP_REPLY, false, 0},
+	{"Dapple ID Req v1", STARTUP_REQUEST, true, 0},
+	{"Dapple UD Req v1", STARTUP_DATAGRAM_REQUEST, true, 0},
+	{"Dapple Probe  v1", STARTUP_PROBE, true, 0},
+	{"Dapple Noise1 v1", STARTUP_GREETING, false, GREETING_BYTES},
+	{"Dapple Noise2 v1", STARTUP_WELCOME, false, WELCOME_BYTES},
 };
 
 /* What the old cma provider puts before the private data of a program's rejection. */
 static const uint8_t rejection_mark[] = {2, 0, 2, 0};
-static const char wrong_host[] = "Dapple: wrong host";
+
+/* Each travels with its zero byte. */
+static const char *const objections[OBJECTION_COUNT] = {
+	[OBJECTION_WRONG_HOST] = "Dapple: wrong host",
+	[OBJECTION_WRONG_QUALIFIER] = "Dapple: wrong qualifier",
+	[OBJECTION_WRONG_KEY] = "Dapple: wrong key",
+	[OBJECTION_NO_KEY] = "Dapple: no key",
+	[OBJECTION_ONLY_PRIVATE] = "Dapple: only private",
+	[OBJECTION_ONLY_PLAIN] = "Dapple: only plain",
+};
 
 static uint16_t enhanced_word(bool first, bool second, uint16_t reads)
 {
@@ -82,6 +94,8 @@ size_t startup_size(const uint8_t *frame, size_t length)
 	if (length < STARTUP_HEADER_BYTES)
 		return STARTUP_HEADER_BYTES;
 	size_t rest = get16(frame + AT_LENGTH);
+	if (key->fixed_size && (rest != key->fixed_size || frame[AT_FLAGS] || frame[AT_REVISION] != 2))
+		return 0;
 	if (frame[AT_REVISION] < 1 || frame[AT_REVISION] > 2 || rest > MAX_PRIVATE_DATA ||
 	    rest < (is_enhanced(frame) ? ENHANCED_BYTES : 0U) + (key->addressed ? CONTACT_BYTES : 0U))
 		return 0;
@@ -166,10 +180,20 @@ void startup_confirm(struct startup *reply, const struct contact *callee)
 	bare_reply(reply, callee, CONTACT_BYTES);
 }
 
-void startup_disown(struct startup *reply)
+void startup_object(struct startup *reply, enum objection objection)
 {
-	bare_reply(reply, wrong_host, sizeof wrong_host);
+	bare_reply(reply, objections[objection], (uint16_t)(strlen(objections[objection]) + 1));
 	reply->rejected = true;
+}
+
+enum objection startup_objection(const struct startup *reply)
+{
+	const struct private_data *data = &reply->private_data;
+	for (enum objection each = OBJECTION_NONE + 1; reply->rejected && each < OBJECTION_COUNT; each++)
+		if (data->size == strlen(objections[each]) + 1 &&
+		    !memcmp(data->bytes, objections[each], data->size))
+			return each;
+	return OBJECTION_NONE;
 }
 
 /* A Read comes first, because the extension is offered in it. */
@@ -217,8 +241,6 @@ void startup_reject(struct startup *reply, const struct startup *request, const 
 enum cause startup_rejection(struct startup *reply)
 {
 	struct private_data *data = &reply->private_data;
-	if (data->size == sizeof wrong_host && memcmp(data->bytes, wrong_host, sizeof wrong_host) == 0)
-		return CAUSE_UNREACHABLE;
 	if (data->size < sizeof rejection_mark ||
 	    memcmp(data->bytes, rejection_mark, sizeof rejection_mark) != 0)
 		return CAUSE_REFUSED;

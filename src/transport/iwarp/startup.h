@@ -14,7 +14,23 @@ enum startup_kind {
 	STARTUP_REQUEST,
 	STARTUP_DATAGRAM_REQUEST, /* Dapple's own key, which any other listener hangs up on. */
 	STARTUP_REPLY,
-	STARTUP_PROBE, /* Asks only whether the listener is on the callee's host. */
+	STARTUP_PROBE,    /* Asks only whether the listener is on the callee's host. */
+	STARTUP_GREETING, /* These two come before the rest on a private connection: see greeting.h. */
+	STARTUP_WELCOME,
+};
+
+enum { GREETING_BYTES = 50, WELCOME_BYTES = 48 }; /* Of their private data. */
+
+/* Why a listener turns a caller away before any program hears of it. */
+enum objection {
+	OBJECTION_NONE,
+	OBJECTION_WRONG_HOST,
+	OBJECTION_WRONG_QUALIFIER,
+	OBJECTION_WRONG_KEY,
+	OBJECTION_NO_KEY,
+	OBJECTION_ONLY_PRIVATE,
+	OBJECTION_ONLY_PLAIN,
+	OBJECTION_COUNT
 };
 
 /* The empty message with which an initiator says that it is ready to receive. */
@@ -66,10 +82,10 @@ void startup_reject(struct startup *reply, const struct startup *request, const 
 void startup_probe(struct startup *probe, const struct contact *callee);
 void startup_confirm(struct startup *reply, const struct contact *callee);
 
-/* The Reply to a probe or Request that is addressed to another host. */
-void startup_disown(struct startup *reply);
+void startup_object(struct startup *reply, enum objection objection);
+enum objection startup_objection(const struct startup *reply);
 
-/* Why a Reply rejects: CAUSE_UNREACHABLE if it disowns. Leaves only the program's private data in it. */
+/* Why a Reply with no objection rejects. Leaves only the program's private data in it. */
 enum cause startup_rejection(struct startup *reply);
 
 /* `usual_reads` applies if the frames leave the number open. */

@@ -6,8 +6,10 @@
 #pragma once
 
 #include "base/loop/callers.h"
+#include "net/private/key.h"
 #include "net/search.h"
 #include "transport/iwarp/liveness.h"
+#include "transport/iwarp/ports.h"
 #include "transport/iwarp/socket.h"
 #include "transport/iwarp/stream.h"
 
@@ -17,18 +19,21 @@ struct tcp_transport {
 	char device[IF_NAMESIZE]; /* Sockets keep to it, unless it is empty or the kernel refuses. */
 	bool crc_within_host, crc_between_hosts; /* What we ask for. */
 	uint32_t timeout_ms;
+	struct ports ports;
 	struct buffers buffers;
 
 	/* Guarded by the IA's lock. */
+	struct key *key; /* NULL if the adapter speaks plain iWARP. */
 	struct list conns;
 	struct callers callers;
-	uint64_t quiet_until_ns; /* One line speaks for all the connects that fail before then. */
+	uint64_t connects_quiet_ns, callers_quiet_ns; /* See tcp_may_explain(). */
 	struct routes routes;
 };
 
 enum phase {
 	PHASE_SEARCHING,
 	PHASE_DIALING,
+	PHASE_AWAITING_WELCOME,
 	PHASE_AWAITING_REPLY,
 	PHASE_REQUESTED, /* The program has yet to accept or reject. */
 	PHASE_OPENING,   /* The first FPDUs are under way. */
@@ -41,7 +46,8 @@ enum phase {
 struct inbox {
 	uint8_t *bytes;
 	size_t start, end;
-	bool unseen; /* The handshake left them. */
+	bool unseen;   /* The handshake left them. */
+	size_t sealed; /* Of a record that is not whole yet, at SEALED_AT. */
 };
 
 /* Owned by the transport, and freed only by tcp_conn_free(). Guarded as conn_lock() says. */
@@ -56,7 +62,9 @@ struct tcp_conn {
 	union address peer;
 	bool local; /* The peer is on this host. */
 
+	struct noise *noise; /* NULL in plain text. */
 	struct inbox inbox;
+	size_t sealed_start, sealed_end; /* What is unsent of the records at SEALED_AT in the outbox. */
 	int send_error;
 	bool blocked;           /* The socket did not take all of the outbox. */
 	bool reset;             /* The watch saw an error, which it will keep reporting. */
@@ -78,7 +86,9 @@ struct tcp_conn {
 
 	struct stream stream;
 
-	uint16_t port;
+	uint16_t usual_port, port; /* The qualifier's, and its present choice. */
+	unsigned choice;
+	int refusal; /* An errno, from an earlier choice that had the qualifier. */
 	unsigned dials;
 	struct search *search;
 	bool may_search; /* It dials where an earlier search ended, and the network may have changed. */
@@ -107,6 +117,9 @@ void tcp_watch(struct tcp_conn *tcp, uint32_t interest);
 void tcp_wake_at(struct tcp_conn *tcp, uint64_t deadline_ns);
 __attribute__((format(printf, 2, 3), cold)) void tcp_complain(const struct tcp_conn *tcp, const char *format,
                                                               ...);
+
+/* A rank may have hundreds of peers, which all fail alike. So one line speaks for a minute's worth. */
+bool tcp_may_explain(uint64_t *quiet_until_ns);
 
 static inline bool tcp_wants_crc(const struct tcp_conn *tcp)
 {
@@ -141,6 +154,9 @@ uint32_t wire_backlog(const struct tcp_conn *tcp);
 
 /* Offers the inbox to the stream again. Returns whether it took any. */
 bool wire_take(struct tcp_conn *tcp);
+
+/* Gives back the buffers that hold nothing. */
+void wire_shed_buffers(struct tcp_conn *tcp);
 
 /* Gives the outbox its buffer, or breaks the stream. */
 bool wire_prepare(struct tcp_conn *tcp);

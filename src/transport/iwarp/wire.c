@@ -16,22 +16,60 @@ bool wire_prepare(struct tcp_conn *tcp)
 	return false;
 }
 
+void wire_shed_buffers(struct tcp_conn *tcp)
+{
+	if (!tcp->inbox.end && !tcp->inbox.sealed)
+		buffer_give(&tcp->transport->buffers, &tcp->inbox.bytes);
+	if (!outbox_size(&tcp->stream.outbox) && !tcp->blocked)
+		buffer_give(&tcp->transport->buffers, &tcp->stream.outbox.bytes);
+}
+
+/* These two give what socket_send() does. */
+static ssize_t send_plain(struct tcp_conn *tcp)
+{
+	struct outbox *outbox = &tcp->stream.outbox;
+	struct iovec pieces[OUTBOX_PIECES];
+	ssize_t sent = socket_send(tcp->watch.fd, pieces, outbox_pieces(outbox, pieces));
+	if (sent >= 0 || sent == -EAGAIN)
+		outbox_sent(outbox, (size_t)MAX(sent, 0));
+	return sent;
+}
+
+/* Encrypting is the only copy. Nothing but a stream's last words joins records that still wait. */
+static ssize_t send_sealed(struct tcp_conn *tcp)
+{
+	struct outbox *outbox = &tcp->stream.outbox;
+	uint8_t *records = outbox->bytes + SEALED_AT;
+	struct iovec pieces[OUTBOX_PIECES];
+	size_t end = tcp->sealed_end + records_size(outbox_size(outbox));
+	if (end > BUFFER_BYTES - SEALED_AT ||
+	    !records_seal(tcp->noise, pieces, outbox_pieces(outbox, pieces), records + tcp->sealed_end))
+		return -ENOBUFS;
+	outbox_drop(outbox);
+	tcp->sealed_end = end;
+
+	ssize_t sent = socket_send(tcp->watch.fd,
+	                           &(struct iovec){records + tcp->sealed_start, end - tcp->sealed_start}, 1);
+	tcp->sealed_start += (size_t)MAX(sent, 0);
+	if (tcp->sealed_start == end)
+		tcp->sealed_start = tcp->sealed_end = 0;
+	return sent;
+}
+
 bool wire_write(struct tcp_conn *tcp)
 {
 	struct outbox *outbox = &tcp->stream.outbox;
-	if (!outbox_size(outbox))
+	if (!outbox_size(outbox) && !tcp->sealed_end)
 		return false;
-	struct iovec pieces[OUTBOX_PIECES];
-	ssize_t sent = socket_send(tcp->watch.fd, pieces, outbox_pieces(outbox, pieces));
-	if (sent >= 0 || sent == -EAGAIN) {
-		outbox_sent(outbox, (size_t)MAX(sent, 0));
-	} else {
+	ssize_t sent = tcp->noise ? send_sealed(tcp) : send_plain(tcp);
+	if (sent < 0 && sent != -EAGAIN) {
 		/* What has arrived still counts, and may say why. Reading finds the end behind it. */
 		tcp->send_error = (int)-sent;
 		outbox_drop(outbox);
+		tcp->sealed_start = tcp->sealed_end = 0;
 		shutdown(tcp->watch.fd, SHUT_RDWR);
 	}
-	tcp->blocked = outbox_size(outbox);
+	tcp->blocked = outbox_size(outbox) || tcp->sealed_end;
 	return sent > 0;
 }
 
@@ -50,14 +88,18 @@ bool wire_take(struct tcp_conn *tcp)
 	return used;
 }
 
+static void compact(struct inbox *inbox)
+{
+	memmove(inbox->bytes, inbox->bytes + inbox->start, inbox->end - inbox->start);
+	inbox->end -= inbox->start;
+	inbox->start = 0;
+}
+
 /* The inbox's free space, which always has room for the rest of an FPDU. */
 static struct iovec inbox_room(struct inbox *inbox)
 {
-	if (inbox->start > COPY_BYTES - FPDU_MAX_BYTES) {
-		memmove(inbox->bytes, inbox->bytes + inbox->start, inbox->end - inbox->start);
-		inbox->end -= inbox->start;
-		inbox->start = 0;
-	}
+	if (inbox->start > COPY_BYTES - FPDU_MAX_BYTES)
+		compact(inbox);
 	return (struct iovec){inbox->bytes + inbox->end, COPY_BYTES - inbox->end};
 }
 
@@ -66,13 +108,15 @@ static void take_end(struct tcp_conn *tcp, int error)
 {
 	if (!error && tcp->send_error != EPIPE)
 		error = tcp->send_error;
-	if (error && error != ECONNRESET && error != EPIPE)
+	if (error == EBADMSG)
+		tcp_complain(tcp, "is disconnected: its data was changed on the way");
+	else if (error && error != ECONNRESET && error != EPIPE)
 		tcp_complain(tcp, "is lost: %s", strerror(error));
-	stream_take_end(&tcp->stream, !error && !tcp->inbox.end);
+	stream_take_end(&tcp->stream, !error && !tcp->inbox.end && !tcp->inbox.sealed);
 }
 
 /* Reading each payload into its place would spare a copy, but the many more calls cost as much or more. */
-static ssize_t read_once(struct tcp_conn *tcp, bool *drained)
+static ssize_t read_plain(struct tcp_conn *tcp, bool *drained)
 {
 	struct iovec room = inbox_room(&tcp->inbox);
 	ssize_t received = socket_receive(tcp->watch.fd, room.iov_base, room.iov_len);
@@ -82,6 +126,46 @@ static ssize_t read_once(struct tcp_conn *tcp, bool *drained)
 		wire_take(tcp);
 	}
 	return received;
+}
+
+/*
+ * The stream sees a record only once it is verified, and then at once, while that is in the cache. All whole
+ * records are opened even if the stream has stopped taking, so that only the socket can hold work unseen.
+ */
+static bool open_records(struct tcp_conn *tcp)
+{
+	struct inbox *inbox = &tcp->inbox;
+	uint8_t *record = inbox->bytes + SEALED_AT;
+	enum stream_state state = tcp->stream.state;
+	size_t size;
+	for (; (size = record_size(record, inbox->sealed)) <= inbox->sealed; record += size) {
+		if (!size || !record_open(tcp->noise, record, size, inbox->bytes + inbox->end))
+			return false;
+		inbox->sealed -= size;
+		inbox->end += size - RECORD_OVERHEAD;
+		if (tcp->stream.state == state && !tcp->stream.in.starved)
+			wire_take(tcp);
+	}
+	if (inbox->sealed && record != inbox->bytes + SEALED_AT)
+		memmove(inbox->bytes + SEALED_AT, record, inbox->sealed);
+	return true;
+}
+
+/* A stream that is not starved leaves less than an FPDU, so the plain text has room. */
+static ssize_t read_sealed(struct tcp_conn *tcp, bool *drained)
+{
+	struct inbox *inbox = &tcp->inbox;
+	if (inbox->start)
+		compact(inbox);
+	if (inbox->end + COPY_BYTES > SEALED_AT)
+		return -ENOBUFS;
+	size_t room = COPY_BYTES - inbox->sealed;
+	ssize_t received = socket_receive(tcp->watch.fd, inbox->bytes + SEALED_AT + inbox->sealed, room);
+	*drained = received < (ssize_t)room;
+	if (received <= 0)
+		return received;
+	inbox->sealed += (size_t)received;
+	return open_records(tcp) ? received : -EBADMSG;
 }
 
 bool wire_read(struct tcp_conn *tcp, bool *drained)
@@ -95,7 +179,7 @@ bool wire_read(struct tcp_conn *tcp, bool *drained)
 	enum stream_state state = stream->state;
 	for (int i = 0; i < READS_AT_ONCE && !*drained && stream->state == state && !stream->in.starved;
 	     i++) {
-		ssize_t received = read_once(tcp, drained);
+		ssize_t received = tcp->noise ? read_sealed(tcp, drained) : read_plain(tcp, drained);
 		if (received == -EAGAIN)
 			return i > 0;
 		if (received <= 0)

@@ -333,6 +333,6 @@ static void leave(void)
 
 void fuzz_tcp(void)
 {
-	program_run(&(struct peer){"libdapple", "tcp lo", step, hear, call, leave, locate});
+	program_run(&(struct peer){"libdapple", "iwarp lo", step, hear, call, leave, locate});
 	hang_up(&listener);
 }

@@ -44,12 +44,23 @@ void hear_complaints(void)
 	close(file);
 }
 
-void expect_complaint(const char *text)
+void expect_complaints(const char *const *texts, size_t count)
 {
-	char heard[1024] = "";
+	char heard[2048] = "";
 	ssize_t length = pread(STDERR_FILENO, heard, sizeof heard - 1, 0);
 	CHECK(dup2(real_stderr, STDERR_FILENO) >= 0);
 	close(real_stderr);
-	if (length <= 0 || !strstr(heard, text) || strchr(heard, '\n') != heard + length - 1)
-		fail_test("wanted one line with \"%s\" on stderr, but got: %s", text, heard);
+	size_t lines = 0;
+	for (ssize_t i = 0; i < length; i++)
+		lines += heard[i] == '\n' || i == length - 1;
+	for (size_t i = 0; i < count; i++)
+		if (!strstr(heard, texts[i]))
+			fail_test("wanted a line with \"%s\" on stderr, but got: %s", texts[i], heard);
+	if (lines != count)
+		fail_test("wanted %zu lines on stderr, but got: %s", count, heard);
+}
+
+void expect_complaint(const char *text)
+{
+	expect_complaints(&text, 1);
 }

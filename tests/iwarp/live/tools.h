@@ -16,3 +16,6 @@ void heal(void); /* Fails if none was dropped. */
 /* Collects stderr. The second call ends that, and wants exactly one line, with this text in it. */
 void hear_complaints(void);
 void expect_complaint(const char *text);
+
+/* The same for so many lines, of which each has one of the texts. */
+void expect_complaints(const char *const *texts, size_t count);

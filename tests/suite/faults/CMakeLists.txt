@@ -1,5 +1,6 @@
 # Shared, and named on each link line: libgcc has a __wrap_pthread_create that would otherwise win.
 add_library(fault_wrappers SHARED wrappers.c)
+target_link_libraries(fault_wrappers PRIVATE dapple_crypto)
 set_target_properties(fault_wrappers PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS wrappers.c)

@@ -1,5 +1,6 @@
 /* The build reads the names to wrap from the lines here that start with WRAP. */
 #include "wrappers.h"
+#include "net/crypto/crypto.h"
 
 #include <dlfcn.h>
 #include <err.h>
@@ -153,6 +154,10 @@ WRAP(pthread_key_create, int, EAGAIN, EAGAIN, (key, destroy), pthread_key_t *key
 WRAP(pthread_setspecific, int, ENOMEM, ENOMEM, (key, value), pthread_key_t key, const void *value)
 WRAP(tsearch, void *, NULL, ENOMEM, (key, root, compare),
      const void *key, void **root, int (*compare)(const void *, const void *))
+WRAP(dapple_secret_new, void *, NULL, ENOMEM, (size), size_t size)
+WRAP(dapple_gcm_new, struct gcm *, NULL, ENOMEM, (), void)
+WRAP(dapple_x25519_new, struct x25519 *, NULL, ENOMEM, (secret, point), const uint8_t secret[SECRET_BYTES], uint8_t point[POINT_BYTES])
+WRAP(dapple_x25519_agree, bool, false, ENOMEM, (pair, point, shared), struct x25519 *pair, const uint8_t point[POINT_BYTES], uint8_t shared[SECRET_BYTES])
 WRAP(getrandom, ssize_t, -1, ENOMEM, (bytes, size, flags), void *bytes, size_t size, unsigned flags)
 WRAP(getifaddrs, int, -1, ENOMEM, (list), struct ifaddrs **list)
 WRAP(glob, int, fail_to_glob(found), ENOMEM, (pattern, flags, on_error, found),
@@ -175,6 +180,9 @@ WRAP(signalfd, int, -1, EMFILE, (fd, signals, flags), int fd, const sigset_t *si
 WRAP(access, int, -1, ENOMEM, (path, mode), const char *path, int mode)
 WRAP(stat, int, -1, ENOMEM, (path, status), const char *path, struct stat *status)
 WRAP(lstat, int, -1, ENOMEM, (path, status), const char *path, struct stat *status)
+WRAP(fsync, int, -1, ENOSPC, (fd), int fd)
+WRAP(link, int, -1, ENOSPC, (from, to), const char *from, const char *to)
+WRAP(rename, int, -1, ENOSPC, (from, to), const char *from, const char *to)
 WRAP(mkdir, int, -1, ENOSPC, (path, mode), const char *path, mode_t mode)
 WRAP(chmod, int, -1, ENOMEM, (path, mode), const char *path, mode_t mode)
 WRAP(lchown, int, -1, ENOMEM, (path, user, group), const char *path, uid_t user, gid_t group)
