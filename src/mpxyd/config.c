@@ -35,6 +35,8 @@ static const struct key {
 	{"socket_group", GROUP, 0, UINT32_MAX - 1, FIELD(socket_group)},
 	{"socket_mode", MODE, 0, 0777, FIELD(socket_mode)},
 	{"adapter", TEXT, .most = 255, FIELD(adapter)},
+	{"key_file", TEXT, .most = PATH_MAX - 1, FIELD(key_file)},
+	{"any_user", NUMBER, 0, 1, FIELD(relay.any_user)},
 	{"max_clients", NUMBER, 1, 65536, FIELD(relay.max_clients)},
 	{"max_clients_per_user", NUMBER, 1, 65536, FIELD(relay.max_clients_per_user)},
 	{"max_connections_per_user", NUMBER, 1, INT_MAX, FIELD(relay.max_connections_per_user)},

@@ -11,7 +11,8 @@
 
 /* An empty text stands for a default that depends on other things. */
 struct config {
-	char socket_path[PATH_MAX], lock_file[PATH_MAX], log_file[PATH_MAX], adapter[PATH_MAX];
+	char socket_path[PATH_MAX], lock_file[PATH_MAX], log_file[PATH_MAX], adapter[PATH_MAX],
+		key_file[PATH_MAX];
 	gid_t socket_group;
 	uint32_t socket_mode, backlog;
 	uint32_t affinity, first_core;

@@ -100,6 +100,8 @@ static bool serve(struct config *config, int signals)
 	setenv("DAPPLE_CONNECT_RETRY_MS", "0", true); /* and each of them retries for as long as it likes. */
 	/* A sleeper is woken at once, while a spinner queues for its core. */
 	setenv("DAPPLE_SPIN_US", "0", false);
+	if (*config->key_file && setenv("DAPPLE_KEY_FILE", config->key_file, true) != 0)
+		return false;
 	if (!*config->adapter)
 		choose_adapter(config);
 	config->relay.failed = stop_for_failure;

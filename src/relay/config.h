@@ -11,6 +11,7 @@ struct relay_config {
 	struct geometry geometry;
 	uint32_t max_clients;
 	uint32_t max_clients_per_user, max_connections_per_user;
+	uint32_t any_user; /* Unless set, a client meets only peers of its own user. */
 	uint32_t max_transfers;
 	uint32_t events_per_turn;
 	uint32_t log_level;

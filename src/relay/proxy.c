@@ -180,6 +180,7 @@ static struct greeting greeting_of(const struct client *client)
 		.version = WIRE_VERSION,
 		.depth = htole32(client->area.geometry.depth),
 		.segment_bytes = htole32(client->area.geometry.segment_bytes),
+		.user = htole32(client->credentials.uid),
 	};
 }
 
@@ -193,9 +194,16 @@ static bool take_greeting(struct proxy *proxy, const void *bytes, DAT_COUNT size
 	uint32_t segment_bytes = MIN(own->segment_bytes, le32toh(greeting.segment_bytes));
 	if (memcmp(greeting.magic, WIRE_MAGIC, sizeof greeting.magic) != 0 ||
 	    greeting.version != WIRE_VERSION || window < LEAST_DEPTH || segment_bytes < LEAST_SEGMENT_BYTES) {
-		log_error("a peer of process %d does not speak mcm, version %d: use an mcm adapter at both "
-		          "ends",
+		log_error("a peer of process %d does not speak mcm, version %d: use an mcm adapter of one "
+		          "version at both ends",
 		          proxy->client->credentials.pid, WIRE_VERSION);
+		return false;
+	}
+	const struct ucred *client = &proxy->client->credentials;
+	if (le32toh(greeting.user) != client->uid && !proxy->client->relay->config.any_user) {
+		log_error("keeping user %u from process %d of user %u; to let users meet, set any_user 1 in "
+		          "mpxyd.conf at both ends",
+		          le32toh(greeting.user), client->pid, client->uid);
 		return false;
 	}
 	proxy->window = window;

@@ -8,7 +8,7 @@
 
 #include <endian.h>
 
-enum { WIRE_VERSION = 1, BATCHES = 8, BATCH_BYTES = 1024 };
+enum { WIRE_VERSION = 2, BATCHES = 8, BATCH_BYTES = 1024 };
 
 #define WIRE_MAGIC "mcm"
 
@@ -17,6 +17,7 @@ struct greeting {
 	char magic[3];
 	uint8_t version;
 	uint32_t depth, segment_bytes;
+	uint32_t user; /* The client's, as its relay sees it. */
 };
 
 enum record_type {

@@ -8,7 +8,7 @@
 
 enum { HEADER_BYTES = offsetof(struct batch, records) };
 
-_Static_assert(sizeof(struct greeting) == 12 && sizeof(struct record) == 8 && sizeof(struct grant) == 16 &&
+_Static_assert(sizeof(struct greeting) == 16 && sizeof(struct record) == 8 && sizeof(struct grant) == 16 &&
                        sizeof(struct operation) == 40,
                "the wire has no padding");
 

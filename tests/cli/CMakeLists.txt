@@ -2,6 +2,8 @@ add_executable(dapple_with_wrong_data wrong_data.c)
 target_link_libraries(dapple_with_wrong_data PRIVATE cli)
 target_link_options(dapple_with_wrong_data PRIVATE -Wl,--wrap=dat_lmr_create)
 
+add_executable(bench_client bench_client.c ${PROJECT_SOURCE_DIR}/src/cli/bench/partner.c)
+target_link_libraries(bench_client private)
 add_executable(filtered filtered.c)
 add_library(crashing_provider MODULE crashing_provider.c)
 set_target_properties(crashing_provider PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

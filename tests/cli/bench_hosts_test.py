@@ -5,19 +5,16 @@ import os
 import pty
 import re
 import socket
-import struct
 import subprocess
+import tempfile
 import unittest
+from unittest import mock
 
 from bench_test import BRIEF, TESTS
-from harness import COMMAND, PATIENCE_S, Case, run
+from harness import COMMAND, HELPERS, PATIENCE_S, Case, run
 
 THERE = ["nsenter", "--net=" + os.environ["SUITE_SECOND_NETNS"]]
 SERVER = "10.77.0.2"
-
-
-def greeting(title, ia_name=b"dapple"):
-    return struct.pack("=32sIi256s", title, 1, -1, ia_name)
 
 
 class TwoHosts(Case):
@@ -77,23 +74,35 @@ class TwoHosts(Case):
         server.kill()
         self.assertRegex(self.finish(client, 1)[1], "other process|cannot connect")
 
-    def test_server_passes_over_a_stranger_and_refuses_a_wrong_order(self):
+    def test_server_tells_strangers_nothing_and_goes_on_to_its_user(self):
         server, port = self.serve()
         with socket.create_connection((SERVER, port)) as stranger:
-            title = stranger.recv(32, socket.MSG_WAITALL)
-            stranger.sendall(greeting(b"GET / HTTP/1.0"))
-            self.assertIn("passing over", server.stderr.readline())
-        with socket.create_connection((SERVER, port)) as client:
-            client.sendall(greeting(title, b"\x1b[2J") + struct.pack("=4I", 1000, 8, 0, 0))
-            output, errors = self.finish(server, 1)
+            stranger.sendall(b"GET / HTTP/1.0".ljust(48))
+            self.assertEqual(stranger.recv(1), b"")
+        other = os.environ | {"HOME": self.enterContext(tempfile.TemporaryDirectory())}
+        self.assert_fails(run(*BRIEF, "--connect", SERVER, env=other), 1, other["HOME"] + "/.dapple/key; copy that")
+        self.output(*BRIEF, "--connect", SERVER, "--wait", "send-latency")
+        self.assertEqual(self.finish(server, 0)[1].count("passing over"), 1)
+
+    def test_server_refuses_a_wrong_order(self):
+        server, port = self.serve()
+        title = "dapple bench " + self.output("--version").split()[1]
+        self.start(HELPERS / "bench_client", SERVER, port, title, "\x1b[2J")
+        output, errors = self.finish(server, 1)
         self.assertIn(r"adapter \x1b[2J on", output)
         self.assertIn("does not exist", errors)
 
     def test_another_version_is_named(self):
         server, port = self.serve()
-        with socket.create_connection((SERVER, port)) as client:
-            client.sendall(greeting(b"dapple bench 99.0.0"))
-            self.assertIn("runs dapple bench 99.0.0", self.finish(server, 1)[1])
+        self.start(HELPERS / "bench_client", SERVER, port, "dapple bench 99.0.0", "dapple")
+        self.assertIn("runs dapple bench 99.0.0", self.finish(server, 1)[1])
+
+    def test_both_keep_to_the_range_of_ports(self):
+        self.enterContext(mock.patch.dict(os.environ, DAPPLE_PORTS="50000-50009"))
+        server, port = self.serve()
+        self.assertEqual(port, "50009")
+        self.output(*BRIEF, "--connect", SERVER, "--wait", "send-latency")
+        self.finish(server, 0)
 
     def test_options_for_the_other_role(self):
         for words, cause in {

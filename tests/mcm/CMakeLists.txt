@@ -1,4 +1,4 @@
-add_executable(mcm_tests clients.c daemon.c endings.c peers.c raw.c rings.c wire.c)
+add_executable(mcm_tests clients.c daemon.c endings.c peers.c privacy.c raw.c rings.c wire.c)
 target_compile_definitions(mcm_tests PRIVATE MPXYD="$<TARGET_FILE:mpxyd>")
 target_link_libraries(mcm_tests suite_harness relay)
 

@@ -2,10 +2,11 @@
 
 enum { WIRE_READ = 3 }; /* The harness numbers its operations otherwise. */
 
-char raw_greeting[] = "mcm\1\4\0\0\0\0\x20\0\0";
+char raw_greeting[] = "mcm\2\4\0\0\0\0\x20\0\0user";
 
 void raw_open(struct raw *raw)
 {
+	memcpy(raw_greeting + 12, &(uint32_t){htole32(geteuid())}, 4);
 	options.second_adapter = fabric_name();
 	side_open(&raw->side, true);
 	options.second_adapter = options.adapter;

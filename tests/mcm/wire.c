@@ -43,7 +43,7 @@ TEST(handshake_send_and_close_have_their_bytes)
 {
 	start();
 	DAT_CONNECTION_EVENT_DATA reply = raw_call(&raw, &client);
-	CHECK(reply.private_data_size >= 12 && !memcmp(reply.private_data, BYTES("mcm\1\x40\0\0\0\0\0\2\0")));
+	CHECK(reply.private_data_size >= 12 && !memcmp(reply.private_data, BYTES("mcm\2\x40\0\0\0\0\0\2\0")));
 	say(BYTES(NO_CREDIT REQUEST));
 	DAT_CR_HANDLE request = expect_connection_request(&client);
 	DAT_CR_PARAM parameters;
@@ -118,6 +118,24 @@ TEST(wrong_batch_ends_that_connection_only)
 		check_traffic(&a, &b);
 	}
 	pair_close(&a, &b);
+	finish();
+}
+
+TEST(peer_of_another_user_is_refused_in_both_roles)
+{
+	start();
+	raw_greeting[12]++;
+	CHECK_OK(try_connect(&raw.side, &client, DAT_TIMEOUT_INFINITE, sizeof(raw_greeting), raw_greeting));
+	expect_connection_event(&raw.side, DAT_CONNECTION_EVENT_PEER_REJECTED);
+	expect_quiet(client.cr_evd);
+
+	CHECK_OK(dat_ep_reset(raw.side.ep));
+	start_listening(&raw.side);
+	start_connecting(&client, &raw.side);
+	CHECK_OK(dat_cr_accept(expect_connection_request(&raw.side), raw.side.ep, sizeof(raw_greeting),
+	                       raw_greeting));
+	expect_attempt_to_end(&raw.side);
+	expect_connection_event(&client, DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
 	finish();
 }
 

@@ -265,7 +265,7 @@ int bench_main(int argc, char **argv)
 	struct request request = {.conditions = {.ia_name = forced ? forced : "dapple",
 	                                         .cpus = {UNPINNED, UNPINNED},
 	                                         .duration_ns = NS_PER_S / 4},
-	                          .port = DEFAULT_PORT};
+	                          .port = remote_default_port()};
 	struct conditions *conditions = &request.conditions;
 	if (argp_parse(&argp, argc, argv, 0, NULL, &request) != 0)
 		return EXIT_FAILURE;

@@ -1,5 +1,7 @@
 #include "cli/bench/partner.h"
 
+#include "net/private/record.h"
+
 #include <err.h>
 #include <poll.h>
 #include <sched.h>
@@ -86,15 +88,24 @@ void partner_join(const struct partner *partner)
 	if (partner->follower && (waitpid(partner->follower, &status, 0) < 0 || status != 0))
 		errx(EXIT_FAILURE, "the benchmark's other process failed");
 	close(partner->socket);
+	noise_free(partner->noise);
 }
 
 void partner_tell(const struct partner *partner, const void *message, size_t size)
 {
+	uint8_t record[PARTNER_MESSAGE_BYTES + RECORD_OVERHEAD];
+	if (partner->noise) {
+		if (size > PARTNER_MESSAGE_BYTES ||
+		    !records_seal(partner->noise, &(struct iovec){(void *)message, size}, 1, record))
+			errx(EXIT_FAILURE, "cannot encrypt a message");
+		message = record;
+		size = records_size(size);
+	}
 	if (send(partner->socket, message, size, MSG_NOSIGNAL) != (ssize_t)size)
 		lost(partner);
 }
 
-void partner_hear(const struct partner *partner, void *message, size_t size)
+static void receive(const struct partner *partner, void *message, size_t size)
 {
 	for (size_t heard = 0; heard < size;) {
 		await(partner, POLLIN);
@@ -103,4 +114,20 @@ void partner_hear(const struct partner *partner, void *message, size_t size)
 			lost(partner);
 		heard += (size_t)more;
 	}
+}
+
+void partner_hear(const struct partner *partner, void *message, size_t size)
+{
+	if (!partner->noise) {
+		receive(partner, message, size);
+		return;
+	}
+	uint8_t record[PARTNER_MESSAGE_BYTES + RECORD_OVERHEAD];
+	size_t whole = records_size(size);
+	receive(partner, record, RECORD_HEADER_BYTES);
+	bool expected = whole <= sizeof record && record_size(record, RECORD_HEADER_BYTES) == whole;
+	if (expected)
+		receive(partner, record + RECORD_HEADER_BYTES, whole - RECORD_HEADER_BYTES);
+	if (!expected || !record_open(partner->noise, record, whole, message))
+		errx(EXIT_FAILURE, "a message from %s was changed on the way", partner->host);
 }

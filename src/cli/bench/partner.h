@@ -10,7 +10,7 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-enum { UNPINNED = -1, PARTNER_TICK_MS = 100 };
+enum { UNPINNED = -1, PARTNER_TICK_MS = 100, PARTNER_MESSAGE_BYTES = 512 };
 
 struct partner {
 	int socket;
@@ -18,6 +18,7 @@ struct partner {
 	pid_t follower; /* In a leader that forked it, or else 0. */
 
 	/* Of a partner on another host (remote.h), or else zeros. */
+	struct noise *noise; /* Each message is a record. */
 	union address address;
 	char host[INET6_ADDRSTRLEN + IF_NAMESIZE]; /* That address as text. */
 	char ia_name[256];                         /* As it sent it: any bytes. */
@@ -32,6 +33,7 @@ struct partner partner_fork(int leader_cpu, int follower_cpu);
 /* In the leader: waits for the follower to exit, which it must do with success. */
 void partner_join(const struct partner *partner);
 
+/* Each message is heard whole, and has at most PARTNER_MESSAGE_BYTES. */
 void partner_tell(const struct partner *partner, const void *message, size_t size);
 void partner_hear(const struct partner *partner, void *message, size_t size);
 

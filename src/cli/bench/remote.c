@@ -1,6 +1,9 @@
 #include "cli/bench/remote.h"
 
+#include "base/settings.h"
 #include "cli/output.h"
+#include "net/private/key.h"
+#include "net/private/record.h"
 
 #include <err.h>
 #include <errno.h>
@@ -12,11 +15,11 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MEETING_TIMEOUT_S = 10 };
+enum { MEETING_TIMEOUT_S = 10, USUAL_PORT = 18516 };
 
 #define TITLE "dapple bench "
 
-/* Each end's first message. Its layout is fixed; what follows it may change with the version. */
+/* Each end's first record. Its layout is fixed; what follows it may change with the version. */
 struct greeting {
 	char title[32]; /* TITLE and the version. */
 	uint32_t one;   /* Shows the byte order. */
@@ -44,14 +47,61 @@ static void prepare(int socket)
 	(void)setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 }
 
-/* False if the other end is not `dapple bench`. */
-static bool greet(int socket, const char *ia_name, int cpu, struct greeting *theirs)
+static bool put(int socket, const void *bytes, size_t size)
 {
+	return send(socket, bytes, size, MSG_NOSIGNAL) == (ssize_t)size;
+}
+
+static bool get(int socket, void *bytes, size_t size)
+{
+	return recv(socket, bytes, size, MSG_WAITALL) == (ssize_t)size;
+}
+
+static struct key *must_have_key(void)
+{
+	struct key *key = must_have(key_load());
+	if (*key->trouble)
+		errx(EXIT_FAILURE, "%s", printable(key->trouble));
+	return key;
+}
+
+static bool shake_hands(const struct partner *partner, struct key *key)
+{
+	uint8_t message[NOISE_HANDSHAKE_BYTES];
+	bool going = true;
+	for (int turn = 0; going && turn < 2; turn++)
+		going = partner->leading == (turn == 0)
+		                ? noise_write(partner->noise, key_ephemeral(key), NULL, 0, message) &&
+		                          put(partner->socket, message, sizeof message)
+		                : get(partner->socket, message, sizeof message) &&
+		                          noise_read(partner->noise, message, NULL, 0);
+	return going;
+}
+
+/* The client goes first, which shows that its handshake was no recording. */
+static bool swap_greetings(const struct partner *partner, struct greeting *ours, struct greeting *theirs)
+{
+	uint8_t record[sizeof *ours + RECORD_OVERHEAD];
+	bool going = true;
+	for (int turn = 0; going && turn < 2; turn++)
+		going = partner->leading == (turn == 0)
+		                ? records_seal(partner->noise, &(struct iovec){ours, sizeof *ours}, 1,
+		                               record) &&
+		                          put(partner->socket, record, sizeof record)
+		                : get(partner->socket, record, sizeof record) &&
+		                          record_open(partner->noise, record, sizeof record,
+		                                      (uint8_t *)theirs);
+	return going;
+}
+
+/* False if the other end is not `dapple bench` with the same key. */
+static bool greet(struct partner *partner, struct key *key, const char *ia_name, int cpu,
+                  struct greeting *theirs)
+{
+	partner->noise = must_have(noise_new(partner->leading, key->bytes, TITLE, strlen(TITLE)));
 	struct greeting ours = {TITLE DAPPLE_VERSION, .one = 1, .cpu = cpu};
 	(void)snprintf(ours.ia_name, sizeof ours.ia_name, "%s", ia_name);
-	if (send(socket, &ours, sizeof ours, MSG_NOSIGNAL) != sizeof ours ||
-	    recv(socket, theirs, sizeof *theirs, MSG_WAITALL) != sizeof *theirs ||
-	    strncmp(theirs->title, TITLE, strlen(TITLE)) != 0)
+	if (!shake_hands(partner, key) || !swap_greetings(partner, &ours, theirs))
 		return false;
 	theirs->title[sizeof theirs->title - 1] = theirs->ia_name[sizeof theirs->ia_name - 1] = '\0';
 	if (strcmp(theirs->title, ours.title) != 0)
@@ -62,11 +112,10 @@ static bool greet(int socket, const char *ia_name, int cpu, struct greeting *the
 	return theirs->cpu >= UNPINNED && theirs->cpu < CPU_SETSIZE;
 }
 
-static struct partner describe(int socket, const struct greeting *theirs)
+static struct partner describe(struct partner partner, const struct greeting *theirs)
 {
-	struct partner partner = {.socket = socket};
 	union address *address = &partner.address;
-	if (getpeername(socket, &address->any, &(socklen_t){sizeof *address}) != 0)
+	if (getpeername(partner.socket, &address->any, &(socklen_t){sizeof *address}) != 0)
 		err(EXIT_FAILURE, "the other host has hung up");
 	address_unmap(address);
 	(void)getnameinfo(&address->any, sizeof *address, partner.host, sizeof partner.host, NULL, 0,
@@ -105,8 +154,15 @@ static int open_listener(const char *address, uint16_t port)
 	return listener;
 }
 
+uint16_t remote_default_port(void)
+{
+	uint32_t first, last;
+	return (uint16_t)(setting_ports(&first, &last) ? last : USUAL_PORT);
+}
+
 struct partner remote_accept(const char *address, uint16_t port, const char *ia_name)
 {
+	struct key *key = must_have_key();
 	int listener = open_listener(address, port);
 	union address own = {0};
 	char host[HOST_NAME_MAX + 1] = "HOST";
@@ -115,21 +171,27 @@ struct partner remote_accept(const char *address, uint16_t port, const char *ia_
 	port = ntohs(own.v4.sin_port);
 	printf("Waiting on port %u. On the other host, run: dapple bench --connect %s", port,
 	       address ? address : host);
-	printf(port == DEFAULT_PORT ? "\n" : " --port %u\n", port);
+	printf(port == USUAL_PORT ? "\n" : " --port %u\n", port);
 	(void)fflush(stdout);
 
-	for (;;) {
+	OWNED_TEXT path = printable(key->path);
+	for (bool warned = false;; warned = true) {
 		int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
 		if (socket < 0)
 			err(EXIT_FAILURE, "cannot accept a client");
 		prepare(socket);
 		struct greeting theirs;
-		if (greet(socket, ia_name, UNPINNED, &theirs)) {
+		struct partner partner = {.socket = socket};
+		if (greet(&partner, key, ia_name, UNPINNED, &theirs)) {
+			key_free(key);
 			close(listener);
 			pin(theirs.cpu);
-			return describe(socket, &theirs);
+			return describe(partner, &theirs);
 		}
-		warnx("passing over a connection that is not from 'dapple bench --connect'");
+		if (!warned)
+			warnx("passing over callers that are not 'dapple bench --connect' with the key in %s",
+			      path);
+		noise_free(partner.noise);
 		close(socket);
 	}
 }
@@ -149,6 +211,7 @@ static int connect_to(const struct addrinfo *at)
 struct partner remote_connect(const char *host, uint16_t port, const char *ia_name, const int cpus[2])
 {
 	pin(cpus[0]);
+	struct key *key = must_have_key();
 	struct addrinfo *found = resolve(host, port, 0);
 	int socket = -1;
 	for (const struct addrinfo *at = found; at && socket < 0; at = at->ai_next)
@@ -160,10 +223,13 @@ struct partner remote_connect(const char *host, uint16_t port, const char *ia_na
 		                           : "check the route and the firewall");
 	freeaddrinfo(found);
 	struct greeting theirs;
-	if (!greet(socket, ia_name, cpus[1], &theirs))
-		errx(EXIT_FAILURE, "what listens on port %u of %s is not 'dapple bench --server'", port,
-		     host);
-	struct partner partner = describe(socket, &theirs);
-	partner.leading = true;
-	return partner;
+	struct partner partner = {.socket = socket, .leading = true};
+	if (!greet(&partner, key, ia_name, cpus[1], &theirs))
+		errx(EXIT_FAILURE,
+		     "what listens on port %u of %s is not 'dapple bench --server' of this version with the "
+		     "key in "
+		     "%s; copy that file there, and compare with 'dapple key'",
+		     port, host, printable(key->path));
+	key_free(key);
+	return describe(partner, &theirs);
 }

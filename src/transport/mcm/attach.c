@@ -26,6 +26,7 @@ static const struct relay_config direct_config = {
 	.max_clients = 1,
 	.max_clients_per_user = 1,
 	.max_connections_per_user = BITMAP_BITS,
+	.any_user = 1, /* Anyone with a device can claim to be any user. */
 	.max_transfers = MAX_TRANSFERS,
 	.events_per_turn = 64,
 	.hang_up = fd_close,

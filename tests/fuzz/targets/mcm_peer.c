@@ -154,8 +154,9 @@ static void step(void)
 
 static struct greeting take_greeting(void)
 {
-	struct greeting greeting = {WIRE_MAGIC, WIRE_VERSION, htole32(RING_DEPTH), htole32(SEGMENT_BYTES)};
-	take_damage(&greeting, sizeof greeting);
+	struct greeting greeting = {WIRE_MAGIC, WIRE_VERSION, htole32(RING_DEPTH), htole32(SEGMENT_BYTES),
+	                            htole32(geteuid())};
+	take_damage(&greeting, offsetof(struct greeting, user));
 	return greeting;
 }
 
