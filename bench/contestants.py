@@ -26,10 +26,38 @@ class Failure(Exception):
 
 
 @dataclass(frozen=True)
+class Host:
+    enter: tuple = ()  # What a command begins with to run there.
+    address: str = "127.0.0.1"
+    device: str | None = None
+    namespace: str | None = None
+
+
+@contextlib.contextmanager
+def two_hosts():
+    """Gives the client's and the server's, or None if no network namespace can be made."""
+    script = Path(__file__).resolve().parent.parent / "tests/iwarp/two-hosts"
+    command = [script, "sh", "-c", 'echo "/proc/$$/ns $SUITE_SECOND_NETNS"; read -r _']
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as holder:
+        if not (said := holder.stdout.readline().split()):
+            yield None
+            return
+        own_user = os.path.samefile(f"{said[0]}/user", "/proc/self/ns/user")
+        enter = ["nsenter"] + [f"--user={said[0]}/user", "--preserve-credentials"] * (not own_user)
+        own_sysfs = "unshare", "--mount", "sh", "-c", 'mount -t sysfs sysfs /sys && exec "$@"', "-"  # UCX looks there.
+        paths = enumerate([f"{said[0]}/net", said[1]], 1)
+        yield tuple(Host((*enter, f"--net={path}", *own_sysfs), f"10.77.0.{n}", f"host{n}", path) for n, path in paths)
+
+
+@dataclass(frozen=True)
 class Conditions:
     build: Path
     cpus: tuple  # The measuring process's, and its partner's.
     seconds: float
+    hosts: tuple | None = None
+
+    def hosts_of(self, transport):
+        return self.hosts if TRANSPORTS[transport].between_hosts else (Host(), Host())
 
     def environment(self):
         return os.environ | {"LD_LIBRARY_PATH": str(self.build / "lib")}
@@ -60,7 +88,7 @@ def kept_awake(cpus):
 class Dapple:
     name = "Dapple"
     role = "dapple"
-    settings = {}
+    adapter = None  # In place of the transport's.
 
     def __init__(self, conditions):
         self.conditions = conditions
@@ -69,8 +97,8 @@ class Dapple:
         return True
 
     def measure(self, row):
-        flags = ["--ia", TRANSPORTS[row.transport].adapter] + ["--mem-alloc"] * row.own_memory
-        return self.run(row, flags, self.settings)
+        flags = ["--ia", self.adapter or TRANSPORTS[row.transport].adapter] + ["--mem-alloc"] * row.own_memory
+        return self.run(row, flags, {})
 
     def run(self, row, flags, settings):
         conditions = self.conditions
@@ -79,17 +107,26 @@ class Dapple:
         # Long enough for a few dozen of the largest messages.
         command += ["--sizes", row.size, *flags, "--time", max(conditions.seconds, row.size * 4e-9)]
         command += ["--cpus", "%d,%d" % conditions.cpus]
-        result = json.loads(output_of(command, environment, timeout=None))["results"][0]
+        if TRANSPORTS[row.transport].between_hosts:
+            hosts, port = conditions.hosts, free_port()
+            server = [*command[:2], "--server", "--port", port, *flags[:2]]
+            command += ["--connect", hosts[1].address, "--port", port]
+            output = run_pair(conditions, hosts, server, command, port, environment)
+        else:
+            output = output_of(command, environment, timeout=None)
+        result = json.loads(output)["results"][0]
         return result["operations"] / result["seconds"]
 
 
-class DappleWithCrc(Dapple):
-    name = "Dapple, CRC on"
+class DappleInPlainText(Dapple):
+    """With a CRC between hosts, and none within one."""
+
+    name = "dapple-iwarp"
     role = "variant"
-    settings = {"DAPPLE_TCP_CRC": "1"}
+    adapter = "dapple-iwarp"
 
     def enters(self, row):
-        return row.transport == "tcp"
+        return row.transport in ("tcp", "hosts")
 
 
 @contextlib.contextmanager
@@ -159,10 +196,28 @@ def await_listener(server, port):
     """Reads the kernel's table: a peer would take a trial connection for its client."""
     listening = re.compile(rf":{port:04X} 0+:0000 0A ")
     deadline = time.monotonic() + PATIENCE_S
-    while not listening.search(Path("/proc/net/tcp").read_text()):
+    while not any(listening.search(table.read_text()) for table in Path(f"/proc/{server.pid}/net").glob("tcp*")):
         if server.poll() is not None or time.monotonic() > deadline:
             raise Failure(f"{shlex.join(server.args)} did not start to listen")
         time.sleep(0.002)
+
+
+def run_pair(conditions, hosts, server_command, client_command, port, environment=None):
+    client_cpu, server_cpu = conditions.cpus
+    command = [str(word) for word in [*hosts[1].enter, "taskset", "-c", server_cpu, *server_command]]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, env=environment, **quiet) as server:
+        try:
+            await_listener(server, port)
+            timeout = PATIENCE_S + 10 * conditions.seconds
+            client = [*hosts[0].enter, "taskset", "-c", client_cpu, *client_command]
+            output = output_of(client, environment, timeout)
+            server.wait(PATIENCE_S)  # Killed, it could leave its shared memory behind.
+            return output
+        except subprocess.TimeoutExpired as error:
+            raise Failure(error) from None
+        finally:
+            server.kill()
 
 
 class Peer:
@@ -183,22 +238,6 @@ class Peer:
             self.counts[row] = max(least, int(speed * self.conditions.seconds))
             if count * 3 >= self.counts[row]:  # Else it was too short to count.
                 return speed
-
-    def run_pair(self, server_command, client_command, port, environment=None):
-        client_cpu, server_cpu = self.conditions.cpus
-        command = [str(word) for word in ["taskset", "-c", server_cpu, *server_command]]
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        with subprocess.Popen(command, env=environment, **quiet) as server:
-            try:
-                await_listener(server, port)
-                timeout = PATIENCE_S + 10 * self.conditions.seconds
-                output = output_of(["taskset", "-c", client_cpu, *client_command], environment, timeout)
-                server.wait(PATIENCE_S)  # Killed, it could leave its shared memory behind.
-                return output
-            except subprocess.TimeoutExpired as error:
-                raise Failure(error) from None
-            finally:
-                server.kill()
 
 
 def version_in(text):
@@ -228,10 +267,13 @@ class Ucx(Peer):
         environment = os.environ | self.settings | TRANSPORTS[row.transport].ucx_environment
         if not row.own_memory:
             environment["UCX_ALLOC_PRIO"] = "heap"  # What DAT programs register.
-        server = [self.program, "-p", port]
-        client = [*server, "127.0.0.1", "-t", test.ucx, "-s", row.size, "-f", "-v"]
+        hosts = self.conditions.hosts_of(row.transport)
+        client, server = (
+            ["env", *[f"UCX_NET_DEVICES={host.device}"] * bool(host.device), self.program, "-p", port] for host in hosts
+        )
+        client += [hosts[1].address, "-t", test.ucx, "-s", row.size, "-f", "-v"]
         client += ["-n", count, "-w", count // 5]
-        output = self.run_pair(server, client, port, environment)
+        output = run_pair(self.conditions, hosts, server, client, port, environment)
         try:
             table = output[output.index("iterations,") :].splitlines()
             return float(next(csv.DictReader(table))["overall_mr"])
@@ -258,7 +300,8 @@ class Libfabric(Peer):
     def run(self, row, count):
         size, port = row.size, free_port()
         common = [self.program, *TRANSPORTS[row.transport].libfabric_options, "-S", size, "-I", count // 2]
-        output = self.run_pair([*common, "-B", port], [*common, "-P", port, "127.0.0.1"], port)
+        hosts = self.conditions.hosts_of(row.transport)
+        output = run_pair(self.conditions, hosts, [*common, "-B", port], [*common, "-P", port, hosts[1].address], port)
         try:
             result = dict(zip(*(line.split() for line in output.splitlines()[-2:])))
             # All columns have two decimals, so the larger figure is the more exact.

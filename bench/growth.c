@@ -5,6 +5,7 @@
 
 #include <dat2/udat.h>
 #include <err.h>
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <pthread.h>
 #include <sched.h>
@@ -29,7 +30,7 @@ enum {
 	RANK_ROUNDS = 4,
 	SHORT_MESSAGE = 224, /* So many of these go once round a ring, as any long job does. */
 	SHORT_ROUNDS = 32,
-	PATIENCE_S = 120,  /* For a whole test, beyond the time asked for. */
+	PATIENCE_S = 120, /* For a whole test, beyond the time asked for. */
 };
 
 #define MUST(function, ...)                                                                                  \
@@ -310,13 +311,52 @@ static void follow_connections(size_t count, const struct partner *partner, stru
 		echo(stream, true);
 }
 
+static struct partner fork_pair(const struct request *request)
+{
+	struct partner partner = partner_fork(request->cpus[0], request->cpus[1]);
+	const char *second_socket = getenv("SECOND_MPXYD_SOCKET"), *second_host = getenv("SECOND_NETNS");
+	if (!partner.follower && second_socket)
+		setenv("DAPPLE_MPXYD_SOCKET", second_socket, 1);
+	if (!partner.follower && second_host && setns(open(second_host, O_RDONLY), CLONE_NEWNET) != 0)
+		err(EXIT_FAILURE, "%s", second_host);
+	return partner;
+}
+
+/* So many, each when the last is established. The first is not timed. */
+static void connects(const struct request *request)
+{
+	struct partner partner = fork_pair(request);
+	struct host host = open_host(request->ia_name);
+	struct stream stream;
+	open_stream(&stream, &host);
+	struct place place = host.place;
+	if (partner.follower)
+		partner_hear(&partner, &place, sizeof place);
+	else
+		partner_tell(&partner, &place, sizeof place);
+	uint64_t start = 0;
+	for (size_t i = 0; i <= request->number; i++) {
+		start = i == 1 ? now_ns() : start;
+		if (partner.follower)
+			dial(&host, &stream, place);
+		else
+			answer(&host, &stream);
+		expect(host.connections, DAT_CONNECTION_EVENT_ESTABLISHED);
+	}
+	if (partner.follower) {
+		printf("{\"each_us\": %g}\n", seconds_since(start) * 1e6 / (double)request->number);
+		partner_tell(&partner, &place, sizeof place);
+		partner_join(&partner);
+	} else {
+		partner_hear(&partner, &place, sizeof place);
+	}
+	MUST(dat_ia_close, host.ia, DAT_CLOSE_ABRUPT_FLAG);
+}
+
 /* Makes so many on one EVD, sends a message each way on each, and then plays ping-pong on the first. */
 static void connections(const struct request *request)
 {
-	struct partner partner = partner_fork(request->cpus[0], request->cpus[1]);
-	const char *second_socket = getenv("SECOND_MPXYD_SOCKET");
-	if (!partner.follower && second_socket)
-		setenv("DAPPLE_MPXYD_SOCKET", second_socket, 1);
+	struct partner partner = fork_pair(request);
 	struct host host = open_host(request->ia_name);
 	struct talk talk;
 	open_stream(&talk.stream, &host);
@@ -474,6 +514,7 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*run)(const struct request *request);
 	} tests[] = {{"connections", connections},
+	             {"connects", connects},
 	             {"ranks", ranks},
 	             {"threads", threads},
 	             {"registration", registration}};
@@ -488,5 +529,6 @@ int main(int argc, char **argv)
 			return EXIT_SUCCESS;
 		}
 	}
-	errx(2, "usage: growth connections|ranks|threads|registration ADAPTER NUMBER SECONDS CPU CPU");
+	errx(2,
+	     "usage: growth connections|connects|ranks|threads|registration ADAPTER NUMBER SECONDS CPU CPU");
 }

@@ -10,11 +10,13 @@ class Transport:
     adapter: str
     ucx_environment: dict
     libfabric_options: tuple
+    between_hosts: bool = False  # Two network namespaces, joined by a veth pair.
 
 
 TRANSPORTS = {
     "shm": Transport("dapple-shm", {"UCX_TLS": "sm,self"}, ("-p", "shm", "-e", "rdm")),
     "tcp": Transport("dapple-tcp", {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"}, ("-p", "tcp", "-e", "msg")),
+    "hosts": Transport("dapple", {"UCX_TLS": "tcp"}, ("-p", "tcp", "-e", "msg"), between_hosts=True),
 }
 
 
@@ -82,6 +84,9 @@ ROWS = [
     Row("tcp", "send-rate", 8, 3.0),
     Row("tcp", "send-bandwidth", MIB, 1.0, "socket-stream"),
     Row("tcp", "write-bandwidth", MIB, 1.0, "socket-stream"),
+    Row("hosts", "send-latency", 8, 1.0),
+    Row("hosts", "send-bandwidth", MIB, 1.0),
+    Row("hosts", "write-bandwidth", MIB, 1.0),
 ]
 
 SWEEP = [

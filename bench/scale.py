@@ -11,6 +11,7 @@ from contestants import Dapple, Machine, daemon, output_of
 from plan import MIB, TRANSPORTS, Row
 
 CONNECTIONS = 10000
+LONE_CONNECTS = 500
 IDLE = 1000
 RANKS = 128
 
@@ -24,8 +25,8 @@ class Check:
     most: float | None  # Of value / rivals_value.
 
 
-def growth(conditions, test, adapter, number, settings=None):
-    command = [conditions.build / "bench/growth", test, adapter, number, conditions.seconds, *conditions.cpus]
+def growth(conditions, test, adapter, number, settings=None, enter=()):
+    command = [*enter, conditions.build / "bench/growth", test, adapter, number, conditions.seconds, *conditions.cpus]
     return json.loads(output_of(command, conditions.environment() | (settings or {}), timeout=None))
 
 
@@ -64,6 +65,21 @@ def connections_through_daemons(conditions):
     yield from connection_checks("mcm", result)
 
 
+def private_connections(conditions):
+    near, far = conditions.hosts
+
+    def both(test, count):
+        settings = {"SECOND_NETNS": far.namespace}
+        return (growth(conditions, test, adapter, count, settings, near.enter) for adapter in ("dapple", "dapple-iwarp"))
+
+    private, plain = both("connects", LONE_CONNECTS)
+    yield Check("hosts, one connect at a time, µs", private["each_us"], "dapple-iwarp", plain["each_us"], 2)
+    private, plain = both("connections", CONNECTIONS)
+    title = f"hosts, {CONNECTIONS:,} connections"
+    yield Check(f"{title}: 64 connects at a time, µs each", private["each_us"], "dapple-iwarp", plain["each_us"], 2)
+    yield Check(f"{title}: each idle one, KiB", private["bytes"] / 1024, "the target", 8, 1)
+
+
 def neighbours(conditions, transport):
     adapter = TRANSPORTS[transport].adapter
     alone, among = (growth(conditions, "connections", adapter, n)["latency_us"] for n in (1, 1 + IDLE))
@@ -96,6 +112,9 @@ def crowded_host(conditions):
 
 def play_round(conditions, transports):
     for transport in transports:
+        if transport == "hosts":
+            yield from private_connections(conditions)
+            continue
         yield from connections(conditions, transport)
         yield from neighbours(conditions, transport)
         yield from blocking(conditions, transport)
