@@ -3,6 +3,16 @@ get_target_property(CMAKE_INTERPROCEDURAL_OPTIMIZATION private INTERPROCEDURAL_O
 add_executable(noise_test noise_test.c)
 target_link_libraries(noise_test private cmocka)
 add_test(NAME private-noise COMMAND noise_test)
+
+# Again with OpenSSL's cipher, whichever the library has, and with the shared OpenSSL that Red Hat's users get.
+find_library(shared_libcrypto libcrypto.so)
+if(shared_libcrypto)
+	set(net ${PROJECT_SOURCE_DIR}/src/net)
+	add_executable(noise_test_shared noise_test.c ${net}/private/noise.c ${net}/private/record.c
+		${net}/crypto/gcm.c ${net}/crypto/openssl.c ${net}/crypto/secret.c)
+	target_link_libraries(noise_test_shared base ${shared_libcrypto} cmocka)
+	add_test(NAME private-noise-shared COMMAND noise_test_shared)
+endif()
 unset(CMAKE_INTERPROCEDURAL_OPTIMIZATION)
 
 # Through the DAT API, with the test between the two ends.

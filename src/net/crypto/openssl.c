@@ -2,7 +2,7 @@
 #define OPENSSL_SUPPRESS_DEPRECATED /* SHA256_Init(): its successor allocates, and can fail. */
 
 #include "base/vector_state.h"
-#include "net/crypto/crypto.h"
+#include "net/crypto/gcm.h"
 #include "net/crypto/secret.h"
 
 #include <openssl/err.h>
@@ -128,7 +128,7 @@ bool dapple_x25519_agree(struct x25519 *pair, const uint8_t point[POINT_BYTES], 
 	return agreed;
 }
 
-struct gcm *dapple_gcm_new(void)
+static struct gcm *create(void)
 {
 	uint32_t found = enter();
 	EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
@@ -140,21 +140,16 @@ struct gcm *dapple_gcm_new(void)
 	return (struct gcm *)context;
 }
 
-void dapple_gcm_free(struct gcm *gcm)
+static void destroy(struct gcm *gcm)
 {
-	if (!gcm)
-		return;
 	uint32_t found = enter();
 	EVP_CIPHER_CTX_free((EVP_CIPHER_CTX *)gcm);
 	leave(found);
 }
 
-bool dapple_gcm_set_key(struct gcm *gcm, const uint8_t key[SECRET_BYTES])
+static bool set_key(struct gcm *gcm, const uint8_t *key)
 {
-	uint32_t found = vector_state_in_use();
-	bool set = EVP_EncryptInit_ex((EVP_CIPHER_CTX *)gcm, NULL, NULL, key, NULL) == 1;
-	vector_state_restore(found);
-	return set;
+	return EVP_EncryptInit_ex((EVP_CIPHER_CTX *)gcm, NULL, NULL, key, NULL) == 1;
 }
 
 static bool update(EVP_CIPHER_CTX *context, uint8_t *to, const uint8_t *from, size_t size)
@@ -168,29 +163,24 @@ static bool begin(EVP_CIPHER_CTX *context, bool sealing, const uint8_t *nonce, c
 	       update(context, NULL, associated, associated ? HASH_BYTES : 0);
 }
 
-bool dapple_gcm_seal(struct gcm *gcm, const uint8_t nonce[NONCE_BYTES], const uint8_t *associated,
-                     const struct iovec *pieces, size_t count, uint8_t *sealed)
+static bool seal(struct gcm *gcm, const uint8_t *nonce, const uint8_t *associated, const struct iovec *pieces,
+                 size_t count, uint8_t *sealed)
 {
-	uint32_t found = vector_state_in_use();
 	EVP_CIPHER_CTX *context = (EVP_CIPHER_CTX *)gcm;
 	bool done = begin(context, true, nonce, associated);
 	for (size_t i = 0; done && i < count; sealed += pieces[i++].iov_len)
 		done = update(context, sealed, pieces[i].iov_base, pieces[i].iov_len);
-	done = done && EVP_EncryptFinal_ex(context, sealed, &(int){0}) == 1 &&
+	return done && EVP_EncryptFinal_ex(context, sealed, &(int){0}) == 1 &&
 	       EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_GCM_GET_TAG, TAG_BYTES, sealed) == 1;
-	vector_state_restore(found);
-	return done;
 }
 
-bool dapple_gcm_open(struct gcm *gcm, const uint8_t nonce[NONCE_BYTES], const uint8_t *associated,
-                     const uint8_t *sealed, size_t size, uint8_t *plain)
+static bool unseal(struct gcm *gcm, const uint8_t *nonce, const uint8_t *associated, const uint8_t *sealed,
+                   size_t size, uint8_t *plain)
 {
-	uint32_t found = vector_state_in_use();
 	EVP_CIPHER_CTX *context = (EVP_CIPHER_CTX *)gcm;
-	bool genuine =
-		begin(context, false, nonce, associated) && update(context, plain, sealed, size) &&
-		EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_GCM_SET_TAG, TAG_BYTES, (void *)(sealed + size)) == 1 &&
-		EVP_DecryptFinal_ex(context, (uint8_t[TAG_BYTES]){0}, &(int){0}) == 1;
-	vector_state_restore(found);
-	return genuine;
+	return begin(context, false, nonce, associated) && update(context, plain, sealed, size) &&
+	       EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_GCM_SET_TAG, TAG_BYTES, (void *)(sealed + size)) == 1 &&
+	       EVP_DecryptFinal_ex(context, (uint8_t[TAG_BYTES]){0}, &(int){0}) == 1;
 }
+
+const struct gcm_library openssl_gcm = {create, destroy, set_key, seal, unseal};
