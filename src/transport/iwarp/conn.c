@@ -44,8 +44,12 @@ static void on_due(struct timer *timer)
 struct tcp_conn *tcp_conn_new(struct tcp_transport *transport, const union address *peer)
 {
 	struct tcp_conn *tcp = calloc(1, sizeof *tcp);
-	if (!tcp)
+	struct startups *startups = tcp ? calloc(1, sizeof *startups) : NULL;
+	if (!startups) {
+		dispose(tcp);
 		return NULL;
+	}
+	tcp->startups = startups;
 	conn_init(&tcp->conn, &transport->transport, &pump_ops);
 	tcp->transport = transport;
 	tcp->watch = (struct watch){.fd = -1, .ready = on_ready};
@@ -63,6 +67,7 @@ void tcp_conn_free(struct tcp_conn *tcp)
 	watch_close(loop, &tcp->watch);
 	search_free(tcp->search);
 	noise_free(tcp->noise);
+	dispose(tcp->startups);
 	timer_stop(loop, &tcp->timer);
 	timer_stop(loop, &tcp->check);
 	buffer_give(&tcp->transport->buffers, &tcp->inbox.bytes);

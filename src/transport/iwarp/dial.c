@@ -87,8 +87,8 @@ static enum cause give_up(struct tcp_conn *tcp, int error)
 		if (tcp->phase == PHASE_AWAITING_WELCOME)
 			explain(tcp, "is dropped before the listener has shown the key",
 			        "for a standard iWARP peer or Dapple 0.1, set DAPPLE_IA=dapple-iwarp here");
-		if (!tcp->reader.length && tcp->request.downgraded &&
-		    tcp->request.kind == STARTUP_DATAGRAM_REQUEST)
+		if (!tcp->startups->reader.length && tcp->startups->request.downgraded &&
+		    tcp->startups->request.kind == STARTUP_DATAGRAM_REQUEST)
 			tcp_complain(tcp, "hangs up on a UD endpoint: that needs Dapple at both ends");
 		return CAUSE_REFUSED;
 	case EREMOTE:
@@ -117,7 +117,7 @@ static int send_greeting(struct tcp_conn *tcp)
 	if (error || *key->trouble)
 		return error ?: ENOKEY;
 	struct startup greeting;
-	bool particular = tcp->request.addressed || tcp->transport->ports.count;
+	bool particular = tcp->startups->request.addressed || tcp->transport->ports.count;
 	tcp->noise = greeting_write(key, particular ? tcp->usual_port : 0, &greeting);
 	if (!tcp->noise)
 		return ENOMEM;
@@ -129,7 +129,8 @@ static int send_greeting(struct tcp_conn *tcp)
 static int send_first_frame(struct tcp_conn *tcp)
 {
 	bool greets = tcp->transport->key;
-	int error = greets ? send_greeting(tcp) : socket_send_startup(tcp->watch.fd, NULL, &tcp->request);
+	int error = greets ? send_greeting(tcp)
+	                   : socket_send_startup(tcp->watch.fd, NULL, &tcp->startups->request);
 	tcp->phase = error ? PHASE_DIALING : greets ? PHASE_AWAITING_WELCOME : PHASE_AWAITING_REPLY;
 	tcp_watch(tcp, error ? EPOLLOUT : EPOLLIN);
 	return error == EAGAIN ? 0 : error;
@@ -146,14 +147,14 @@ static int open_call(void *owner, const union address *address)
 
 static int dial(struct tcp_conn *tcp)
 {
-	if (++tcp->dials > DIALS_WITH_REVISION_2 && !tcp->request.addressed && !tcp->transport->key)
-		startup_downgrade(&tcp->request);
+	if (++tcp->dials > DIALS_WITH_REVISION_2 && !tcp->startups->request.addressed && !tcp->transport->key)
+		startup_downgrade(&tcp->startups->request);
 	tcp->phase = PHASE_DIALING;
-	tcp->reader.length = 0;
+	tcp->startups->reader.length = 0;
 	noise_free(tcp->noise);
 	tcp->noise = NULL;
 	tcp->local = host_has(tcp->transport->host, &tcp->peer);
-	tcp->request.crc = tcp_wants_crc(tcp);
+	tcp->startups->request.crc = tcp_wants_crc(tcp);
 	int fd = open_call(tcp, &tcp->peer);
 	int error = fd < 0 ? errno : tcp_attach(tcp, fd, EPOLLIN);
 	if (!error)
@@ -201,7 +202,7 @@ static void end_search(void *owner, int error)
 	if (tcp->phase == PHASE_SEARCHING) {
 		timer_stop(tcp->transport->transport.loop, &tcp->timer);
 		if (!error) {
-			tcp->peer = *route_find(&tcp->transport->routes, &tcp->request.callee);
+			tcp->peer = *route_find(&tcp->transport->routes, &tcp->startups->request.callee);
 			error = dial_other_ports(tcp, dial(tcp));
 		} else if (choose_next_port(tcp, error)) {
 			error = find_callee(tcp);
@@ -225,7 +226,7 @@ static int begin_search(struct tcp_conn *tcp, const union address *candidates, s
 	struct search_terms terms = {
 		.loop = tcp->transport->transport.loop,
 		.routes = &tcp->transport->routes,
-		.contact = tcp->request.callee,
+		.contact = tcp->startups->request.callee,
 		.host = tcp->transport->host,
 		.owner = tcp,
 		.dial = open_call,
@@ -248,7 +249,7 @@ static int begin_search(struct tcp_conn *tcp, const union address *candidates, s
 static int find_callee(struct tcp_conn *tcp)
 {
 	union address candidates[MAX_CANDIDATES];
-	size_t count = contact_candidates(&tcp->request.callee, tcp->transport->host, candidates);
+	size_t count = contact_candidates(&tcp->startups->request.callee, tcp->transport->host, candidates);
 	if (!count)
 		return ENETUNREACH;
 	tcp->peer = candidates[0];
@@ -258,7 +259,7 @@ static int find_callee(struct tcp_conn *tcp)
 /* Returns an errno if nothing more can be tried. */
 static int try_again(struct tcp_conn *tcp, int error)
 {
-	bool hung_up = (error == EPIPE || error == ECONNRESET) && !tcp->reader.length;
+	bool hung_up = (error == EPIPE || error == ECONNRESET) && !tcp->startups->reader.length;
 	if (hung_up && tcp->dials <= DIALS_WITH_REVISION_2)
 		return dial_other_ports(tcp, dial(tcp));
 	error = dial_other_ports(tcp, error);
@@ -266,16 +267,16 @@ static int try_again(struct tcp_conn *tcp, int error)
 		return error;
 	tcp->may_search = false;
 	choose_port(tcp, 0);
-	route_forget(&tcp->transport->routes, &tcp->request.callee);
+	route_forget(&tcp->transport->routes, &tcp->startups->request.callee);
 	return find_callee(tcp);
 }
 
 static int start(struct tcp_conn *tcp)
 {
-	const union address *known = route_find(&tcp->transport->routes, &tcp->request.callee);
-	if (tcp->request.addressed && !known)
+	const union address *known = route_find(&tcp->transport->routes, &tcp->startups->request.callee);
+	if (tcp->startups->request.addressed && !known)
 		return find_callee(tcp);
-	tcp->may_search = tcp->request.addressed;
+	tcp->may_search = tcp->startups->request.addressed;
 	if (tcp->may_search)
 		tcp->peer = *known;
 	int error = dial(tcp);
@@ -291,8 +292,8 @@ int tcp_connect(struct transport *transport, const struct conn_request *request,
 	tcp->usual_port = port_of_qualifier(request->qualifier);
 	choose_port(tcp, 0);
 	tcp->usual_reads = (uint32_t)attributes->max_rdma_read_out;
-	startup_request(&tcp->request, request, false);
-	tcp->request.addressed = contact_of(&request->address, &tcp->request.callee);
+	startup_request(&tcp->startups->request, request, false);
+	tcp->startups->request.addressed = contact_of(&request->address, &tcp->startups->request.callee);
 	int error = start(tcp);
 	if (!error) {
 		*conn = &tcp->conn;
@@ -308,7 +309,7 @@ int tcp_connect(struct transport *transport, const struct conn_request *request,
 static int receive_welcome(struct tcp_conn *tcp)
 {
 	struct startup welcome;
-	int error = socket_receive_startup(tcp->watch.fd, NULL, &tcp->reader, &welcome);
+	int error = socket_receive_startup(tcp->watch.fd, NULL, &tcp->startups->reader, &welcome);
 	if (error)
 		return error == EAGAIN ? 0 : error;
 	if (welcome.kind == STARTUP_REPLY)
@@ -317,15 +318,15 @@ static int receive_welcome(struct tcp_conn *tcp)
 		return ECONNREFUSED;
 	if (!greeting_take_welcome(tcp->noise, &welcome))
 		return EBADMSG;
-	tcp->reader.length = 0;
+	tcp->startups->reader.length = 0;
 	tcp->phase = PHASE_AWAITING_REPLY;
-	return socket_send_startup(tcp->watch.fd, tcp->noise, &tcp->request);
+	return socket_send_startup(tcp->watch.fd, tcp->noise, &tcp->startups->request);
 }
 
 static int receive_reply(struct tcp_conn *tcp)
 {
 	struct startup reply;
-	int error = socket_receive_startup(tcp->watch.fd, tcp->noise, &tcp->reader, &reply);
+	int error = socket_receive_startup(tcp->watch.fd, tcp->noise, &tcp->startups->reader, &reply);
 	if (error)
 		return error == EAGAIN ? 0 : error;
 	/* Dialing a free port of this host, TCP can pick that very port and connect it to itself. */

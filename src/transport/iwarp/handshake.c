@@ -1,4 +1,5 @@
 /* From a Request or a Reply that is in, to an open stream. */
+#include "base/mem/dispose.h"
 #include "transport/iwarp/tcp.h"
 
 /* siw overlooks an RTR that comes too soon after its Reply, until more bytes follow. */
@@ -22,7 +23,9 @@ static void continue_opening(struct tcp_conn *tcp)
 	if (tcp->stream.state == STREAM_OPEN) {
 		struct startup reply;
 		if (tcp->dials)
-			startup_decode(tcp->reader.frame, &reply);
+			startup_decode(tcp->startups->reader.frame, &reply);
+		dispose(tcp->startups);
+		tcp->startups = NULL;
 		pump_start(tcp, tcp->dials ? &reply.private_data : NULL);
 	} else if (tcp->stream.state == STREAM_ENDED) {
 		wire_explain(tcp);
@@ -46,9 +49,9 @@ void handshake_nudge(struct tcp_conn *tcp)
 
 void handshake_take_reply(struct tcp_conn *tcp, const struct startup *reply)
 {
-	if (tcp->request.downgraded && reply->enhanced)
-		startup_undo_downgrade(&tcp->request);
-	if (begin_stream(tcp, &tcp->request, reply))
+	if (tcp->startups->request.downgraded && reply->enhanced)
+		startup_undo_downgrade(&tcp->startups->request);
+	if (begin_stream(tcp, &tcp->startups->request, reply))
 		stream_initiate(&tcp->stream, reply);
 	if (tcp->stream.rtr == RTR_WRITE) {
 		tcp->nudges = NUDGES;
@@ -71,13 +74,13 @@ void tcp_accept(struct conn *conn, const struct private_data *reply, const DAT_E
 {
 	struct tcp_conn *tcp = tcp_conn_of(conn);
 	struct startup answer;
-	startup_accept(&answer, &tcp->request, reply, tcp_wants_crc(tcp));
+	startup_accept(&answer, &tcp->startups->request, reply, tcp_wants_crc(tcp));
 	tcp->usual_reads = (uint32_t)attributes->max_rdma_read_out;
 	if (socket_send_startup(tcp->watch.fd, tcp->noise, &answer) != 0) {
 		conn_ended(conn, CAUSE_BROKEN, NULL);
 		return;
 	}
-	if (begin_stream(tcp, &answer, &tcp->request))
+	if (begin_stream(tcp, &answer, &tcp->startups->request))
 		stream_respond(&tcp->stream);
 	continue_opening(tcp);
 }
@@ -86,7 +89,7 @@ void tcp_reject(struct conn *conn, const struct private_data *reply)
 {
 	struct tcp_conn *tcp = tcp_conn_of(conn);
 	struct startup answer;
-	startup_reject(&answer, &tcp->request, reply);
+	startup_reject(&answer, &tcp->startups->request, reply);
 	socket_send_startup(tcp->watch.fd, tcp->noise, &answer);
 	tcp->phase = PHASE_FINISHED;
 }

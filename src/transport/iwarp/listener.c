@@ -48,9 +48,9 @@ static void promote(struct tcp_caller *own, const struct startup *request)
 	tcp->noise = own->noise;
 	own->noise = NULL;
 	tcp->phase = PHASE_REQUESTED;
-	tcp->request = *request;
+	tcp->startups->request = *request;
 	if (request->downgraded)
-		startup_undo_downgrade(&tcp->request);
+		startup_undo_downgrade(&tcp->startups->request);
 	struct conn_request offer = {
 		.address = tcp->peer,
 		.qualifier = listener->qualifier,

@@ -93,8 +93,10 @@ struct tcp_conn {
 	struct search *search;
 	bool may_search; /* It dials where an earlier search ended, and the network may have changed. */
 	uint32_t usual_reads;
-	struct startup request; /* Ours or the peer's. */
-	struct startup_reader reader;
+	struct startups {
+		struct startup request; /* Ours or the peer's. */
+		struct startup_reader reader;
+	} * startups; /* NULL once it is open, as they are large. */
 };
 
 static inline struct tcp_conn *tcp_conn_of(struct conn *conn)

@@ -1,4 +1,5 @@
 /* A link's packets, and all of its memory: rings, bounce buffers, direct copies, control words and offers. */
+#include "base/mem/file_place.h"
 #include "base/mem/share.h"
 #include "base/os/fd.h"
 #include "fuzz.h"
