@@ -201,7 +201,7 @@ static long refuse(int error)
 static long futex(const volatile uint32_t *word, int operation, uint32_t expected,
                   const struct timespec *time)
 {
-	if (operation == FUTEX_WAKE)
+	if (operation != FUTEX_WAIT && operation != FUTEX_WAIT_BITSET) /* A wake-up, or a probe of memory. */
 		return 0;
 	uint64_t deadline_ns = !time                     ? NEVER
 	                       : operation == FUTEX_WAIT ? clock_ns + MAX(ns_of(time), (uint64_t)LEAST_NAP_NS)
