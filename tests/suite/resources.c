@@ -77,27 +77,49 @@ TEST(cancelled_connections_leave_nothing)
 }
 
 /* Many at once, since timers may be no finer than a millisecond. A request may or may not have arrived. */
+enum { CALLS_AT_ONCE = 50 };
+
 static void timeout_round(void)
 {
-	enum { AT_ONCE = 50 };
 	start_listening(&b);
-	struct side callers[AT_ONCE];
-	for (int i = 0; i < AT_ONCE; i++) {
+	struct side callers[CALLS_AT_ONCE];
+	for (int i = 0; i < CALLS_AT_ONCE; i++) {
 		callers[i] = sibling_of(&a);
 		CHECK_OK(try_connect(&callers[i], &b, 1 + random_below(1000), 0, NULL));
 	}
-	for (int i = 0; i < AT_ONCE; i++)
+	for (int i = 0; i < CALLS_AT_ONCE; i++)
 		expect_event(a.connect_evd, DAT_CONNECTION_EVENT_TIMED_OUT);
-	for (int i = 0; i < AT_ONCE; i++)
+	for (int i = 0; i < CALLS_AT_ONCE; i++)
 		free_ep(&callers[i]);
 	stop_listening(&b);
 	for (DAT_EVENT event; dat_evd_dequeue(b.cr_evd, &event) == DAT_SUCCESS;)
 		CHECK_OK(dat_cr_reject(event.event_data.cr_arrival_event_data.cr_handle, 0, NULL));
 }
 
+/* How many requests of a round arrive in time is chance, and the library keeps handles for the most so far.
+ */
+static void let_all_arrive(void)
+{
+	struct side callers[CALLS_AT_ONCE];
+	DAT_CR_HANDLE requests[CALLS_AT_ONCE];
+	start_listening(&b);
+	for (int i = 0; i < CALLS_AT_ONCE; i++) {
+		callers[i] = sibling_of(&a);
+		start_connecting(&callers[i], &b);
+		requests[i] = expect_connection_request(&b);
+	}
+	for (int i = 0; i < CALLS_AT_ONCE; i++) {
+		CHECK_OK(dat_cr_reject(requests[i], 0, NULL));
+		expect_event(a.connect_evd, DAT_CONNECTION_EVENT_PEER_REJECTED);
+	}
+	for (int i = 0; i < CALLS_AT_ONCE; i++)
+		free_ep(&callers[i]);
+}
+
 TEST(timed_out_connections_leave_nothing)
 {
 	pair_connect(&a, &b);
+	let_all_arrive();
 	expect_no_growth(timeout_round, rounds(200));
 	pair_close(&a, &b);
 }
