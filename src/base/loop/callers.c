@@ -3,8 +3,17 @@
 #include "base/mem/dispose.h"
 
 #include <sys/param.h>
+#include <sys/resource.h>
 
 enum { MOST_STRANGERS = 128, MOST_VOUCHED = 4096, REQUEST_TIMEOUT_MS = 10000 };
+
+/* A credential may be a recording, which must not take all of the program's descriptors. */
+static size_t most_vouched(void)
+{
+	struct rlimit files = {0};
+	getrlimit(RLIMIT_NOFILE, &files);
+	return MAX(MIN(files.rlim_cur / 2, MOST_VOUCHED), MOST_STRANGERS);
+}
 
 void callers_init(struct callers *callers, struct loop *loop, uint64_t peer_timeout_ns)
 {
@@ -12,7 +21,7 @@ void callers_init(struct callers *callers, struct loop *loop, uint64_t peer_time
 		.loop = loop,
 		.patience_ns = MIN(REQUEST_TIMEOUT_MS * NS_PER_MS, peer_timeout_ns),
 		.strangers.most = MOST_STRANGERS,
-		.vouched.most = MOST_VOUCHED,
+		.vouched.most = most_vouched(),
 	};
 	list_init(&callers->strangers.list);
 	list_init(&callers->vouched.list);
