@@ -256,6 +256,7 @@ static void serve(const struct request *request)
 	struct partner partner = remote_accept(request->bind, request->port, ia_name);
 	report_client(&partner);
 	follow_orders(ia_name, &partner, report_serving);
+	partner_leave(&partner);
 }
 
 int bench_main(int argc, char **argv)

@@ -87,6 +87,11 @@ void partner_join(const struct partner *partner)
 	await(partner, POLLRDHUP);
 	if (partner->follower && (waitpid(partner->follower, &status, 0) < 0 || status != 0))
 		errx(EXIT_FAILURE, "the benchmark's other process failed");
+	partner_leave(partner);
+}
+
+void partner_leave(const struct partner *partner)
+{
 	close(partner->socket);
 	noise_free(partner->noise);
 }

@@ -32,6 +32,7 @@ struct partner partner_fork(int leader_cpu, int follower_cpu);
 
 /* In the leader: waits for the follower to exit, which it must do with success. */
 void partner_join(const struct partner *partner);
+void partner_leave(const struct partner *partner);
 
 /* Each message is heard whole, and has at most PARTNER_MESSAGE_BYTES. */
 void partner_tell(const struct partner *partner, const void *message, size_t size);
