@@ -97,6 +97,15 @@ TEST(firewall_lets_in_only_the_local_port_range)
 	       "add rule inet wall in iifname eth0 tcp dport != 50000-51000 drop'");
 }
 
+/* The dead end makes callers search. The range holds neither the fixed qualifier nor any local port. */
+TEST(firewall_lets_in_only_the_range_that_is_named)
+{
+	CHECK(setenv("DAPPLE_PORTS", "20000-20001", true) == 0);
+	run_on("dead_end eth1 198.51.100.$N/24; " ETH0
+	       "nft 'add table inet wall; add chain inet wall in { type filter hook input priority 0; }; "
+	       "add rule inet wall in iifname eth0 tcp flags == syn tcp dport != 20000-20001 drop'");
+}
+
 static void refuse_netlink(void)
 {
 	refuse_call_with(SYS_socket, 0, AF_NETLINK, EAFNOSUPPORT);
