@@ -31,8 +31,7 @@ void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *parameters)
 		}
 	}
 	log_error("%s: \"%s\" names no transport; give \"auto\", \"shm\", \"tcp\", \"iwarp\" or "
-	          "\"shm+iwarp\" in "
-	          "dat.conf, all but \"shm\" with an interface or none",
+	          "\"shm+iwarp\" in dat.conf. An interface may follow any but \"shm\"",
 	          info->ia_name, parameters);
 }
 

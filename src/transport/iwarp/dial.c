@@ -64,7 +64,7 @@ static void explain_privacy(struct tcp_conn *tcp, int error)
 	} else {
 		(void)snprintf(cause, sizeof cause, "is refused, as the listener %s in %.300s (%s)",
 		               error == EKEYREJECTED ? "has another key than the one"
-		                                     : "has no key, like the one",
+		                                     : "has no key to match the one",
 		               key->path, key_fingerprint(key, fingerprint));
 		explain(tcp, cause, "copy that file to the other host, and compare with 'dapple key' there");
 	}
