@@ -71,18 +71,20 @@ void arena_unmap(struct arena *arena)
 }
 
 /*
- * The lowest, so that few are ever touched. Sends may wait for their receives for ever, so a quarter of the
- * buffers are kept for channels that hold none, and no channel gets more of the rest than it leaves.
+ * Sends may wait for their receives for ever, so a quarter of the buffers are kept for channels that hold
+ * none, and no channel gets more of the rest than it leaves.
  */
-int bounce_buffer_take(struct arenas *arenas, uint32_t held)
+int bounce_buffer_take(struct arenas *arenas, uint32_t held, uint32_t first)
 {
 	uint32_t buffers = arenas->own.buffers, buffer;
 	uint64_t taken = atomic_load_explicit(&arenas->taken, memory_order_relaxed);
 	do {
-		buffer = (uint32_t)__builtin_ctzll(~taken);
-		if (buffer + held >= (held ? buffers - buffers / 4 : buffers))
+		if ((uint32_t)__builtin_popcountll(taken) + held >= (held ? buffers - buffers / 4 : buffers))
 			return -1;
-	} while (!atomic_compare_exchange_weak_explicit(&arenas->taken, &taken, taken | (taken + 1),
+		buffer = first + (uint32_t)__builtin_ctzll(~taken >> first);
+		if (buffer >= buffers)
+			buffer = (uint32_t)__builtin_ctzll(~taken);
+	} while (!atomic_compare_exchange_weak_explicit(&arenas->taken, &taken, taken | UINT64_C(1) << buffer,
 	                                                memory_order_acquire, memory_order_relaxed));
 	return (int)buffer;
 }

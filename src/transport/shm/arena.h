@@ -20,7 +20,7 @@ struct arena {
 /* Zeroed at first, but for `peers`. */
 struct arenas {
 	struct arena own;
-	int file; /* If `own` has memory. */
+	int file;               /* If `own` has memory. */
 	_Atomic uint64_t taken; /* A bit for each of its bounce buffers. */
 	struct list peers;
 };
@@ -33,6 +33,7 @@ void arena_close(struct arenas *arenas);
 struct arena *arena_map(struct arenas *arenas, int file, uint32_t buffers);
 void arena_unmap(struct arena *arena);
 
-/* Any thread may use these two. Returns -1 if a channel that holds so many gets no more. */
-int bounce_buffer_take(struct arenas *arenas, uint32_t held);
+/* Any thread may use these two. Searches from `first` on. Returns -1 if a channel that holds so many gets no
+ * more. */
+int bounce_buffer_take(struct arenas *arenas, uint32_t held, uint32_t first);
 void bounce_buffer_return(struct arenas *arenas, uint32_t buffer);

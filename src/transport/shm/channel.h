@@ -62,10 +62,11 @@ struct outbound {
 	uint32_t overrun; /* Slots to go until none that held data comes round again. */
 	uint32_t buffers; /* Bounce buffers that hold its fragments. If there are any: */
 	uint32_t last_bounced,
-		bounce_end; /* The position of the latest such fragment, and the offset after it. */
-	uint32_t mapped;    /* So much of the next request has gone to the peer's memory through a mapping. */
-	bool unfinished;    /* That was cut short, so as to let go of the lock. */
-	bool lost_write;    /* See MAPPED_LOST. It is the next request. */
+		bounce_end;   /* The position of the latest such fragment, and the offset after it. */
+	uint32_t next_buffer; /* A stream goes round them all, so that each has left the peer's cache. */
+	uint32_t mapped; /* So much of the next request has gone to the peer's memory through a mapping. */
+	bool unfinished; /* That was cut short, so as to let go of the lock. */
+	bool lost_write; /* See MAPPED_LOST. It is the next request. */
 	uint32_t answers_due;     /* Fragments whose answer has to be copied out. */
 	uint32_t unusual;         /* Slots of fragments that are not small. */
 	uint32_t heard;           /* The latest news of the peer's `done`. */

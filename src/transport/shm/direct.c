@@ -5,6 +5,7 @@
 #include "base/os/thread.h"
 #include "transport/shm/guard.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -14,31 +15,16 @@
 enum {
 	SHARES = 128, /* Of a fragment. The split moves by one at a time. */
 	MOST_LEAN = SHARES / 4,
+	TASK_TEXT_SIZE = 128,
 	USUAL_COPY_NS = 1000000, /* A running peer has finished its share long before. */
 };
 
-/*
- * The kernel takes the remote pieces in order. A write tells the owner that it has begun and that it has
- * ended, by itself and not before or after the call, where this thread could be stopped. The owner unmaps
- * its guard and then looks at that word; so either it sees the word, or the kernel misses the guard.
- */
-static long copy(struct channel *channel, bool to_peer, struct iovec *local, int count,
-                 const struct exposure *peer, struct iovec data, size_t *expected)
-{
-	const struct iovec guard = {(void *)(uintptr_t)peer->guard, 1};
-	const struct iovec mark = {(void *)(uintptr_t)peer->writing, 1};
-	const struct iovec for_read[] = {guard, data, guard},
-			   for_write[] = {guard, mark, guard, data, mark, guard};
-	uint8_t before[] = {0, (uint8_t)(++channel->direct.writes % UINT8_MAX + 1), 0}, after[2] = {0};
-	local[0] = (struct iovec){before, to_peer ? sizeof before : 1};
-	local[count + 1] = (struct iovec){after, to_peer ? sizeof after : 1};
-	*expected = local[0].iov_len + data.iov_len + local[count + 1].iov_len;
-
-	/* Not through libc, where a sanitizer would look at the memory first. */
-	long process = channel->port.link->peer, pieces = count + 2;
-	return to_peer ? syscall(SYS_process_vm_writev, process, local, pieces, for_write, 6L, 0L)
-	               : syscall(SYS_process_vm_readv, process, local, pieces, for_read, 3L, 0L);
-}
+/* Each piece of the peer's memory costs the kernel as much as 5 KiB of data, so a copy names few. */
+enum copy_kind {
+	COPY_READ,         /* Guard, data. */
+	COPY_WRITE,        /* Guard, data, `writing`. The owner sees for itself whether its guard stayed. */
+	COPY_WRITE_ANSWER, /* The same and the guard again, as the owner cannot ask for it anew. */
+};
 
 /* Own memory for one copy, from `pieces + 1` on, with a spare entry on either side. */
 struct local {
@@ -46,27 +32,58 @@ struct local {
 	struct iovec pieces[MAX_SEGMENTS + 2];
 };
 
-static bool copy_share(struct channel *channel, bool to_peer, struct local *local, struct exposure peer,
-                       uint32_t offset, uint32_t length)
+/*
+ * The kernel takes the pieces in order. It clears `writing` itself, since a thread that is stopped or frozen
+ * during the call stays at its end. Returns whether all was copied.
+ */
+static bool copy(struct link *link, enum copy_kind kind, struct local *local, const struct exposure *peer,
+                 struct iovec data)
 {
-	struct link *link = channel->port.link;
-	if (!atomic_load_explicit(&link->may_copy, memory_order_relaxed) || offset + length > peer.length)
-		return false;
+	const struct iovec guard = {(void *)(uintptr_t)peer->guard, 1};
+	const struct iovec remote[] = {guard, data, {(void *)(uintptr_t)peer->writing, 1}, guard};
+	uint8_t before = 0, after[2] = {0};
+	size_t trailing = kind;
+	local->pieces[0] = (struct iovec){&before, 1};
+	local->pieces[local->count + 1] = (struct iovec){after, trailing};
 
-	struct half *own = channel->own;
-	atomic_store_explicit(&own->writer, thread_id(), memory_order_release);
-	size_t expected;
-	long copied = copy(channel, to_peer, local->pieces, local->count, &peer,
-	                   (struct iovec){(void *)(uintptr_t)(peer.address + offset), length}, &expected);
+	/* Not through libc, where a sanitizer would look at the memory first. */
+	long copied = syscall(kind == COPY_READ ? SYS_process_vm_readv : SYS_process_vm_writev,
+	                      (long)link->peer, local->pieces, local->count + 2L, remote, 2 + trailing, 0L);
 	if (copied < 0 && errno != EFAULT && errno != ENOMEM) {
 		log_debug("no direct copies with process %d: %s", link->peer, strerror(errno));
 		atomic_store_explicit(&link->may_copy, false, memory_order_relaxed);
 	}
-	if (to_peer) {
-		atomic_store_explicit(&own->writing, 0, memory_order_seq_cst);
-		channel_wake_revoker(channel, &own->writing);
+	return (size_t)copied == 1 + data.iov_len + trailing;
+}
+
+/*
+ * An owner that takes memory back unmaps its guard, counts that, and looks at `writing`. So a copy misses the
+ * guard; or else a read sees the count change, and a write is seen by the owner.
+ */
+static bool copy_share(struct channel *channel, enum copy_kind kind, struct local *local,
+                       struct exposure peer, uint32_t offset, uint32_t length)
+{
+	struct link *link = channel->port.link;
+	if (!atomic_load_explicit(&link->may_copy, memory_order_relaxed) || offset + length > peer.length)
+		return false;
+	const struct iovec data = {(void *)(uintptr_t)(peer.address + offset), length};
+	if (kind == COPY_READ) {
+		uint32_t revocations =
+			atomic_load_explicit(&channel->peer->revocations, memory_order_seq_cst);
+		bool copied = copy(link, kind, local, &peer, data);
+		atomic_thread_fence(memory_order_acquire);
+		return copied &&
+		       revocations == atomic_load_explicit(&channel->peer->revocations, memory_order_relaxed);
 	}
-	return (size_t)copied == expected;
+
+	struct half *own = channel->own;
+	atomic_store_explicit(&own->writer, thread_id(), memory_order_release);
+	uint32_t mark = htole32(++channel->direct.writes % UINT8_MAX + 1);
+	atomic_store_explicit(&own->writing, mark, memory_order_seq_cst);
+	bool copied = copy(link, kind, local, &peer, data);
+	atomic_store_explicit(&own->writing, 0, memory_order_seq_cst);
+	channel_wake_revoker(channel, &own->writing);
+	return copied;
 }
 
 static void update_exposure(struct channel *channel)
@@ -116,16 +133,18 @@ OUT_OF_LINE bool direct_help(struct channel *channel, struct direct *direct, con
 	struct local local;
 	local.count = conn_map(&channel->base.conn, work, sent->offset + sent->length - share, share,
 	                       local.pieces + 1);
-	bool copied = local.count > 0 && copy_share(channel, work->op != OP_READ, &local, offer, 0, share);
+	bool copied = local.count > 0 && copy_share(channel, work->op == OP_READ ? COPY_READ : COPY_WRITE,
+	                                            &local, offer, 0, share);
 	atomic_store_explicit(&direct->help, copied ? HELP_DONE : HELP_FAILED, memory_order_release);
 	channel_ring(channel);
 	return true;
 }
 
-/* Returns whether the peer is still writing. Its reads do no harm: they fail at the second guard. */
+/* Returns whether the peer is still writing. */
 static bool cancel(struct channel *channel, const struct exposure *exposure)
 {
 	guard_revoke(exposure->guard);
+	atomic_fetch_add_explicit(&channel->own->revocations, 1, memory_order_seq_cst);
 	uint32_t writing = atomic_load_explicit(&channel->peer->writing, memory_order_seq_cst);
 	if (writing && writing != channel->direct.awaited) {
 		channel->direct.awaited = writing;
@@ -186,10 +205,11 @@ OUT_OF_LINE enum outcome direct_respond(struct channel *channel, const struct pi
 	if (outcome != OUTCOME_DONE)
 		return outcome;
 
-	bool is_read = piece->op == OP_READ, waited = state->offered;
+	enum copy_kind kind = piece->op == OP_READ ? COPY_WRITE_ANSWER : COPY_READ;
+	bool waited = state->offered;
 	if (!waited) {
 		bool offering = offer_share(channel, piece, &other);
-		state->first_share_copied = copy_share(channel, is_read, &own, direct->requester, 0, first);
+		state->first_share_copied = copy_share(channel, kind, &own, direct->requester, 0, first);
 		uint32_t offered = HELP_OFFERED;
 		if (offering &&
 		    !atomic_compare_exchange_strong_explicit(&direct->help, &offered, HELP_UNASKED,
@@ -206,10 +226,11 @@ OUT_OF_LINE enum outcome direct_respond(struct channel *channel, const struct pi
 	set_offered(channel, false);
 	move_split(state, help == HELP_DONE && !waited);
 
+	/* If the guard has gone meanwhile, the pages that the peer wrote to may have too: see offers.c. */
+	bool helped = help == HELP_DONE && state->offer.guard == guard_address();
 	*step = DIRECT_COPIED;
-	if (!state->first_share_copied ||
-	    (help != HELP_DONE &&
-	     !copy_share(channel, is_read, &other, direct->requester, first, piece->length - first))) {
+	if (!state->first_share_copied || (!helped && !copy_share(channel, kind, &other, direct->requester,
+	                                                          first, piece->length - first))) {
 		bool may_copy = atomic_load_explicit(&channel->port.link->may_copy, memory_order_relaxed);
 		direct->verdict = may_copy ? VERDICT_RESEND : VERDICT_RESEND_ALWAYS;
 		*step = DIRECT_REFUSED;
@@ -241,30 +262,39 @@ void direct_revoke(struct conn *conn, uintptr_t start, size_t length)
 	}
 }
 
-/* A write that failed has not marked its end. If its thread is gone or stopped, it has left the kernel. */
-static bool may_be_in_kernel(pid_t process, pid_t thread)
+/* Not through libc's cancellation points. The text is empty if it cannot be read. */
+static void read_task_file(pid_t process, pid_t thread, const char *name, char text[TASK_TEXT_SIZE])
+{
+	(void)snprintf(text, TASK_TEXT_SIZE, "/proc/%d/task/%d/%s", process, thread, name);
+	int file = (int)syscall(SYS_openat, AT_FDCWD, text, O_RDONLY | O_CLOEXEC);
+	long size = file < 0 ? -1 : syscall(SYS_read, file, text, TASK_TEXT_SIZE - 1);
+	fd_close(file);
+	text[size > 0 ? size : 0] = '\0';
+}
+
+/* For a write that has yet to begin, or has failed. In the middle of one a thread runs, or waits for a page.
+ */
+static bool may_be_copying(pid_t process, pid_t thread)
 {
 	if (syscall(SYS_tgkill, process, thread, 0) != 0 && errno != EPERM)
 		return false;
-	char text[128];
-	(void)snprintf(text, sizeof text, "/proc/%d/task/%d/stat", process, thread);
-	int file = (int)syscall(SYS_openat, AT_FDCWD, text, O_RDONLY | O_CLOEXEC);
-	long size = file < 0 ? -1 : syscall(SYS_read, file, text, sizeof text - 1);
-	fd_close(file);
-	text[size > 0 ? size : 0] = '\0';
+	char text[TASK_TEXT_SIZE];
+	read_task_file(process, thread, "stat", text);
 	const char *name_end = strrchr(text, ')');
-	return !name_end || !name_end[1] || !name_end[2] || !strchr("TtZX", name_end[2]);
+	if (name_end && name_end[1] && name_end[2] && strchr("STtZX", name_end[2]))
+		return false;
+	read_task_file(process, thread, "wchan", text);
+	return !strstr(text, "refrigerator"); /* The first cgroup freezer looks like a wait for a page. */
 }
 
 bool direct_still_copies(struct channel *channel, struct shared_futex *futex)
 {
 	struct directs *state = &channel->direct;
 	const struct half *peer = channel->peer;
-	if (state->awaited &&
-	    (atomic_load_explicit(&peer->writing, memory_order_seq_cst) != state->awaited ||
-	     (now_ns() - state->awaited_ns > USUAL_COPY_NS &&
-	      !may_be_in_kernel(channel->port.link->peer,
-	                        atomic_load_explicit(&peer->writer, memory_order_acquire)))))
+	if (state->awaited && (atomic_load_explicit(&peer->writing, memory_order_seq_cst) != state->awaited ||
+	                       (now_ns() - state->awaited_ns > USUAL_COPY_NS &&
+	                        !may_be_copying(channel->port.link->peer,
+	                                        atomic_load_explicit(&peer->writer, memory_order_acquire)))))
 		state->awaited = 0;
 	*futex = (struct shared_futex){&peer->writing, state->awaited};
 	return state->awaited;

@@ -125,11 +125,11 @@ struct half {
 	_Atomic uint32_t ready;    /* The dialer has had the ACCEPT, even if its READY never leaves. */
 	_Atomic uint64_t zone;     /* Whose offers the other side may use. */
 	_Atomic uint32_t revoking; /* Wants a futex wake-up when the other's `writing` or `inside` changes. */
+	_Atomic uint32_t revocations; /* Of memory that the other side was invited to copy. */
 
-	alignas(128) _Atomic uint32_t
-		writing;         /* Its first byte is not 0 while the kernel makes a direct write. */
-	_Atomic int32_t writer;  /* The thread that last made a direct copy. */
-	_Atomic uint32_t inside; /* Where this side is in the other's offers, or 0. */
+	alignas(128) _Atomic uint32_t writing; /* Its first byte is not 0 during a direct write. */
+	_Atomic int32_t writer;                /* The thread that last made a direct copy. */
+	_Atomic uint32_t inside;               /* Where this side is in the other's offers, or 0. */
 
 	alignas(128) struct slot ring[RING_SLOTS];
 };

@@ -1,8 +1,8 @@
 /*
- * A page of this process at a random address. A peer's direct copy touches it before and after the data, in
+ * A page of this process at a random address. A peer's direct copy touches it before the data, in
  * the same system call, and the kernel stops at the first address that is not mapped. So no copy reaches a
  * process that has taken over this one's id, or a program that it has become. And by unmapping the page,
- * this process cancels all copies that it has invited, whatever its peers are doing.
+ * this process cancels all copies that it has invited and that have not begun.
  */
 #pragma once
 

@@ -54,13 +54,14 @@ static enum issue plan_bounced(struct channel *channel, uint32_t remaining, stru
 	sent->bounce_offset = out->bounce_end;
 	if (sent->length > room_in_buffer(out)) {
 		int buffer = link_may_bounce(channel->port.link)
-		                     ? bounce_buffer_take(arenas_of(channel), out->buffers)
+		                     ? bounce_buffer_take(arenas_of(channel), out->buffers, out->next_buffer)
 		                     : -1;
 		/* The others' fragments may be waiting for receives, so waiting for theirs could be for ever.
 		 */
 		if (buffer < 0)
 			return out->buffers ? ISSUE_BLOCKED : plan_in_ring(out, remaining, sent);
 		sent->bounce_offset = (uint32_t)buffer * BOUNCE_BYTES;
+		out->next_buffer = (uint32_t)buffer + 1;
 	}
 	sent->flags = FRAGMENT_BOUNCED;
 	sent->slots = 1;
@@ -158,9 +159,25 @@ static inline void fetch_ahead(const struct channel *channel, uint32_t slots, ui
 		return;
 	for (uint32_t i = 0; i < slots; i++)
 		__builtin_prefetch(&channel->own->ring[(out->tail + AHEAD + i) % RING_SLOTS], 1);
-	for (uint32_t i = 0; i < MIN(MIN(bounced, room_in_buffer(out)), (uint32_t)BOUNCE_AHEAD);
-	     i += SLOT_BYTES)
+	for (uint32_t i = 0; i < MIN(bounced, (uint32_t)BOUNCE_AHEAD); i += SLOT_BYTES)
 		__builtin_prefetch(bounced_data(channel, out->bounce_end + i), 1);
+}
+
+/*
+ * While a lone message travels, takes the lines for the next back from the peer's cache. With stores, as so
+ * many prefetches do next to nothing.
+ */
+OUT_OF_LINE static void warm_next_buffer(struct channel *channel, const struct sent *sent)
+{
+	struct arenas *arenas = arenas_of(channel);
+	int buffer = bounce_buffer_take(arenas, channel->out.buffers, 0);
+	if (buffer < 0)
+		return;
+	volatile uint8_t *next = bounced_data(channel, (uint32_t)buffer * BOUNCE_BYTES);
+	for (uint32_t i = 0; i < sent->length; i += SLOT_BYTES)
+		next[i] = 0;
+	bounce_buffer_return(arenas, (uint32_t)buffer);
+	channel->out.next_buffer = (uint32_t)buffer;
 }
 
 /* Ahead of a fragment of so many slots: old data in the slot after it must not pass for the next mark. */
@@ -227,6 +244,9 @@ static inline enum issue issue_fragment(struct channel *channel, const struct wo
 	}
 	publish(channel, &piece, slot, sent);
 	sent->last = piece.last;
+	if (unlikely(opens_buffer(sent)) && piece.last && !piece.offset && !sent->brings_data &&
+	    !conn_issued(&channel->base.conn))
+		warm_next_buffer(channel, sent);
 	out->avoid_direct &= !piece.last;
 	requester_advance(&channel->base.conn, &out->sequence, &piece);
 	return ISSUE_READY;
