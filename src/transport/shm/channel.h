@@ -125,7 +125,6 @@ struct channel {
 	struct eviction eviction;
 	struct mapping *mappings; /* OFFERS of them, once one is needed. */
 	uint32_t latest_mapping;  /* The place of the conn's `mapped_key`. */
-	bool reap_is_due;         /* The last poll left it out. */
 
 	enum stage stage;
 	struct port port;

@@ -4,10 +4,10 @@
 #include "transport/shm/direct.h"
 #include "transport/shm/outbound.h"
 
+/* Heuristics: docs/internals/heuristics.md has the gain of each. */
 enum {
 	STREAM_PAUSE_NS = 1000,
 	LONG_PIECE = 8192, /* In a bounce buffer. The news of shorter ones is worth gathering. */
-	BEHIND_DIRECT = 3, /* Slots: its tail, and the next request. */
 };
 
 enum step { STEP_DONE, STEP_SKIPPED, STEP_WAIT, STEP_ENDED };
@@ -81,8 +81,6 @@ OUT_OF_LINE static enum outcome copy_directly(struct channel *channel, const str
                                               enum step *step)
 {
 	publish(channel); /* The peer helps only with its oldest fragment. */
-	for (uint32_t i = DIRECT_SLOTS; i < DIRECT_SLOTS + BEHIND_DIRECT; i++)
-		__builtin_prefetch(&channel->peer->ring[(channel->in.head + i) % RING_SLOTS]);
 	enum direct_step result = DIRECT_COPIED;
 	enum outcome outcome = direct_respond(channel, piece, &result);
 	channel->in.skipping = result == DIRECT_REFUSED;
@@ -216,11 +214,11 @@ FAST_PATH OUT_OF_LINE static bool serve_small(struct channel *channel, struct sl
 	return end_turn(channel, !slot && served > 1);
 }
 
-/* If the program replied to the last message, the line for its next reply can be on its way already. */
+/* If the program replied to the last message in one slot, the line for its next reply can be on its way already. */
 static inline void fetch_for_reply(struct channel *channel)
 {
 	uint32_t tail = channel->out.tail;
-	if (tail != channel->in.own_tail)
+	if (tail - channel->in.own_tail == 1)
 		__builtin_prefetch(&channel->own->ring[tail % RING_SLOTS], 1);
 	channel->in.own_tail = tail;
 }

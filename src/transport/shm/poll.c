@@ -15,10 +15,6 @@ FAST_PATH static bool poll(struct source *source)
 {
 	struct channel *channel = container_of(source, struct channel, base.conn.source);
 	bool served = inbound_serve(channel, source->watched);
-	/* The program gets to answer first. Its own requests complete a poll later, at the latest. */
-	channel->reap_is_due = served && !channel->reap_is_due && !source->watched;
-	if (channel->reap_is_due)
-		return true;
 	if (unlikely(!source->started) ||
 	    !(outbound_reap(channel, source->watched) || unlikely(channel->out.unfinished)))
 		return served;
