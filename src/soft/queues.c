@@ -106,7 +106,12 @@ OUT_OF_LINE static const struct work *borrow_receive(struct ep *ep)
 const struct work *conn_receive(struct conn *conn)
 {
 	struct ep *ep = conn->ep;
-	return likely(ep->inbox.queue.count) ? queue_at(&ep->inbox.queue, 0) : borrow_receive(ep);
+	if (unlikely(!ep->inbox.queue.count))
+		return borrow_receive(ep);
+	const struct work *receive = queue_at(&ep->inbox.queue, 0);
+	if (!receive || receive->op != OP_RECEIVE) /* Knowing this, the compiler drops a third of the checks. */
+		__builtin_unreachable();
+	return receive;
 }
 
 void conn_complete_receive(struct conn *conn, struct arrival arrival)
