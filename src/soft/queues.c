@@ -109,7 +109,8 @@ const struct work *conn_receive(struct conn *conn)
 	if (unlikely(!ep->inbox.queue.count))
 		return borrow_receive(ep);
 	const struct work *receive = queue_at(&ep->inbox.queue, 0);
-	if (!receive || receive->op != OP_RECEIVE) /* Knowing this, the compiler drops a third of the checks. */
+	if (!receive ||
+	    receive->op != OP_RECEIVE) /* Knowing this, the compiler drops a third of the checks. */
 		__builtin_unreachable();
 	return receive;
 }

@@ -168,3 +168,23 @@ TEST(memory_comes_back_only_when_a_stalled_copy_is_over_and_no_lock_is_held_mean
 		peer_finish(&peer);
 	}
 }
+
+TEST(write_fails_if_its_source_was_taken_back_in_the_middle_of_the_copy)
+{
+	int probe = open_pager();
+	REQUIRE_MACHINE(probe >= 0, "only root may stall the kernel with userfaultfd");
+	close(probe);
+	struct peer peer;
+	peer_connect(&side, &peer);
+	peer_do(&peer, makes_a_page_slow, 0);
+	post(&side, &peer.side, WRITE, 0, MIB, 0, 0);
+	peer_do(&peer, waits_for_the_fault, 0);
+	CHECK_OK(dat_lmr_free(side.memory.lmr));
+	side.memory.lmr = NULL;
+	peer_do(&peer, lets_the_page_in, 0);
+	CHECK_EQ(next_event(side.request_evd).event_data.dto_completion_event_data.status,
+	         DAT_DTO_ERR_LOCAL_PROTECTION);
+	peer_do(&peer, sees_end, 0);
+	side_abandon(&side);
+	peer_finish(&peer);
+}

@@ -272,8 +272,7 @@ static void read_task_file(pid_t process, pid_t thread, const char *name, char t
 	text[size > 0 ? size : 0] = '\0';
 }
 
-/* For a write that has yet to begin, or has failed. In the middle of one a thread runs, or waits for a page.
- */
+/* A write that has yet to begin, or has failed, does not end its mark while its thread is stopped. */
 static bool may_be_copying(pid_t process, pid_t thread)
 {
 	if (syscall(SYS_tgkill, process, thread, 0) != 0 && errno != EPERM)
@@ -281,10 +280,11 @@ static bool may_be_copying(pid_t process, pid_t thread)
 	char text[TASK_TEXT_SIZE];
 	read_task_file(process, thread, "stat", text);
 	const char *name_end = strrchr(text, ')');
-	if (name_end && name_end[1] && name_end[2] && strchr("STtZX", name_end[2]))
+	if (name_end && name_end[1] && name_end[2] && strchr("TtZX", name_end[2]))
 		return false;
+	/* By its state, a frozen thread cannot be told from one that waits for a page. */
 	read_task_file(process, thread, "wchan", text);
-	return !strstr(text, "refrigerator"); /* The first cgroup freezer looks like a wait for a page. */
+	return !strstr(text, "refrigerator") && !strstr(text, "freezer") && !strstr(text, "get_signal");
 }
 
 bool direct_still_copies(struct channel *channel, struct shared_futex *futex)

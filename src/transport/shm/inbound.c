@@ -214,7 +214,8 @@ FAST_PATH OUT_OF_LINE static bool serve_small(struct channel *channel, struct sl
 	return end_turn(channel, !slot && served > 1);
 }
 
-/* If the program replied to the last message in one slot, the line for its next reply can be on its way already. */
+/* If the program replied to the last message in one slot, the line for its next reply can be on its way
+ * already. */
 static inline void fetch_for_reply(struct channel *channel)
 {
 	uint32_t tail = channel->out.tail;
