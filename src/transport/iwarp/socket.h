@@ -2,7 +2,7 @@
 #pragma once
 
 #include "net/private/record.h"
-#include "transport/iwarp/startup.h"
+#include "transport/iwarp/protocol/startup.h"
 
 #include <sys/uio.h>
 

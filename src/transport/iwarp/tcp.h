@@ -9,9 +9,9 @@
 #include "net/private/key.h"
 #include "net/search.h"
 #include "transport/iwarp/liveness.h"
-#include "transport/iwarp/ports.h"
+#include "transport/iwarp/protocol/stream.h"
+#include "transport/iwarp/setup/ports.h"
 #include "transport/iwarp/socket.h"
-#include "transport/iwarp/stream.h"
 
 struct tcp_transport {
 	struct transport transport;

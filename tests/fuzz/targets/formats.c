@@ -3,9 +3,9 @@
  * being encoded and decoded again.
  */
 #include "fuzz.h"
-#include "transport/iwarp/segment.h"
-#include "transport/iwarp/startup.h"
-#include "transport/iwarp/terminate.h"
+#include "transport/iwarp/protocol/segment.h"
+#include "transport/iwarp/protocol/startup.h"
+#include "transport/iwarp/protocol/terminate.h"
 #include "transport/verbs/cm/message.h"
 
 #include <stdlib.h>

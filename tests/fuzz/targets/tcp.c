@@ -5,7 +5,7 @@
 #include "fuzz.h"
 #include "loopback.h"
 #include "program.h"
-#include "transport/iwarp/stream.h"
+#include "transport/iwarp/protocol/stream.h"
 
 #include <sys/param.h>
 

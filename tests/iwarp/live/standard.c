@@ -1,7 +1,7 @@
 /* Transfers with a standard peer. */
 #include "mock.h"
 #include "tools.h"
-#include "transport/iwarp/terminate.h"
+#include "transport/iwarp/protocol/terminate.h"
 
 static struct side side;
 static struct mock mock;

@@ -1,7 +1,7 @@
 /* Encodings against fixed bytes. The frame with a marker is from RFC 5044 section 4.4. */
-#include "transport/iwarp/notice.h"
-#include "transport/iwarp/startup.h"
-#include "transport/iwarp/terminate.h"
+#include "transport/iwarp/protocol/notice.h"
+#include "transport/iwarp/protocol/startup.h"
+#include "transport/iwarp/protocol/terminate.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,7 +1,7 @@
 /* One end of a stream, on a small stand-in for the core: no socket, thread or clock. */
 #pragma once
 
-#include "transport/iwarp/stream.h"
+#include "transport/iwarp/protocol/stream.h"
 
 enum { END_KEY = 0x1234, END_WORKS = 160, END_MEMORY = 1 << 18 };
 

@@ -1,6 +1,6 @@
-#include "transport/iwarp/greeting.h"
+#include "transport/iwarp/setup/greeting.h"
 
-#include "transport/iwarp/bytes.h"
+#include "transport/iwarp/protocol/bytes.h"
 
 #include <errno.h>
 

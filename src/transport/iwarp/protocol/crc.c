@@ -1,4 +1,4 @@
-#include "transport/iwarp/crc.h"
+#include "transport/iwarp/protocol/crc.h"
 
 #include "base/compiler.h"
 #include "base/vector_state.h"

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "transport/iwarp/outbox.h"
+#include "transport/iwarp/protocol/outbox.h"
 
 enum { EXTENSION_VERSION = 1, NOTICE_KEY = 0x44415000 /* "DAP", then the notice. */ };
 

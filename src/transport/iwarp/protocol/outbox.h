@@ -8,7 +8,7 @@
 #pragma once
 
 #include "transport/iwarp/buffers.h"
-#include "transport/iwarp/segment.h"
+#include "transport/iwarp/protocol/segment.h"
 
 #include <sys/uio.h>
 

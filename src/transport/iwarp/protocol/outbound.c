@@ -1,6 +1,6 @@
 /* What leaves on an open stream: our requests and responses, a message at a time, and notices between. */
 #include "base/mem/copy.h"
-#include "transport/iwarp/stream.h"
+#include "transport/iwarp/protocol/stream.h"
 
 #include <sys/param.h>
 

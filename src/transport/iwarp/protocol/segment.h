@@ -2,9 +2,9 @@
 #pragma once
 
 #include "core/work.h"
-#include "transport/iwarp/bytes.h"
-#include "transport/iwarp/crc.h"
-#include "transport/iwarp/fault.h"
+#include "transport/iwarp/protocol/bytes.h"
+#include "transport/iwarp/protocol/crc.h"
+#include "transport/iwarp/protocol/fault.h"
 
 enum {
 	LENGTH_BYTES = 2,

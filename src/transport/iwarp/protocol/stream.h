@@ -9,9 +9,9 @@
 
 #include "soft/requester.h"
 #include "soft/responder.h"
-#include "transport/iwarp/notice.h"
-#include "transport/iwarp/startup.h"
-#include "transport/iwarp/terminate.h"
+#include "transport/iwarp/protocol/notice.h"
+#include "transport/iwarp/protocol/startup.h"
+#include "transport/iwarp/protocol/terminate.h"
 
 enum {
 	FPDU_MAX_BYTES = 65544, /* stream_take() may need this much in one piece. */

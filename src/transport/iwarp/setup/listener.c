@@ -4,7 +4,7 @@
 #include "base/loop/callers.h"
 #include "base/mem/dispose.h"
 #include "base/os/fd.h"
-#include "transport/iwarp/greeting.h"
+#include "transport/iwarp/setup/greeting.h"
 #include "transport/iwarp/tcp.h"
 
 #include <errno.h>

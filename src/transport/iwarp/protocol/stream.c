@@ -1,5 +1,5 @@
 /* How a stream opens and ends. */
-#include "transport/iwarp/stream.h"
+#include "transport/iwarp/protocol/stream.h"
 
 #include <stdlib.h>
 #include <sys/param.h>

@@ -1,4 +1,4 @@
-#include "transport/iwarp/fault.h"
+#include "transport/iwarp/protocol/fault.h"
 
 const char *fault_text(enum fault fault)
 {

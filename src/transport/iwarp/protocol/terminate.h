@@ -1,7 +1,7 @@
 /* The message that tells the peer of a fault. */
 #pragma once
 
-#include "transport/iwarp/fault.h"
+#include "transport/iwarp/protocol/fault.h"
 
 #include <stddef.h>
 #include <stdint.h>

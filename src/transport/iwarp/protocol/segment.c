@@ -1,4 +1,4 @@
-#include "transport/iwarp/segment.h"
+#include "transport/iwarp/protocol/segment.h"
 
 enum { DDP_LAST = 0x40, DDP_VERSION_MASK = 0x03, DDP_VERSION = 0x01 };
 enum { RDMAP_VERSION_MASK = 0xC0, RDMAP_VERSION = 0x40, RDMAP_OPCODE_MASK = 0x0F };

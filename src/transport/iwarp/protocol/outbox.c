@@ -1,4 +1,4 @@
-#include "transport/iwarp/outbox.h"
+#include "transport/iwarp/protocol/outbox.h"
 
 #include "base/mem/guarded.h"
 

@@ -1,6 +1,6 @@
-#include "transport/iwarp/startup.h"
+#include "transport/iwarp/protocol/startup.h"
 
-#include "transport/iwarp/bytes.h"
+#include "transport/iwarp/protocol/bytes.h"
 
 #include <sys/param.h>
 

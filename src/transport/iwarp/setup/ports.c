@@ -1,4 +1,4 @@
-#include "transport/iwarp/ports.h"
+#include "transport/iwarp/setup/ports.h"
 
 #include "base/os/clock.h"
 #include "base/os/fd.h"

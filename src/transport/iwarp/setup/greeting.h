@@ -5,7 +5,7 @@
 #pragma once
 
 #include "net/private/key.h"
-#include "transport/iwarp/startup.h"
+#include "transport/iwarp/protocol/startup.h"
 
 /* `usual_port` is that of the qualifier that is called, or 0 for whoever listens. NULL if memory is short. */
 struct noise *greeting_write(struct key *key, uint16_t usual_port, struct startup *greeting);

@@ -1,6 +1,6 @@
-#include "transport/iwarp/terminate.h"
+#include "transport/iwarp/protocol/terminate.h"
 
-#include "transport/iwarp/segment.h"
+#include "transport/iwarp/protocol/segment.h"
 
 enum { HAS_LENGTH = 0x80, HAS_DDP_HEADER = 0x40, HAS_READ_REQUEST = 0x20, SIW_FLAGS = 0x07 };
 enum { LAYER_RDMAP, LAYER_DDP, LAYER_MPA };

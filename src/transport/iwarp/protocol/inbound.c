@@ -1,6 +1,6 @@
 /* What arrives on an open stream. Each segment is checked whole, placed as its bytes come, then ended. */
 #include "base/mem/copy.h"
-#include "transport/iwarp/stream.h"
+#include "transport/iwarp/protocol/stream.h"
 
 #include <stdlib.h>
 #include <sys/param.h>

@@ -1,7 +1,7 @@
 /* From a connect to the Reply: where to call, calling again, and saying why nobody answers. */
 #include "base/log.h"
 #include "base/os/fd.h"
-#include "transport/iwarp/greeting.h"
+#include "transport/iwarp/setup/greeting.h"
 #include "transport/iwarp/tcp.h"
 
 #include <stdio.h>
