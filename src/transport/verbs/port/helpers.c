@@ -56,10 +56,10 @@ static void make_call(struct helper *self, struct slow_call *call)
 
 static void await_call(struct helpers *helpers)
 {
-	uint32_t seen = atomic_load_explicit(&helpers->bell, memory_order_relaxed);
+	uint32_t seen = atomic_load_explicit(&helpers->doorbell, memory_order_relaxed);
 	helpers->idle++;
 	fair_unlock(helpers->loop->lock);
-	futex_wait(&helpers->bell, seen, NEVER);
+	futex_wait(&helpers->doorbell, seen, NEVER);
 	fair_lock(helpers->loop->lock);
 	helpers->idle--;
 }
@@ -89,8 +89,8 @@ static void *serve(void *argument)
 
 static void ring(struct helpers *helpers)
 {
-	atomic_fetch_add_explicit(&helpers->bell, 1, memory_order_relaxed);
-	futex_wake(&helpers->bell);
+	atomic_fetch_add_explicit(&helpers->doorbell, 1, memory_order_relaxed);
+	futex_wake(&helpers->doorbell);
 }
 
 static bool start_thread(struct helpers *helpers)

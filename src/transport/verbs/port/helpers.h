@@ -21,7 +21,7 @@ struct helpers {
 	struct loop *loop;
 	struct list calls, threads;
 	uint32_t idle;
-	_Atomic uint32_t bell;
+	_Atomic uint32_t doorbell;
 	bool starting, stopped;
 	struct job start;
 	struct timer stuck;
