@@ -9,6 +9,9 @@
 #   make bench    Dapple beside other libraries
 #   make install  into PREFIX, and its LIBDIR; DESTDIR stages it. `make uninstall` undoes the last one
 #   make deb      Debian packages, in build-deb
+#   make dist     a tarball that runs on glibc 2.17 and later, in build-dist; it needs micromamba
+#   make rpm      packages of the same files, in build-dist
+#   make test-aarch64, make test-kernel KERNEL=FILE    the suite in an emulator; see tests/README.md
 #   make clean
 #
 # VERBS=OFF leaves out the providers for RDMA devices, and so needs no rdma-core.
@@ -30,7 +33,7 @@ run_tests = env -u DAPPLE_IA -u DAT_OVERRIDE -u LD_LIBRARY_PATH \
 	ctest --test-dir $1 --output-on-failure --timeout 600 --parallel $(TEST_JOBS) $(CTEST_FLAGS) \
 	--output-junit results.xml --test-output-size-passed 100000000
 
-.PHONY: all demo test lint coverage fuzz bench install uninstall deb clean
+.PHONY: all demo test lint coverage fuzz bench install uninstall deb dist rpm test-aarch64 test-kernel clean
 .NOTPARALLEL:
 
 all:
@@ -43,7 +46,7 @@ demo: all
 	@scripts/demo $(BUILD)/lib
 
 test:
-	@scripts/install-packages build verbs demo deb test
+	@scripts/install-packages build verbs demo deb dist rpm test
 	$(call build_tests,build,)
 	$(call build_tests,build-asan,$(ASAN))
 	$(call build_tests,build-tsan,thread)
@@ -95,5 +98,34 @@ deb:
 	debian/rules binary BUILD=$(BUILD) DESTINATION=$(BUILD)
 	debian/rules clean
 
+VERSION = $(shell awk '/^project/ { print $$3 }' CMakeLists.txt)
+DIST = dapple-$(VERSION)-$(shell uname -m)
+
+dist rpm: BUILD = build-dist
+dist:
+	@scripts/install-packages dist
+	rm -rf $(BUILD)/stage
+	scripts/install-portable $(BUILD) $(abspath $(BUILD))/stage /opt/$(DIST) lib
+	tar -C $(BUILD)/stage/opt --owner=0 --group=0 --numeric-owner --mode=go=rX -cJf $(BUILD)/$(DIST).tar.xz $(DIST)
+	@echo "Wrote $(BUILD)/$(DIST).tar.xz"
+
+rpm:
+	@scripts/install-packages dist rpm
+	rm -rf $(BUILD)/stage $(BUILD)/*.rpm
+	scripts/install-portable $(BUILD) $(abspath $(BUILD))/stage /usr lib64
+	rpmbuild --quiet -bb packaging/dapple.spec --define 'dapple_version $(VERSION)' \
+		--define 'stage $(abspath $(BUILD))/stage' --define '_topdir $(abspath $(BUILD))/rpm' \
+		--define '_rpmdir $(abspath $(BUILD))' --define '_build_name_fmt %%{NVRA}.rpm'
+	@ls $(BUILD)/*.rpm
+
+test-aarch64:
+	@scripts/install-packages build test aarch64
+	tests/port/aarch64 build-aarch64
+
+test-kernel:
+	@scripts/install-packages build verbs test
+	$(call build_tests,build,)
+	tests/port/boot x86_64 "$(KERNEL)" / build
+
 clean:
-	rm -rf build build-asan build-tsan build-lint build-coverage build-fuzz build-deb
+	rm -rf build build-asan build-tsan build-lint build-coverage build-fuzz build-deb build-dist build-aarch64

@@ -35,6 +35,9 @@ install(CODE [[
 ]])
 install(FILES src/mpxyd/mpxyd.sysusers DESTINATION lib/sysusers.d RENAME mpxyd.conf)
 
+configure_file(packaging/modulefile modulefile @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/modulefile DESTINATION share/modulefiles RENAME dapple)
+
 file(GLOB pages CONFIGURE_DEPENDS man/*.[1-8])
 foreach(page IN LISTS pages)
 	string(REGEX MATCH .$ section ${page})

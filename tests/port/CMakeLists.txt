@@ -20,5 +20,7 @@ add_suite_test(linux-3.10-mcm ${linux_3_10} ${PROJECT_SOURCE_DIR}/tests/mcm/with
 add_suite_test(linux-4.18-shm ${isolate} $<TARGET_FILE:old_kernel> 4.18 ${suite} dapple-shm
 	allocated.* failures.* teardown.* threads.* ${small})
 
-add_test(NAME port-floor COMMAND ${here}/floor ${suite})
-set_tests_properties(port-floor PROPERTIES SKIP_RETURN_CODE 77)
+add_test(NAME port-floor COMMAND ${here}/with-toolchain floor ${here}/floor ${suite})
+add_test(NAME port-portable COMMAND ${here}/with-toolchain dist ${PROJECT_SOURCE_DIR}/tests/iwarp/two-hosts
+	python3 -B ${here}/portable.py ${CMAKE_CURRENT_BINARY_DIR}/dist)
+set_tests_properties(port-floor port-portable PROPERTIES SKIP_RETURN_CODE 77)
