@@ -65,8 +65,9 @@ static void finish(struct slow_call *call, int error)
 {
 	struct handshake *handshake = container_of(call, struct handshake, call);
 	struct qp *qp = handshake->qp;
-	const struct port *port = &qp->verbs->port;
+	struct port *port = &qp->verbs->port;
 	const struct path *path = &handshake->path;
+	path_note_outcome(port, &path->route, !error);
 	qp->ah = handshake->ah;
 	qp->peer_qpn = path->qpn;
 	if (error && !qp->released) {
@@ -103,7 +104,7 @@ static void join(struct handshake *handshake, const struct cm_message *peer)
 		return;
 	}
 	handshake->attributes = path_attributes(port, path);
-	if (port->addresses.ethernet)
+	if (path_may_wait(port, &path->route))
 		helpers_submit(&qp->verbs->helpers, &handshake->call);
 	else
 		helpers_bypass(&qp->verbs->helpers, &handshake->call);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 /* A live host answers well within this. It is also how long one dead host can delay a call to another. */
-enum { STUCK_NS = 20000000 };
+enum { STUCK_NS = 100000000 };
 
 struct helper {
 	struct helpers *helpers;
@@ -19,6 +19,7 @@ static struct slow_call *take_call(struct helpers *helpers)
 {
 	struct slow_call *call = container_of(helpers->calls.next, struct slow_call, node);
 	list_remove(&call->node);
+	helpers->moved = true;
 	return call;
 }
 
@@ -124,15 +125,22 @@ static void ask_for_thread(struct helpers *helpers)
 	helpers->starting = true;
 }
 
+static void watch_progress(struct helpers *helpers)
+{
+	helpers->moved = false;
+	helpers->watched = true;
+	timer_start(helpers->loop, &helpers->stuck, now_ns() + STUCK_NS);
+}
+
 static void check_progress(struct timer *timer)
 {
 	struct helpers *helpers = container_of(timer, struct helpers, stuck);
+	helpers->watched = false;
 	if (list_empty(&helpers->calls))
 		return;
-	uint64_t now = now_ns(), due_ns = container_of(helpers->calls.next, struct slow_call, node)->due_ns;
-	if (now >= due_ns && !helpers->idle)
+	if (!helpers->moved && !helpers->idle)
 		ask_for_thread(helpers);
-	timer_start(helpers->loop, timer, now >= due_ns ? now + STUCK_NS : due_ns);
+	watch_progress(helpers);
 }
 
 void helpers_init(struct helpers *helpers, struct loop *loop)
@@ -145,14 +153,13 @@ void helpers_init(struct helpers *helpers, struct loop *loop)
 void helpers_submit(struct helpers *helpers, struct slow_call *call)
 {
 	bool first = list_empty(&helpers->calls);
-	call->due_ns = now_ns() + STUCK_NS;
 	list_append(&helpers->calls, &call->node);
 	if (list_empty(&helpers->threads))
 		ask_for_thread(helpers);
 	else if (helpers->idle && first)
 		ring(helpers);
-	if (first && !helpers->stopped)
-		timer_start(helpers->loop, &helpers->stuck, call->due_ns);
+	if (!helpers->watched && !helpers->stopped)
+		watch_progress(helpers);
 }
 
 void helpers_stop(struct helpers *helpers)

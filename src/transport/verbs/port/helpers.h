@@ -13,7 +13,6 @@ struct slow_call {
 	void (*done)(struct slow_call *self, int error);
 	bool endless; /* helpers_stop() cancels it, and then done() is not called. */
 
-	uint64_t due_ns; /* When it has waited too long for a thread. */
 	struct list node;
 };
 
@@ -25,6 +24,7 @@ struct helpers {
 	bool starting, stopped;
 	struct job start;
 	struct timer stuck;
+	bool watched, moved; /* Whether that is running, and whether a call was begun since it started. */
 };
 
 void helpers_init(struct helpers *helpers, struct loop *loop);

@@ -3,6 +3,25 @@
 #include <string.h>
 #include <sys/param.h>
 
+/*
+ * Linux keeps a link address for at least 15 s. To spare all but a host's first connection the helper thread
+ * makes a burst of them a third quicker.
+ */
+enum { NEIGHBOUR_S = 5 };
+
+bool path_may_wait(const struct port *port, const struct route *route)
+{
+	uint64_t hash = route_hash(route);
+	const struct neighbour *known = &port->neighbours[hash % NEIGHBOURS];
+	return port->addresses.ethernet && (known->route != hash || now_ns() >= known->until_ns);
+}
+
+void path_note_outcome(struct port *port, const struct route *route, bool reached)
+{
+	uint64_t hash = route_hash(route);
+	port->neighbours[hash % NEIGHBOURS] = (struct neighbour){hash, reached ? now_ns() + NEIGHBOUR_S * NS_PER_S : 0};
+}
+
 struct ibv_ah_attr path_address(const struct port *port, const struct route *route)
 {
 	const struct tuning *tuning = &port->tuning;

@@ -20,3 +20,7 @@ int path_prepare(const struct port *port, struct ibv_qp *qp);
 
 /* With no lock. On RoCE it waits for the peer's link address, and so does ibv_create_ah(). */
 int path_connect(struct ibv_qp *qp, struct ibv_qp_attr attributes);
+
+/* It does not if the kernel has just had that address. Note each outcome. These need the IA's lock. */
+bool path_may_wait(const struct port *port, const struct route *route);
+void path_note_outcome(struct port *port, const struct route *route, bool reached);

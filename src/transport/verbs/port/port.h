@@ -10,6 +10,7 @@ enum {
 	SPARE_REQUESTS = 2, /* In each send queue, for the empty writes that probe a peer and end a stream. */
 	DATAGRAM_QKEY = 0x78654321,
 	FIRST_PSN = 1,
+	NEIGHBOURS = 64,
 };
 
 struct port {
@@ -29,6 +30,10 @@ struct port {
 	struct addresses addresses;
 	uint16_t pkey_index;
 	enum ibv_mtu mtu;
+
+	struct neighbour {
+		uint64_t route, until_ns;
+	} neighbours[NEIGHBOURS]; /* See path_may_wait(). */
 };
 
 /* These two log the cause of a failure. The second takes instance data, as in "mlx5_0 1". */
