@@ -45,8 +45,7 @@ struct cma {
 	struct watch events;
 	struct list listeners;
 
-	/* While a process has an id on a device, librdmacm does not make and destroy a PD for each further
-	 * one. */
+	/* While there is one id on a device, librdmacm makes and destroys no PD for the others. */
 	struct rdma_cm_id *anchor;
 };
 

@@ -58,6 +58,7 @@ struct scm_conn {
 	struct qp qp;
 	enum scm_state state;
 	struct watch watch;
+	struct sockaddr_in peer; /* On the calling side. */
 	struct handshake handshake;
 	struct input input;
 	struct list confirming;
@@ -97,13 +98,13 @@ static void keep_alive(int fd, const struct transport *transport)
 }
 
 /* In one piece, as the old library takes a short read for a failure. An empty socket has room for it. */
-static int put(struct scm_conn *self, const void *bytes, size_t length)
+static int put(int fd, const void *bytes, size_t length)
 {
-	ssize_t sent = send(self->watch.fd, bytes, length, MSG_NOSIGNAL);
+	ssize_t sent = send(fd, bytes, length, MSG_NOSIGNAL);
 	return sent == (ssize_t)length ? 0 : sent < 0 ? errno : EPIPE;
 }
 
-static int put_message(struct scm_conn *self, struct cm_message *message)
+static int put_message(const struct scm_conn *self, int fd, struct cm_message *message)
 {
 	message->socket = self->qp.conn.transport->adapter->address.v4;
 	uint8_t bytes[CM_MAX_BYTES + CM_SPARE_BYTES];
@@ -114,7 +115,7 @@ static int put_message(struct scm_conn *self, struct cm_message *message)
 		memset(bytes + CM_HEADER_BYTES, 0, CM_SPARE_BYTES);
 		length += CM_SPARE_BYTES;
 	}
-	return put(self, bytes, length);
+	return put(fd, bytes, length);
 }
 
 static void hang_up(struct scm_conn *self)
@@ -138,7 +139,7 @@ static void put_rejection(struct scm_conn *self, enum cm_op op, const struct pri
 	rejection.offer.present = false;
 	rejection.data_size = data->size;
 	memcpy(rejection.data, data->bytes, data->size);
-	put_message(self, &rejection);
+	put_message(self, self->watch.fd, &rejection);
 	hang_up(self);
 }
 
@@ -149,7 +150,7 @@ static void leave(struct qp *qp)
 	if (self->state == SCM_DECIDING)
 		put_rejection(self, CM_REJ_CM, &(struct private_data){0});
 	else if (self->state == SCM_AWAITING_RTU || self->state == SCM_CONNECTED)
-		put(self, goodbye, sizeof goodbye);
+		put(self->watch.fd, goodbye, sizeof goodbye);
 	hang_up(self);
 }
 
@@ -272,7 +273,7 @@ static void stream_ready(struct watch *watch, uint32_t events)
 	(void)events;
 	struct scm_conn *self = container_of(watch, struct scm_conn, watch);
 	if (self->state == SCM_DIALLING) {
-		int error = put_message(self, &self->handshake.request);
+		int error = put_message(self, self->watch.fd, &self->handshake.request);
 		self->state = SCM_AWAITING_REPLY;
 		if (error)
 			lose_peer(self, error);
@@ -321,32 +322,47 @@ static void confirm(struct qp *qp, int error)
 	uint8_t rtu[CM_SHORT_RTU_BYTES];
 	cm_encode_short_rtu(rtu);
 	struct private_data data = handshake_data(&self->handshake.reply);
-	if (error || put(self, rtu, sizeof rtu) != 0)
+	if (error || put(self->watch.fd, rtu, sizeof rtu) != 0)
 		lose_peer(self, 0);
 	else
 		establish(self, &data);
 }
 
-static int send_request(struct scm_conn *self)
+/* With no lock, as the kernel may do the peer's part too. EAGAIN if TCP has yet to connect. */
+static int dial(struct scm_conn *self, int fd)
 {
-	/* Making the queue pair often takes as long as the TCP handshake. */
-	int error = put_message(self, &self->handshake.request);
-	if (error && error != EAGAIN)
-		return cause_of(error) == CAUSE_NO_LISTENER ? ECONNREFUSED : EHOSTUNREACH;
-	self->state = error ? SCM_DIALLING : SCM_AWAITING_REPLY;
+	if (connect(fd, (struct sockaddr *)&self->peer, sizeof self->peer) != 0 && errno != EINPROGRESS)
+		return errno;
+	return put_message(self, fd, &self->handshake.request);
+}
+
+static int await_reply(struct scm_conn *self, bool sent)
+{
+	self->state = sent ? SCM_AWAITING_REPLY : SCM_DIALLING;
 	/* The first probe is due after half the timeout, so a burst of connects need not wait for this. */
 	timer_start(loop_of(self), &self->keep_alive,
 	            now_ns() + self->qp.conn.transport->peer_timeout_ns / 4);
-	return watch_add(loop_of(self), &self->watch, error ? EPOLLOUT : EPOLLIN);
+	return watch_add(loop_of(self), &self->watch, sent ? EPOLLIN : EPOLLOUT);
 }
 
+/* It takes the socket along, as another thread may hang up meanwhile. */
 static void call(struct qp *qp)
 {
 	struct scm_conn *self = scm_conn_of(&qp->conn);
-	int error = handshake_request(&self->handshake);
-	if (!error)
-		error = send_request(self);
-	if (error)
+	int error = handshake_request(&self->handshake), fd = self->watch.fd;
+	if (error) {
+		qp_give_up(qp, error);
+		return;
+	}
+	self->watch.fd = -1;
+	without_lock (loop_of(self))
+		error = dial(self, fd);
+	self->watch.fd = fd;
+	if (qp->released)
+		hang_up(self);
+	else if (error && error != EAGAIN)
+		qp_end(qp, cause_of(error), NULL);
+	else if ((error = await_reply(self, !error)))
 		qp_give_up(qp, error);
 }
 
@@ -359,14 +375,10 @@ static int scm_connect(struct transport *transport, const struct conn_request *r
 	int fd = open_socket();
 	if (fd < 0)
 		return errno;
-	struct sockaddr_in to = host_service(request->address.v4.sin_addr, request->qualifier);
-	if (connect(fd, (struct sockaddr *)&to, sizeof to) != 0 && errno != EINPROGRESS) {
-		fd_close(fd);
-		return errno == ECONNREFUSED || errno == EADDRNOTAVAIL ? errno : EHOSTUNREACH;
-	}
 	struct scm_conn *self = create(transport, fd, SCM_DIALLING, confirm);
 	if (!self)
 		return ENOMEM;
+	self->peer = host_service(request->address.v4.sin_addr, request->qualifier);
 	handshake_begin_request(&self->handshake, request);
 	qp_defer(&self->qp, call);
 	*conn = &self->qp.conn;
@@ -378,7 +390,7 @@ static int scm_connect(struct transport *transport, const struct conn_request *r
 static void send_reply(struct qp *qp, int error)
 {
 	struct scm_conn *self = scm_conn_of(&qp->conn);
-	if (error || put_message(self, &self->handshake.reply) != 0) {
+	if (error || put_message(self, self->watch.fd, &self->handshake.reply) != 0) {
 		qp_end(qp, CAUSE_BROKEN, NULL);
 		return;
 	}

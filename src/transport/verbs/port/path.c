@@ -4,8 +4,8 @@
 #include <sys/param.h>
 
 /*
- * Linux keeps a link address for at least 15 s. To spare all but a host's first connection the helper thread
- * makes a burst of them a third quicker.
+ * Linux keeps a link address for at least 15 s. So of a burst of connections to one host, only the first has
+ * to pay for the two switches to the helper thread and back.
  */
 enum { NEIGHBOUR_S = 5 };
 
@@ -19,7 +19,8 @@ bool path_may_wait(const struct port *port, const struct route *route)
 void path_note_outcome(struct port *port, const struct route *route, bool reached)
 {
 	uint64_t hash = route_hash(route);
-	port->neighbours[hash % NEIGHBOURS] = (struct neighbour){hash, reached ? now_ns() + NEIGHBOUR_S * NS_PER_S : 0};
+	port->neighbours[hash % NEIGHBOURS] =
+		(struct neighbour){hash, reached ? now_ns() + NEIGHBOUR_S * NS_PER_S : 0};
 }
 
 struct ibv_ah_attr path_address(const struct port *port, const struct route *route)

@@ -7,7 +7,7 @@
 struct device_srq {
 	struct device_zone *zone;
 	struct ibv_srq *queue;
-	size_t users;            /* The SRQ, and links, which can outlive it. Guarded by the IA's lock. */
+	size_t users; /* The SRQ, and queue pairs, which can outlive it. Guarded by the IA's lock. */
 	uint32_t greatest_depth; /* That it can be given. */
 	struct job end;
 
