@@ -22,8 +22,11 @@ function(add_habit_tests manager)
 endfunction()
 
 if(DAPPLE_SANITIZE STREQUAL thread)
-	add_card_test(suite mlx5-roce scm suite)
-	add_card_test(suite mlx5 cma suite connecting.* listening.* teardown.* threads.* windows.*)
+	# It sees neither the order that dlopen() gives to a constructor's stores, nor that a handle's table of calls
+	# changes in one store, which DAT's macros read as a plain pointer.
+	set(unseen_order -threads.adapters_are_opened_* -threads.post_that_races_a_free_*)
+	add_card_test(suite mlx5-roce scm suite ${unseen_order})
+	add_card_test(suite mlx5 cma suite connecting.* listening.* teardown.* threads.* windows.* ${unseen_order})
 	add_habit_tests(ucm mlx5-roce)
 elseif(DAPPLE_SANITIZE)
 	add_card_test(suite mlx5-roce scm suite)
