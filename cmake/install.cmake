@@ -6,6 +6,7 @@ if(IS_ABSOLUTE ${CMAKE_INSTALL_LIBDIR})
 	message(FATAL_ERROR "Give the libraries' folder relative to the prefix, such as lib64, not ${CMAKE_INSTALL_LIBDIR}")
 endif()
 
+set_target_properties(dat2 dat PROPERTIES INTERFACE_LINK_LIBRARIES "") # A program needs none of what they link.
 install(TARGETS dat2 dat EXPORT dat2 INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 get_property(providers GLOBAL PROPERTY DAPPLE_PROVIDERS)
 install(TARGETS ${providers} dapple_crypto)
