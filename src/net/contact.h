@@ -1,7 +1,7 @@
 /*
  * A contact is the address that an adapter publishes: a sockaddr_in, as programs copy no more than that,
- * whose spare bytes say which host it is and where else that can be called. docs/addresses.md has the format.
- * Any other address is plain, and means whoever answers there.
+ * whose spare bytes say which host it is and where else that can be called. docs/internals/address-format.md
+ * has the format. Any other address is plain, and means whoever answers there.
  */
 #pragma once
 

@@ -1,6 +1,6 @@
 /*
  * A peer that speaks the shared-memory format by hand. Its layouts are written out from
- * docs/shared-memory.md, not included from the library, so that a change to the format fails a test.
+ * docs/internals/shm-format.md, not included from the library, so that a change to the format fails a test.
  */
 #pragma once
 

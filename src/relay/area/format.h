@@ -1,6 +1,6 @@
 /*
  * All that a client shares with its relay: two kinds of packet on a Unix socket, and one sealed memfd.
- * docs/mpxyd.md explains the protocol. Integers are in host order unless a struct says otherwise.
+ * docs/internals/mcm.md explains the protocol. Integers are in host order unless a struct says otherwise.
  */
 #pragma once
 

@@ -1,5 +1,5 @@
 /*
- * All that two processes share: messages on a Unix socket, and sealed memfds. docs/shared-memory.md
+ * All that two processes share: messages on a Unix socket, and sealed memfds. docs/internals/shm-format.md
  * explains the protocol. Integers are in host order, and whatever is not named here is zero.
  */
 #pragma once

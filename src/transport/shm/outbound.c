@@ -3,6 +3,7 @@
 #include "transport/shm/direct.h"
 #include "transport/shm/mapped.h"
 
+/* Heuristics: docs/internals/heuristics.md has the gain of each. */
 enum {
 	LEAST_DIRECT = 32 * 1024, /* Below this, two system calls cost more than a second copy. */
 	LEAST_BOUNCED = 225,      /* The ring holds a stream of smaller ones, but only a few of these. */

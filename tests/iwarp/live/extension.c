@@ -1,4 +1,5 @@
-/* The extension as docs/iwarp.md gives it, spoken by the mock. These bytes must never change. */
+/* The extension as docs/internals/iwarp-format.md gives it, spoken by the mock. These bytes must never
+ * change. */
 #include "mock.h"
 
 enum notice { HELLO = 0x44415001, ACK, LONG_WRITE, WRITE_NOTIFY, STOP, REWOUND, GO, GOODBYE };

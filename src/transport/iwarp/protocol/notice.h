@@ -1,6 +1,6 @@
 /*
- * Dapple's extension to iWARP; docs/iwarp.md is its specification. It travels in fields that the RFCs
- * forbid a peer to check: the key and the offset of an empty message.
+ * Dapple's extension to iWARP; docs/internals/iwarp-format.md is its specification. It travels in fields that
+ * the RFCs forbid a peer to check: the key and the offset of an empty message.
  */
 #pragma once
 

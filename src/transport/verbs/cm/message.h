@@ -1,4 +1,5 @@
-/* The message with which scm and ucm make connections. docs/verbs.md has its layout. No I/O here. */
+/* The message with which scm and ucm make connections. docs/internals/verbs-format.md has its layout. No I/O
+ * here. */
 #pragma once
 
 #include <netinet/in.h>
