@@ -12,18 +12,24 @@ static const struct zero_copy_ops *ops_of(const struct zero_copy_conn *own)
 	return soft_ops(own->conn.transport)->zero_copy;
 }
 
-/* `list` is NULL to take it off. */
-static void set_listed(struct soft *soft, struct list *list, struct list *node, bool *listed)
+static void enlist(struct soft *soft, struct list *list, struct list *node, bool *listed)
 {
-	if (*listed == !!list)
+	if (*listed)
 		return;
 	mutex_lock(&soft->lists_lock, LOCK_OBJECT);
-	if (list)
-		list_append(list, node);
-	else
-		list_remove(node);
+	list_append(list, node);
 	mutex_unlock(&soft->lists_lock);
-	*listed = list;
+	*listed = true;
+}
+
+static void delist(struct soft *soft, struct list *node, bool *listed)
+{
+	if (!*listed)
+		return;
+	mutex_lock(&soft->lists_lock, LOCK_OBJECT);
+	list_remove(node);
+	mutex_unlock(&soft->lists_lock);
+	*listed = false;
 }
 
 /* NULL at the end. */
@@ -40,19 +46,19 @@ void zero_copy_expose(struct zero_copy_conn *own, bool on)
 {
 	own->exposed = on;
 	if (on)
-		set_listed(soft_for(own), &soft_for(own)->exposed, &own->in_exposed, &own->was_exposed);
+		enlist(soft_for(own), &soft_for(own)->exposed, &own->in_exposed, &own->was_exposed);
 }
 
 void zero_copy_note_straggler(struct zero_copy_conn *own)
 {
-	set_listed(soft_for(own), &soft_for(own)->stragglers, &own->in_stragglers, &own->straggles);
+	enlist(soft_for(own), &soft_for(own)->stragglers, &own->in_stragglers, &own->straggles);
 }
 
 void zero_copy_conn_destroy(struct zero_copy_conn *own)
 {
 	conn_lock(&own->conn);
-	set_listed(soft_for(own), NULL, &own->in_exposed, &own->was_exposed);
-	set_listed(soft_for(own), NULL, &own->in_stragglers, &own->straggles);
+	delist(soft_for(own), &own->in_exposed, &own->was_exposed);
+	delist(soft_for(own), &own->in_stragglers, &own->straggles);
 	conn_unlock(&own->conn);
 	conn_destroy(&own->conn);
 }
@@ -82,7 +88,7 @@ void zero_copy_revoke(struct ia *ia, const struct region *region)
 		if (own->exposed)
 			ops_of(own)->revoke(&own->conn, region->start, region->length);
 		else
-			set_listed(soft, NULL, &own->in_exposed, &own->was_exposed);
+			delist(soft, &own->in_exposed, &own->was_exposed);
 		conn_unlock(&own->conn);
 	}
 }
@@ -95,7 +101,7 @@ bool zero_copy_find_straggler(struct ia *ia, struct shared_futex *futex)
 		conn_lock(&own->conn);
 		bool remains = ops_of(own)->still_copies(&own->conn, futex);
 		if (!remains)
-			set_listed(soft, NULL, &own->in_stragglers, &own->straggles);
+			delist(soft, &own->in_stragglers, &own->straggles);
 		conn_unlock(&own->conn);
 		if (remains)
 			return true;

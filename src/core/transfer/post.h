@@ -35,7 +35,7 @@ DAT_RETURN post_describe(const struct ep *ep, const struct post *post, struct wo
 
 static inline void count_post(struct ep *ep, enum op op, uint32_t length)
 {
-	static const DAT_EP_COUNTERS counters[] = {
+	static const DAT_EP_COUNTERS counters[OP_BIND + 1] = {
 		[OP_SEND] = DCNT_EP_POST_SEND,
 		[OP_WRITE] = DCNT_EP_POST_WRITE,
 		[OP_WRITE_IMMEDIATE] = DCNT_EP_POST_WRITE_IMM,
