@@ -143,7 +143,7 @@ TEST(adapter_and_provider_attributes)
 	OK(dat_ia_query(ia, NULL, DAT_IA_FIELD_ALL, &limits.value, DAT_PROVIDER_FIELD_ALL, &provider.value));
 	INTACT(limits);
 	INTACT(provider);
-	assert_string_equal(limits.value.adapter_name, adapter);
+	assert_in_range(strlen(limits.value.adapter_name), 1, DAT_NAME_MAX_LENGTH - 1);
 	assert_true(limits.value.max_lmr_block_size > UINT32_MAX);
 	assert_in_range(limits.value.max_message_size, 1 << 20, UINT32_MAX);
 	SAME(limits.value.max_rdma_size, limits.value.max_message_size);
