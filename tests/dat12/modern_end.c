@@ -4,6 +4,7 @@
 
 #include <dat2/dat_ib_extensions.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define MUST(call)                                                                                           \
 	((call) == DAT_SUCCESS ? (void)0 : ((void)puts("failed: " #call), (void)fflush(stdout), abort()))
@@ -41,16 +42,17 @@ void modern_connect(char *adapter, struct sockaddr *address, uint64_t qualifier)
 
 const char *modern_receive(void)
 {
-	await(connection);
 	await(completions);
 	return message;
 }
 
-void modern_answer(uint64_t address, uint32_t key)
+void modern_greet(uint64_t address, uint32_t key)
 {
 	DAT_RMR_TRIPLET remote = {address, 8, key};
 	DAT_DTO_COOKIE cookie = {0};
+	strcpy(message, "from 2.0");
 	segment.segment_length = 8;
+	await(connection);
 	if (DAT_GET_TYPE(dat_ib_post_rdma_write_immed(ep, 1, &segment, cookie, &remote, 1, 0)) != DAT_SUCCESS)
 		MUST(dat_ep_post_send(ep, 1, &segment, cookie, 0));
 	await(completions);

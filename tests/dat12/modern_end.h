@@ -9,8 +9,8 @@ void modern_connect(char *adapter, struct sockaddr *address, uint64_t qualifier)
 /* Returns the message that it has received, or will. */
 const char *modern_receive(void);
 
-/* Writes eight bytes of that message to the peer with immediate data, or sends them if the adapter has none.
+/* Writes "from 2.0" to the peer with immediate data, or sends them if the adapter has none.
  */
-void modern_answer(uint64_t address, uint32_t key);
+void modern_greet(uint64_t address, uint32_t key);
 
 void modern_close(void);

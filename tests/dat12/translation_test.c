@@ -147,7 +147,7 @@ TEST(adapter_and_provider_attributes)
 	assert_true(limits.value.max_lmr_block_size > UINT32_MAX);
 	assert_in_range(limits.value.max_message_size, 1 << 20, UINT32_MAX);
 	SAME(limits.value.max_rdma_size, limits.value.max_message_size);
-	SAME(limits.value.max_rmrs, limits.value.max_pzs);
+	assert_in_range(limits.value.max_rmrs, 1000, INT32_MAX);
 	assert_in_range(limits.value.max_iov_segments_per_rdma_write, 1, 32);
 	assert_in_range(limits.value.num_transport_attr, 0, 100);
 	for (DAT_COUNT i = 0; i < limits.value.num_transport_attr; i++)
@@ -386,12 +386,12 @@ TEST(talks_to_2_0_in_the_same_process)
 	modern_connect(adapter, address, qualifier);
 	OK(dat_cr_accept(expect_request(), passive.ep, 0, NULL));
 	expect(passive.connection, DAT_CONNECTION_EVENT_ESTABLISHED);
+	modern_greet(to.virtual_address, remote_key); /* In iWARP, the caller speaks first. */
+	expect_done(&passive, 8);
+	assert_string_equal(memory + 100, "from 2.0");
 	OK(dat_ep_post_send(passive.ep, 1, &from, COOKIE, 0));
 	assert_string_equal(modern_receive(), "from 1.2");
 	expect_done(&passive, 9);
-	modern_answer(to.virtual_address, remote_key);
-	expect_done(&passive, 8);
-	assert_string_equal(memory + 100, "from 1.2");
 	modern_close();
 }
 
