@@ -43,6 +43,7 @@ def dtest():
     yield case("poll", "-p", *everything)
     yield case("cno", "-c", *everything, harmless="CNO notification without EVD")
     yield case("stream", "-w", "RDMA WRITE IMM DATA", "rdma writes completed == 1000")
+    yield case("stream-small", "-b 4096 -w", "RDMA WRITE (IMM )?DATA")  # With immediate data only where it is offered.
     yield case("one-way", "-u", *everything, client_expect=["uni-direction"])
     yield case("ping-pong", "-W", "RDMA write PingPong: ")
     yield case("ping-pong-short", "-W -D -b 1024", "PINGPONG with DATA CHECK", r"PingPong: \(\d+ x 1024\)")
