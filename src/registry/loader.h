@@ -11,7 +11,7 @@ struct loaded_adapter {
 	DAT_PROVIDER_INFO info;
 	const DAT_PROVIDER *table;
 
-	/* Private to adapter.c. */
+	/* Private to loader.c. */
 	struct list node;
 	size_t users;
 	void *library; /* Owned; NULL if the program added the table itself. */

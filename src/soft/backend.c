@@ -93,6 +93,7 @@ static void visit_sources(struct ia *ia)
 	copies_are_guarded = true; /* A cache of registrations may have unmapped the memory first. */
 	loop_catch_up(&ia->loop);
 	domains_catch_up(&ia->domains);
+	zero_copy_catch_up(ia);
 	copies_are_guarded = guarded;
 }
 

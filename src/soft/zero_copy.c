@@ -77,20 +77,31 @@ void zero_copy_unshare(struct ia *ia, const struct region *region)
 			soft_ops(ia->transports[i])->zero_copy->unshare(ia->transports[i], region->key);
 }
 
-/* Others add to the end only, and nobody can expose this region any more. */
-void zero_copy_revoke(struct ia *ia, const struct region *region)
+/* Others add to the end only. `region` is NULL to catch up. */
+static void visit_exposed(struct soft *soft, const struct region *region)
 {
-	struct soft *soft = soft_of(ia);
 	for (struct list *node = next_of(soft, &soft->exposed, &soft->exposed); node;) {
 		struct zero_copy_conn *own = container_of(node, struct zero_copy_conn, in_exposed);
 		node = next_of(soft, &soft->exposed, node);
 		conn_lock(&own->conn);
-		if (own->exposed)
+		if (!own->exposed)
+			delist(soft, &own->in_exposed, &own->was_exposed);
+		else if (region)
 			ops_of(own)->revoke(&own->conn, region->start, region->length);
 		else
-			delist(soft, &own->in_exposed, &own->was_exposed);
+			source_serve(&own->conn.source);
 		conn_unlock(&own->conn);
 	}
+}
+
+void zero_copy_revoke(struct ia *ia, const struct region *region)
+{
+	visit_exposed(soft_of(ia), region);
+}
+
+void zero_copy_catch_up(struct ia *ia)
+{
+	visit_exposed(soft_of(ia), NULL);
 }
 
 bool zero_copy_find_straggler(struct ia *ia, struct shared_futex *futex)

@@ -73,3 +73,6 @@ void zero_copy_share(struct ia *ia, const struct region *region, const struct fi
 void zero_copy_unshare(struct ia *ia, const struct region *region);
 void zero_copy_revoke(struct ia *ia, const struct region *region);
 bool zero_copy_find_straggler(struct ia *ia, struct shared_futex *futex);
+
+/* Polls the connections that may be waiting for their peer's copy, which no watch shows. */
+void zero_copy_catch_up(struct ia *ia);

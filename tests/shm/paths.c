@@ -140,12 +140,13 @@ TEST(forked_child_has_no_guard)
 	expect_taken_back(&side, &mock, exposure, false);
 }
 
-static struct direct *write_directly(struct side *side, struct mock *mock, void *source, const void *guard)
+static struct direct *post_directly(struct side *side, struct mock *mock, uint8_t op, void *source,
+                                    const void *guard)
 {
 	struct direct *direct = direct_in(mock->own);
-	direct->requester = (struct exposure){(uintptr_t)source, MIB, (uintptr_t)guard, 0};
+	direct->requester = (struct exposure){(uintptr_t)source, MIB, (uintptr_t)guard, (uintptr_t)guard};
 	struct slot fragment = mock->own->ring[0];
-	fragment.op = WRITE;
+	fragment.op = op;
 	fragment.flags = DIRECT;
 	fragment.length = MIB;
 	fragment.remaining = MIB + 8;
@@ -163,7 +164,7 @@ TEST(memory_that_was_taken_back_is_not_copied)
 	mock_connect(&mock, &side);
 	fill(side.memory.bytes, MIB, 1);
 	fill(side.memory.bytes + MIB, MIB, 2);
-	struct direct *direct = write_directly(&side, &mock, side.memory.bytes + MIB, NULL);
+	struct direct *direct = post_directly(&side, &mock, WRITE, side.memory.bytes + MIB, NULL);
 	EVENTUALLY(mock.library->done != FIRST_POSITION);
 	CHECK_EQ(direct->verdict, 1);
 	check_filled(side.memory.bytes, MIB, 1);
@@ -173,9 +174,9 @@ TEST(memory_that_was_taken_back_is_not_copied)
 }
 
 /* Returns whether it got the offer before the library had copied its own share and withdrawn it. */
-static bool take_offer(struct side *side, struct mock *mock, void *source)
+static bool take_offer(struct side *side, struct mock *mock, uint8_t op, void *source)
 {
-	struct direct *direct = write_directly(side, mock, source, source);
+	struct direct *direct = post_directly(side, mock, op, source, source);
 	while (mock->library->done == FIRST_POSITION)
 		if (atomic_compare_exchange_strong(&direct->help, &(uint32_t){HELP_OFFERED}, HELP_TAKEN))
 			return true;
@@ -191,7 +192,7 @@ TEST(memory_offered_to_a_writer_is_taken_back)
 		struct mock mock;
 		side_open(&side, false);
 		mock_connect(&mock, &side);
-		if (take_offer(&side, &mock, source)) {
+		if (take_offer(&side, &mock, WRITE, source)) {
 			expect_taken_back(&side, &mock, direct_in(mock.own)->responder, by_free++);
 			continue;
 		}
@@ -280,4 +281,32 @@ TEST(another_host_is_unreachable)
 	start_connecting(&side, &elsewhere);
 	expect_connection_event(&side, DAT_CONNECTION_EVENT_UNREACHABLE);
 	side_close(&side);
+}
+
+/* The helper has stopped. What it would write is fetched for it; what it would read could spoil the answer.
+ */
+TEST(free_settles_a_share_that_the_peer_has_taken_on)
+{
+	REQUIRE_MACHINE(sysconf(_SC_NPROCESSORS_ONLN) > 1, "the offer stands only while another core copies");
+	enum { READ_FRAGMENT = 3 };
+	uint8_t *source = calloc(1, MIB);
+	for (int reads = 0; reads < 2;) {
+		struct side side;
+		struct mock mock;
+		side_open(&side, false);
+		mock_connect(&mock, &side);
+		if (take_offer(&side, &mock, reads ? READ_FRAGMENT : WRITE, source)) {
+			mock.own->writer = INT32_MAX;
+			mock.own->writing = !reads;
+			sleep_us(options.moment_us); /* For the library to finish its own share. */
+			CHECK_OK(dat_lmr_free(side.memory.lmr));
+			side.memory.lmr = NULL;
+			CHECK(mock.library->done != FIRST_POSITION);
+			CHECK_EQ(direct_in(mock.own)->verdict, reads++);
+		}
+		mock_close(&mock);
+		expect_broken(&side);
+		side_close(&side);
+	}
+	free(source);
 }

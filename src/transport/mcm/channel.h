@@ -106,7 +106,7 @@ void channel_fail(struct channel *channel, DAT_DTO_COMPLETION_STATUS own_request
 /* For nonsense from the other end. */
 void channel_violated(struct channel *channel);
 
-/* requester.c and responder.c. Those that return whether they did anything can end the connection. */
+/* outbound.c and inbound.c. Those that return whether they did anything can end the connection. */
 void outbound_say(struct channel *channel, enum step step, uint8_t flags, const struct private_data *data);
 bool outbound_issue(struct channel *channel);
 bool outbound_reap(struct channel *channel);

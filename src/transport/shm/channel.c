@@ -9,7 +9,7 @@ OUT_OF_LINE static void ring_if_armed(struct channel *channel)
 	if (atomic_load_explicit(&channel->peer->doorbell, memory_order_relaxed) == armed &&
 	    atomic_compare_exchange_strong_explicit(&channel->peer->doorbell, &armed, DOORBELL_RUNG,
 	                                            memory_order_seq_cst, memory_order_relaxed))
-		link_ring(&channel->port);
+		link_ring(&channel->user);
 }
 
 /* A peer that has just stopped polling may be missed, and makes up for it with a second look. */
@@ -38,6 +38,6 @@ OUT_OF_LINE void channel_violated(struct channel *channel)
 {
 	char name[PEER_NAME_SIZE];
 	log_error("%s broke the shared-memory protocol; ending that connection",
-	          link_peer_name(channel->port.link->peer, name));
+	          link_peer_name(channel->user.link->peer, name));
 	channel_fail(channel, 0, 0, 0);
 }

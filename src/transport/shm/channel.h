@@ -91,11 +91,12 @@ struct inbound {
 struct directs {
 	uint32_t issued; /* Fragments in the own ring. */
 	uint32_t writes;
-	bool offered; /* The peer has taken on the second share of its present fragment. */
+	bool invited; /* The peer has taken on the second share of its present fragment. */
 	bool first_share_copied;
 	int8_t lean; /* How far the responder's share is from half. */
-	struct exposure offer;
-	uint32_t awaited; /* The peer's `writing` when it was cancelled, until that write is over. */
+	struct exposure invitation;
+	uint32_t awaited;   /* The peer's `writing` when it was cancelled, until that write is over. */
+	uint32_t last_mark; /* The same, but it stays, so that a stopped writer is given time only once. */
 	uint64_t awaited_ns;
 };
 
@@ -127,7 +128,7 @@ struct channel {
 	uint32_t latest_mapping;  /* The place of the conn's `mapped_key`. */
 
 	enum stage stage;
-	struct port port;
+	struct link_user user;
 
 	/* Guarded by the IA's lock. */
 	bool answered; /* The dialer has had an ACCEPT. */

@@ -63,7 +63,7 @@ static bool copy(struct link *link, enum copy_kind kind, struct local *local, co
 static bool copy_share(struct channel *channel, enum copy_kind kind, struct local *local,
                        struct exposure peer, uint32_t offset, uint32_t length)
 {
-	struct link *link = channel->port.link;
+	struct link *link = channel->user.link;
 	if (!atomic_load_explicit(&link->may_copy, memory_order_relaxed) || offset + length > peer.length)
 		return false;
 	const struct iovec data = {(void *)(uintptr_t)(peer.address + offset), length};
@@ -88,7 +88,7 @@ static bool copy_share(struct channel *channel, enum copy_kind kind, struct loca
 
 static void update_exposure(struct channel *channel)
 {
-	zero_copy_expose(&channel->base, channel->direct.issued || channel->direct.offered);
+	zero_copy_expose(&channel->base, channel->direct.issued || channel->direct.invited);
 }
 
 static bool expose(const struct channel *channel, struct exposure *exposure, struct iovec memory)
@@ -118,23 +118,23 @@ OUT_OF_LINE void direct_retire(struct channel *channel)
 
 OUT_OF_LINE bool direct_help(struct channel *channel, struct direct *direct, const struct sent *sent)
 {
-	uint32_t offered = HELP_OFFERED;
-	if (atomic_load_explicit(&direct->help, memory_order_relaxed) != offered ||
-	    !atomic_load_explicit(&channel->port.link->may_copy, memory_order_relaxed) ||
-	    !atomic_compare_exchange_strong_explicit(&direct->help, &offered, HELP_TAKEN,
+	uint32_t invited = HELP_INVITED;
+	if (atomic_load_explicit(&direct->help, memory_order_relaxed) != invited ||
+	    !atomic_load_explicit(&channel->user.link->may_copy, memory_order_relaxed) ||
+	    !atomic_compare_exchange_strong_explicit(&direct->help, &invited, HELP_TAKEN,
 	                                             memory_order_acquire, memory_order_relaxed))
 		return false;
 
 	const struct work *work = conn_request(&channel->base.conn, 0);
-	struct exposure offer = direct->responder;
+	struct exposure invitation = direct->responder;
 	atomic_signal_fence(
 		memory_order_seq_cst); /* No second look, by which the peer could slip past a check. */
-	uint32_t share = (uint32_t)MIN(offer.length, sent->length);
+	uint32_t share = (uint32_t)MIN(invitation.length, sent->length);
 	struct local local;
 	local.count = conn_map(&channel->base.conn, work, sent->offset + sent->length - share, share,
 	                       local.pieces + 1);
 	bool copied = local.count > 0 && copy_share(channel, work->op == OP_READ ? COPY_READ : COPY_WRITE,
-	                                            &local, offer, 0, share);
+	                                            &local, invitation, 0, share);
 	atomic_store_explicit(&direct->help, copied ? HELP_DONE : HELP_FAILED, memory_order_release);
 	channel_ring(channel);
 	return true;
@@ -146,9 +146,12 @@ static bool cancel(struct channel *channel, const struct exposure *exposure)
 	guard_revoke(exposure->guard);
 	atomic_fetch_add_explicit(&channel->own->revocations, 1, memory_order_seq_cst);
 	uint32_t writing = atomic_load_explicit(&channel->peer->writing, memory_order_seq_cst);
-	if (writing && writing != channel->direct.awaited) {
-		channel->direct.awaited = writing;
+	if (writing && writing != channel->direct.last_mark) {
+		channel->direct.last_mark = writing;
 		channel->direct.awaited_ns = now_ns();
+	}
+	if (writing) {
+		channel->direct.awaited = writing;
 		channel_note_straggler(channel);
 	}
 	return writing && direct_still_copies(channel, &(struct shared_futex){0});
@@ -171,23 +174,23 @@ static enum outcome locate(struct channel *channel, struct piece piece, uint32_t
 	return responder_locate(&channel->base.conn, &piece, local->pieces + 1, &local->count);
 }
 
-static bool offer_share(struct channel *channel, const struct piece *piece, const struct local *share)
+static bool invite_help(struct channel *channel, const struct piece *piece, const struct local *share)
 {
 	struct direct *direct = piece->data;
-	if (share->count != 1 || !atomic_load_explicit(&channel->port.link->may_copy, memory_order_relaxed) ||
+	if (share->count != 1 || !atomic_load_explicit(&channel->user.link->may_copy, memory_order_relaxed) ||
 	    zero_copy_is_catching_up(&channel->base) ||
 	    (piece->op != OP_SEND && conn_names_window(&channel->base.conn, piece->key)) ||
-	    !expose(channel, &channel->direct.offer, share->pieces[1]))
+	    !expose(channel, &channel->direct.invitation, share->pieces[1]))
 		return false;
-	direct->responder = channel->direct.offer;
-	atomic_store_explicit(&direct->help, HELP_OFFERED, memory_order_release);
+	direct->responder = channel->direct.invitation;
+	atomic_store_explicit(&direct->help, HELP_INVITED, memory_order_release);
 	channel_ring(channel);
 	return true;
 }
 
-static void set_offered(struct channel *channel, bool offered)
+static void set_invited(struct channel *channel, bool invited)
 {
-	channel->direct.offered = offered;
+	channel->direct.invited = invited;
 	update_exposure(channel);
 }
 
@@ -206,32 +209,35 @@ OUT_OF_LINE enum outcome direct_respond(struct channel *channel, const struct pi
 		return outcome;
 
 	enum copy_kind kind = piece->op == OP_READ ? COPY_WRITE_ANSWER : COPY_READ;
-	bool waited = state->offered;
+	bool waited = state->invited;
 	if (!waited) {
-		bool offering = offer_share(channel, piece, &other);
+		bool inviting = invite_help(channel, piece, &other);
 		state->first_share_copied = copy_share(channel, kind, &own, direct->requester, 0, first);
-		uint32_t offered = HELP_OFFERED;
-		if (offering &&
-		    !atomic_compare_exchange_strong_explicit(&direct->help, &offered, HELP_UNASKED,
+		uint32_t invited = HELP_INVITED;
+		if (inviting &&
+		    !atomic_compare_exchange_strong_explicit(&direct->help, &invited, HELP_UNASKED,
 		                                             memory_order_relaxed, memory_order_relaxed))
-			set_offered(channel, true);
+			set_invited(channel, true);
 	}
 
 	uint32_t help =
-		state->offered ? atomic_load_explicit(&direct->help, memory_order_acquire) : HELP_UNASKED;
+		state->invited ? atomic_load_explicit(&direct->help, memory_order_acquire) : HELP_UNASKED;
 	*step = DIRECT_PENDING;
 	if (help == HELP_TAKEN &&
-	    (!zero_copy_is_catching_up(&channel->base) || cancel(channel, &state->offer)))
+	    (!zero_copy_is_catching_up(&channel->base) || cancel(channel, &state->invitation)))
 		return OUTCOME_DONE;
-	set_offered(channel, false);
+	set_invited(channel, false);
 	move_split(state, help == HELP_DONE && !waited);
 
 	/* If the guard has gone meanwhile, the pages that the peer wrote to may have too: see offers.c. */
-	bool helped = help == HELP_DONE && state->offer.guard == guard_address();
+	bool helped = help == HELP_DONE && state->invitation.guard == guard_address();
+	/* A read that was not waited for may yet overwrite whatever is written for it now. */
+	bool spoiled = help == HELP_TAKEN && piece->op == OP_READ;
 	*step = DIRECT_COPIED;
-	if (!state->first_share_copied || (!helped && !copy_share(channel, kind, &other, direct->requester,
-	                                                          first, piece->length - first))) {
-		bool may_copy = atomic_load_explicit(&channel->port.link->may_copy, memory_order_relaxed);
+	if (!state->first_share_copied || spoiled ||
+	    (!helped &&
+	     !copy_share(channel, kind, &other, direct->requester, first, piece->length - first))) {
+		bool may_copy = atomic_load_explicit(&channel->user.link->may_copy, memory_order_relaxed);
 		direct->verdict = may_copy ? VERDICT_RESEND : VERDICT_RESEND_ALWAYS;
 		*step = DIRECT_REFUSED;
 	}
@@ -250,8 +256,8 @@ void direct_revoke(struct conn *conn, uintptr_t start, size_t length)
 {
 	struct channel *channel = channel_of(conn);
 	const struct outbound *out = &channel->out;
-	if (channel->direct.offered)
-		cancel_if_within(channel, channel->direct.offer, start, length);
+	if (channel->direct.invited)
+		cancel_if_within(channel, channel->direct.invitation, start, length);
 	for (uint32_t position = out->reaped; channel->direct.issued && position != out->tail;) {
 		const struct sent *sent = &out->log[position % RING_SLOTS];
 		if (sent->flags & FRAGMENT_DIRECT)
@@ -293,7 +299,7 @@ bool direct_still_copies(struct channel *channel, struct shared_futex *futex)
 	const struct half *peer = channel->peer;
 	if (state->awaited && (atomic_load_explicit(&peer->writing, memory_order_seq_cst) != state->awaited ||
 	                       (now_ns() - state->awaited_ns > USUAL_COPY_NS &&
-	                        !may_be_copying(channel->port.link->peer,
+	                        !may_be_copying(channel->user.link->peer,
 	                                        atomic_load_explicit(&peer->writer, memory_order_acquire)))))
 		state->awaited = 0;
 	*futex = (struct shared_futex){&peer->writing, state->awaited};

@@ -75,7 +75,7 @@ struct header {
 	};
 };
 
-enum help { HELP_UNASKED, HELP_OFFERED, HELP_TAKEN, HELP_DONE, HELP_FAILED };
+enum help { HELP_UNASKED, HELP_INVITED, HELP_TAKEN, HELP_DONE, HELP_FAILED };
 enum verdict { VERDICT_COPIED, VERDICT_RESEND, VERDICT_RESEND_ALWAYS };
 
 /* Memory that one side lets the other copy to or from. All three addresses are the owner's. */
@@ -89,7 +89,7 @@ struct direct {
 	_Atomic uint32_t help;
 	uint32_t verdict;
 	struct exposure requester;
-	struct exposure responder; /* For the end of the fragment, with HELP_OFFERED. */
+	struct exposure responder; /* For the end of the fragment, with HELP_INVITED. */
 };
 
 struct slot {

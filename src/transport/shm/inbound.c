@@ -57,7 +57,7 @@ static inline bool read_fragment(const struct channel *channel, struct slot *slo
 		most = MAX_DIRECT;
 		fragment->slots = DIRECT_SLOTS;
 	} else if (unlikely(header.flags & FRAGMENT_BOUNCED)) {
-		const struct arena *arena = link_peer_arena(channel->port.link);
+		const struct arena *arena = link_peer_arena(channel->user.link);
 		if (!arena ||
 		    (uint64_t)bounce_offset + header.length > (uint64_t)arena->buffers * BOUNCE_BYTES)
 			return false;
@@ -100,7 +100,7 @@ static inline enum step step_after(struct channel *channel, enum outcome outcome
 
 static inline enum step carry_out(struct channel *channel, const struct fragment *fragment)
 {
-	const struct links *lender = channel->port.link->links;
+	const struct links *lender = channel->user.link->links;
 	enum step step = STEP_DONE;
 	lent_memory_enter(lender);
 	enum outcome outcome = unlikely(fragment->flags & FRAGMENT_DIRECT)
@@ -141,13 +141,13 @@ FAST_PATH OUT_OF_LINE static bool serve(struct channel *channel, struct slot *sl
 			channel_violated(channel);
 			return true;
 		}
-		bool was_helped = channel->direct.offered;
+		bool was_helped = channel->direct.invited;
 		enum step step = unlikely(in->skipping) ? STEP_SKIPPED : carry_out(channel, &fragment);
 		if (unlikely(step == STEP_ENDED))
 			return true;
 		if (unlikely(step == STEP_WAIT)) {
 			publish(channel);
-			return in->head != before || (channel->direct.offered && !was_helped);
+			return in->head != before || (channel->direct.invited && !was_helped);
 		}
 		in->head += fragment.slots;
 		in->expected_slots = !i && !fragment.flags ? (uint8_t)fragment.slots : 0;

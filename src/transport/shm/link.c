@@ -48,16 +48,16 @@ static void complain(pid_t peer, int error)
 }
 
 /* Returns false if the socket is full. Any other failure ends the link, by way of the service thread. */
-static bool transmit(const struct link *link, const struct port *port, enum message_type type)
+static bool transmit(const struct link *link, const struct link_user *user, enum message_type type)
 {
 	struct message bare;
-	const struct message *message = &port->content;
-	size_t size = HEADER_BYTES + port->content_size;
+	const struct message *message = &user->content;
+	size_t size = HEADER_BYTES + user->content_size;
 	if (message->type != type) {
 		memset(&bare, 0, HEADER_BYTES);
 		bare.version = SHM_VERSION;
 		bare.type = (uint8_t)type;
-		bare.channel = port->number;
+		bare.channel = user->number;
 		message = &bare;
 		size = HEADER_BYTES;
 	}
@@ -69,31 +69,31 @@ static bool transmit(const struct link *link, const struct port *port, enum mess
 	return true;
 }
 
-void link_send(struct port *port, enum message_type type)
+void link_send(struct link_user *user, enum message_type type)
 {
-	struct link *link = port->link;
+	struct link *link = user->link;
 	mutex_lock(&link->mutex, LOCK_OBJECT);
 	bool first = list_empty(&link->outbox);
-	if (!first || !transmit(link, port, type)) {
-		if (!port->unsent)
-			list_append(&link->outbox, &port->node);
-		port->unsent |= 1U << type;
+	if (!first || !transmit(link, user, type)) {
+		if (!user->unsent)
+			list_append(&link->outbox, &user->node);
+		user->unsent |= 1U << type;
 		if (first)
 			watch_change(loop_of(link), &link->socket, EPOLLIN | EPOLLOUT);
 	}
 	mutex_unlock(&link->mutex);
 }
 
-void link_ring(const struct port *port)
+void link_ring(const struct link_user *user)
 {
-	struct link *link = port->link;
+	struct link *link = user->link;
 	struct link_doorbell *doorbell = &link->shared->doorbells[!link->side];
-	atomic_fetch_or_explicit(&doorbell->channels[port->number / 64], UINT64_C(1) << port->number % 64,
+	atomic_fetch_or_explicit(&doorbell->channels[user->number / 64], UINT64_C(1) << user->number % 64,
 	                         memory_order_seq_cst);
 	/* Under the mutex, so that whoever finds it rung knows that the message has left. */
 	mutex_lock(&link->mutex, LOCK_OBJECT);
 	if (!atomic_exchange_explicit(&doorbell->rung, true, memory_order_seq_cst))
-		transmit(link, port, MESSAGE_DOORBELL);
+		transmit(link, user, MESSAGE_DOORBELL);
 	mutex_unlock(&link->mutex);
 }
 
@@ -109,17 +109,17 @@ static void answer_doorbell(struct link *link)
 		for (uint64_t rung = atomic_exchange_explicit(word, 0, memory_order_seq_cst); rung;
 		     rung &= rung - 1) {
 			uint32_t number = first + (uint32_t)__builtin_ctzll(rung);
-			if (number < link->capacity && link->ports[number])
-				link->links->events->rung(link->ports[number]);
+			if (number < link->capacity && link->users[number])
+				link->links->events->rung(link->users[number]);
 		}
 	}
 }
 
-bool link_has_unsent(struct port *port)
+bool link_has_unsent(struct link_user *user)
 {
-	mutex_lock(&port->link->mutex, LOCK_OBJECT);
-	bool unsent = port->unsent;
-	mutex_unlock(&port->link->mutex);
+	mutex_lock(&user->link->mutex, LOCK_OBJECT);
+	bool unsent = user->unsent;
+	mutex_unlock(&user->link->mutex);
 	return unsent;
 }
 
@@ -127,15 +127,15 @@ static void flush_outbox(struct link *link)
 {
 	mutex_lock(&link->mutex, LOCK_OBJECT);
 	while (!list_empty(&link->outbox)) {
-		struct port *port = container_of(link->outbox.next, struct port, node);
-		if (!transmit(link, port, (enum message_type)__builtin_ctz(port->unsent)))
+		struct link_user *user = container_of(link->outbox.next, struct link_user, node);
+		if (!transmit(link, user, (enum message_type)__builtin_ctz(user->unsent)))
 			break;
-		port->unsent &= port->unsent - 1;
-		if (port->unsent)
+		user->unsent &= user->unsent - 1;
+		if (user->unsent)
 			continue;
-		list_remove(&port->node);
+		list_remove(&user->node);
 		mutex_unlock(&link->mutex);
-		link->links->events->flushed(port);
+		link->links->events->flushed(user);
 		mutex_lock(&link->mutex, LOCK_OBJECT);
 	}
 	if (list_empty(&link->outbox))
@@ -148,8 +148,8 @@ static int map_shared(struct link *link, int memory, uint32_t capacity)
 	if (!capacity || capacity > MAX_CHANNELS)
 		return EPROTO;
 	link->capacity = capacity;
-	link->ports = calloc(capacity, sizeof(struct port *));
-	if (!link->ports)
+	link->users = calloc(capacity, sizeof(struct link_user *));
+	if (!link->users)
 		return ENOMEM;
 	link->shared = share_map(memory, link_size(capacity));
 	return link->shared ? 0 : errno;
@@ -229,7 +229,7 @@ static bool take_message(struct link *link, const struct message *message, size_
 		return take_arena(link, message, memory);
 	return message->type == MESSAGE_DOORBELL ||
 	       (message->channel < link->capacity &&
-	        link->links->events->received(link, link->ports[message->channel], message,
+	        link->links->events->received(link, link->users[message->channel], message,
 	                                      size - HEADER_BYTES));
 }
 
@@ -378,9 +378,9 @@ int link_dial(struct links *links, int socket, pid_t peer, uint32_t capacity, st
 
 void link_close(struct link *link)
 {
-	for (uint32_t number = 0; link->port_count; number++)
-		if (link->ports[number])
-			link->links->events->lost(link->ports[number]);
+	for (uint32_t number = 0; link->user_count; number++)
+		if (link->users[number])
+			link->links->events->lost(link->users[number]);
 	timer_stop(loop_of(link), &link->idle);
 	timer_stop(loop_of(link), &link->resend_arena);
 	watch_close(loop_of(link), &link->socket);
@@ -389,13 +389,13 @@ void link_close(struct link *link)
 		munmap(link->shared, link_size(link->capacity));
 	arena_unmap(atomic_load_explicit(&link->peer_arena, memory_order_relaxed));
 	list_remove(&link->node);
-	dispose(link->ports);
+	dispose(link->users);
 	dispose(link);
 }
 
 uint32_t link_prepare_channel(struct link *link)
 {
-	while (link->ports[link->first_free])
+	while (link->users[link->first_free])
 		link->first_free++;
 	uint32_t number = link->first_free;
 	struct half *halves = link->shared->halves[number];
@@ -407,29 +407,29 @@ uint32_t link_prepare_channel(struct link *link)
 	return number;
 }
 
-void link_add_port(struct link *link, struct port *port, uint32_t number)
+void link_add_user(struct link *link, struct link_user *user, uint32_t number)
 {
-	port->link = link;
-	port->number = number;
-	port->content.version = SHM_VERSION;
-	port->content.channel = number;
-	port->unsent = 0;
-	list_init(&port->node);
-	link->ports[number] = port;
-	if (link->port_count++ == 0)
+	user->link = link;
+	user->number = number;
+	user->content.version = SHM_VERSION;
+	user->content.channel = number;
+	user->unsent = 0;
+	list_init(&user->node);
+	link->users[number] = user;
+	if (link->user_count++ == 0)
 		timer_stop(loop_of(link), &link->idle);
 }
 
-void link_remove_port(struct port *port)
+void link_remove_user(struct link_user *user)
 {
-	struct link *link = port->link;
+	struct link *link = user->link;
 	mutex_lock(&link->mutex, LOCK_OBJECT);
-	list_remove(&port->node);
+	list_remove(&user->node);
 	mutex_unlock(&link->mutex);
-	link->ports[port->number] = NULL;
-	if (port->number < link->first_free)
-		link->first_free = port->number;
-	if (--link->port_count == 0)
+	link->users[user->number] = NULL;
+	if (user->number < link->first_free)
+		link->first_free = user->number;
+	if (--link->user_count == 0)
 		start_idling(link);
-	port->link = NULL;
+	user->link = NULL;
 }

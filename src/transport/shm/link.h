@@ -8,7 +8,7 @@
 struct link;
 
 /* One channel's place on a link. It has room for every message, so sending cannot fail or block. */
-struct port {
+struct link_user {
 	struct link *link; /* NULL when it has no place. */
 	uint32_t number;
 	struct message content; /* Of its REQUEST, ACCEPT or CLOSE, whichever is sent first. */
@@ -19,14 +19,14 @@ struct port {
 	struct list node;
 };
 
-/* Called on the service thread. Any of them may remove the port that it is given, but no other. */
+/* Called on the service thread. Any of them may remove the user that it is given, but no other. */
 struct link_events {
-	/* Returns false if the message breaks the protocol. `port` is NULL for a channel not in use. */
-	bool (*received)(struct link *link, struct port *port, const struct message *message,
+	/* Returns false if the message breaks the protocol. `user` is NULL for a channel not in use. */
+	bool (*received)(struct link *link, struct link_user *user, const struct message *message,
 	                 size_t data_size);
-	void (*rung)(struct port *port);
-	void (*flushed)(struct port *port);
-	void (*lost)(struct port *port); /* Must remove it. */
+	void (*rung)(struct link_user *user);
+	void (*flushed)(struct link_user *user);
+	void (*lost)(struct link_user *user); /* Must remove it. */
 };
 
 /* An adapter's links. Guarded by the IA's lock. */
@@ -39,9 +39,9 @@ struct links {
 	struct arenas arenas;
 };
 
-/* Ends when its peer does, or a while after its last port is removed. */
+/* Ends when its peer does, or a while after its last user is removed. */
 struct link {
-	/* Fixed once it has ports. */
+	/* Fixed once it has users. */
 	struct links *links;
 	uint64_t serial;
 	enum side side;
@@ -59,8 +59,8 @@ struct link {
 	struct watch socket, peer_exit;
 	struct timer idle, resend_arena;
 	uint64_t dialled; /* The qualifier that last led to it. */
-	struct port **ports;
-	uint32_t port_count, first_free, ever_used;
+	struct link_user **users;
+	uint32_t user_count, first_free, ever_used;
 	struct list node;
 };
 
@@ -73,20 +73,20 @@ pid_t socket_peer(int socket);
 int link_dial(struct links *links, int socket, pid_t peer, uint32_t capacity, struct link **link);
 void link_accept(struct links *links, int socket, pid_t peer);
 
-/* Loses its ports. */
+/* Loses its users. */
 void link_close(struct link *link);
 
 /* The dialer's: a number that is free, with its memory cleared. The link must not be full. */
 uint32_t link_prepare_channel(struct link *link);
 
-void link_add_port(struct link *link, struct port *port, uint32_t number);
-void link_remove_port(struct port *port);
+void link_add_user(struct link *link, struct link_user *user, uint32_t number);
+void link_remove_user(struct link_user *user);
 
-void link_send(struct port *port, enum message_type type);
-bool link_has_unsent(struct port *port);
+void link_send(struct link_user *user, enum message_type type);
+bool link_has_unsent(struct link_user *user);
 
-/* Has the peer look at the port's channel. */
-void link_ring(const struct port *port);
+/* Has the peer look at the user's channel. */
+void link_ring(const struct link_user *user);
 
 /* For messages: "process N", or what can be said without a number. */
 enum { PEER_NAME_SIZE = 40 };

@@ -24,7 +24,7 @@ struct mapping {
 
 static const struct offers *offers_of(const struct channel *channel)
 {
-	return &link_peer_arena(channel->port.link)->memory->offers;
+	return &link_peer_arena(channel->user.link)->memory->offers;
 }
 
 static uint32_t key_at(const struct channel *channel, uint32_t place)
@@ -118,7 +118,7 @@ static const struct mapping *mapping_of(struct channel *channel, uint32_t place,
 		if (key_at(channel, place) != key)
 			return NULL; /* The terms may be its successor's. */
 		mapping->key = key;
-		map(channel->port.link->peer, mapping);
+		map(channel->user.link->peer, mapping);
 	}
 	return mapping->pages ? mapping : NULL;
 }

@@ -9,7 +9,7 @@
 
 static inline bool may_be_mapped(const struct channel *channel)
 {
-	const struct arena *arena = link_peer_arena(channel->port.link);
+	const struct arena *arena = link_peer_arena(channel->user.link);
 	return arena && atomic_load_explicit(&arena->memory->offers.count, memory_order_relaxed);
 }
 

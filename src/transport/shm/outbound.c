@@ -15,7 +15,7 @@ enum {
 
 static struct arenas *arenas_of(const struct channel *channel)
 {
-	return &channel->port.link->links->arenas;
+	return &channel->user.link->links->arenas;
 }
 
 static uint8_t *bounced_data(const struct channel *channel, uint32_t offset)
@@ -54,7 +54,7 @@ static enum issue plan_bounced(struct channel *channel, uint32_t remaining, stru
 	sent->length = cut(remaining, BOUNCE_BYTES);
 	sent->bounce_offset = out->bounce_end;
 	if (sent->length > room_in_buffer(out)) {
-		int buffer = link_may_bounce(channel->port.link)
+		int buffer = link_may_bounce(channel->user.link)
 		                     ? bounce_buffer_take(arenas_of(channel), out->buffers, out->next_buffer)
 		                     : -1;
 		/* The others' fragments may be waiting for receives, so waiting for theirs could be for ever.
@@ -112,7 +112,7 @@ OUT_OF_LINE static enum issue plan_large(struct channel *channel, const struct w
 	if (free_slots(out) < DIRECT_SLOTS)
 		return ISSUE_BLOCKED;
 	if (remaining < LEAST_DIRECT || out->avoid_direct || work->flags & WORK_INTO_WINDOW ||
-	    !atomic_load_explicit(&channel->port.link->may_send_direct, memory_order_relaxed))
+	    !atomic_load_explicit(&channel->user.link->may_send_direct, memory_order_relaxed))
 		return plan_bounced(channel, remaining, sent);
 	if (slots_to_wrap(out) < DIRECT_SLOTS)
 		return plan_in_ring(out, remaining, sent);
@@ -354,7 +354,7 @@ static void reap_direct(struct channel *channel, struct direct *direct, const st
 	if (out->discarding || verdict == VERDICT_COPIED)
 		return;
 	if (verdict == VERDICT_RESEND_ALWAYS)
-		atomic_store_explicit(&channel->port.link->may_send_direct, false, memory_order_relaxed);
+		atomic_store_explicit(&channel->user.link->may_send_direct, false, memory_order_relaxed);
 	requester_rewind(&channel->base.conn, &out->sequence, sent->offset);
 	out->discarding = out->restarting = out->avoid_direct = true;
 }

@@ -119,7 +119,7 @@ struct listener *rendezvous_find(struct rendezvous *rendezvous, uint64_t qualifi
 
 static bool takes_channel(const struct link *link, uint64_t after)
 {
-	return link->side == DIALER && link->serial > after && link->port_count < link->capacity;
+	return link->side == DIALER && link->serial > after && link->user_count < link->capacity;
 }
 
 /* Asks the kernel who listens. */
@@ -146,7 +146,7 @@ static int call(struct rendezvous *rendezvous, uint64_t qualifier, uint64_t afte
 			return 0;
 		}
 		if ((peer ? (*link)->peer == peer : (*link)->dialled == qualifier) &&
-		    (*link)->port_count == (*link)->capacity)
+		    (*link)->user_count == (*link)->capacity)
 			capacity = MAX(capacity, MIN(GROWTH * (*link)->capacity, (uint32_t)MAX_CHANNELS));
 	}
 	return link_dial(&rendezvous->links, socket, peer, capacity, link);

@@ -54,8 +54,8 @@ static void channel_free(struct channel *channel)
 	zero_copy_conn_destroy(&channel->base);
 	timer_stop(loop, &channel->redial);
 	outbound_return_buffers(channel);
-	if (channel->port.link)
-		link_remove_port(&channel->port);
+	if (channel->user.link)
+		link_remove_user(&channel->user);
 	mapped_unmap_all(channel);
 	list_remove(&channel->node);
 	dispose(channel);
@@ -63,7 +63,7 @@ static void channel_free(struct channel *channel)
 
 static void place(struct channel *channel, struct link *link, uint32_t number)
 {
-	link_add_port(link, &channel->port, number);
+	link_add_user(link, &channel->user, number);
 	channel->base.conn.peer_process = link->peer;
 	channel->own = &link->shared->halves[number][link->side];
 	channel->peer = &link->shared->halves[number][!link->side];
@@ -72,11 +72,11 @@ static void place(struct channel *channel, struct link *link, uint32_t number)
 	atomic_store_explicit(&channel->own->doorbell, DOORBELL_ARMED, memory_order_release);
 }
 
-static void set_content(struct port *port, enum message_type type, const struct private_data *data)
+static void set_content(struct link_user *user, enum message_type type, const struct private_data *data)
 {
-	port->content.type = (uint8_t)type;
-	port->content_size = data->size;
-	memcpy(port->content.private_data, data->bytes, data->size);
+	user->content.type = (uint8_t)type;
+	user->content_size = data->size;
+	memcpy(user->content.private_data, data->bytes, data->size);
 }
 
 static struct private_data content_of(const struct message *message, size_t size)
@@ -91,7 +91,7 @@ static int dial(struct channel *channel)
 	struct rendezvous *rendezvous = &shm_of(channel->base.conn.transport)->rendezvous;
 	uint64_t newest = rendezvous->links.made;
 	struct link *link = NULL;
-	int error = rendezvous_dial(rendezvous, channel->port.content.qualifier, channel->last_link, &link);
+	int error = rendezvous_dial(rendezvous, channel->user.content.qualifier, channel->last_link, &link);
 	if (error == EAGAIN) {
 		timer_start(channel->base.conn.transport->loop, &channel->redial, now_ns() + REDIAL_NS);
 		return 0;
@@ -101,7 +101,7 @@ static int dial(struct channel *channel)
 	channel->last_link = link->serial;
 	channel->guessed = link->serial <= newest;
 	place(channel, link, link_prepare_channel(link));
-	link_send(&channel->port, MESSAGE_REQUEST);
+	link_send(&channel->user, MESSAGE_REQUEST);
 	return 0;
 }
 
@@ -122,7 +122,7 @@ static void redial(struct timer *timer)
 /* The adapter at the other end never took up the request. */
 static void look_elsewhere(struct channel *channel)
 {
-	link_remove_port(&channel->port);
+	link_remove_user(&channel->user);
 	conn_lock(&channel->base.conn);
 	if (!channel->guessed)
 		conn_ended(&channel->base.conn, CAUSE_NO_LISTENER, NULL);
@@ -130,16 +130,16 @@ static void look_elsewhere(struct channel *channel)
 	timer_start(channel->base.conn.transport->loop, &channel->redial, 0);
 }
 
-static void set_request(struct port *port, const struct conn_request *request)
+static void set_request(struct link_user *user, const struct conn_request *request)
 {
-	set_content(port, MESSAGE_REQUEST, &request->private_data);
-	port->content.qualifier = request->qualifier;
-	port->content.flags = request->datagrams ? REQUEST_DATAGRAMS : 0;
+	set_content(user, MESSAGE_REQUEST, &request->private_data);
+	user->content.qualifier = request->qualifier;
+	user->content.flags = request->datagrams ? REQUEST_DATAGRAMS : 0;
 	struct contact callee;
 	if (contact_of(&request->address, &callee)) {
-		port->content.flags |= REQUEST_ADDRESSED;
-		memcpy(port->content.private_data + port->content_size, &callee, sizeof callee);
-		port->content_size += sizeof callee;
+		user->content.flags |= REQUEST_ADDRESSED;
+		memcpy(user->content.private_data + user->content_size, &callee, sizeof callee);
+		user->content_size += sizeof callee;
 	}
 }
 
@@ -157,7 +157,7 @@ static int shm_connect(struct transport *transport, const struct conn_request *r
 	struct channel *channel = channel_create(shm);
 	if (!channel)
 		return ENOMEM;
-	set_request(&channel->port, request);
+	set_request(&channel->user, request);
 	error = dial(channel);
 	if (error)
 		channel_free(channel);
@@ -172,13 +172,13 @@ static void shm_accept(struct conn *conn, const struct private_data *reply, cons
 	struct channel *channel = channel_of(conn);
 	channel->stage = STAGE_ACCEPTED;
 	atomic_store_explicit(&channel->own->zone, conn_zone(conn), memory_order_release);
-	set_content(&channel->port, MESSAGE_ACCEPT, reply);
-	link_send(&channel->port, MESSAGE_ACCEPT);
+	set_content(&channel->user, MESSAGE_ACCEPT, reply);
+	link_send(&channel->user, MESSAGE_ACCEPT);
 }
 
 static void shm_reject(struct conn *conn, const struct private_data *reply)
 {
-	set_content(&channel_of(conn)->port, MESSAGE_CLOSE, reply);
+	set_content(&channel_of(conn)->user, MESSAGE_CLOSE, reply);
 }
 
 static bool still_copies(struct conn *conn, struct shared_futex *futex)
@@ -193,7 +193,7 @@ static void shm_release(struct conn *conn, enum cause cause)
 {
 	struct channel *channel = channel_of(conn);
 	channel->stage = STAGE_RELEASED;
-	if (!channel->port.link) {
+	if (!channel->user.link) {
 		timer_start(conn->transport->loop, &channel->redial, 0);
 		return;
 	}
@@ -205,7 +205,7 @@ static void shm_release(struct conn *conn, enum cause cause)
 	/* In memory, where the peer finds it even if this process ends before the message can go. */
 	atomic_store_explicit(&channel->own->ending, ending, memory_order_seq_cst);
 	offering_await_exit(&shm_of(conn->transport)->offering, channel, ANY_PLACE);
-	link_send(&channel->port, MESSAGE_CLOSE);
+	link_send(&channel->user, MESSAGE_CLOSE);
 }
 
 /* With the domain's lock. Delivers what the peer left in the ring, as a card delivers what is on the wire. */
@@ -241,17 +241,17 @@ static void take_close(struct channel *channel, const struct private_data *reply
 	channel->peer_closed = true;
 }
 
-static void free_if_closed(struct port *port)
+static void free_if_closed(struct link_user *user)
 {
-	struct channel *channel = container_of(port, struct channel, port);
-	if (channel->peer_closed && !link_has_unsent(port))
+	struct channel *channel = container_of(user, struct channel, user);
+	if (channel->peer_closed && !link_has_unsent(user))
 		channel_free(channel);
 }
 
-static void lose(struct port *port)
+static void lose(struct link_user *user)
 {
-	struct channel *channel = container_of(port, struct channel, port);
-	if (port->link->side == DIALER && !channel->answered &&
+	struct channel *channel = container_of(user, struct channel, user);
+	if (user->link->side == DIALER && !channel->answered &&
 	    atomic_load_explicit(&channel->peer->ending, memory_order_acquire) == ENDING_UNSEEN) {
 		look_elsewhere(channel);
 		return;
@@ -284,11 +284,11 @@ static bool take_request(struct link *link, const struct message *message, size_
 		return false;
 	struct listener *listener = listener_for(shm, message, &size);
 	if (!listener) {
-		link_add_port(link, &channel->port, message->channel);
+		link_add_user(link, &channel->user, message->channel);
 		channel->stage = STAGE_RELEASED;
 		channel->peer_closed = true;
-		link_send(&channel->port, MESSAGE_NOT_HERE);
-		free_if_closed(&channel->port);
+		link_send(&channel->user, MESSAGE_NOT_HERE);
+		free_if_closed(&channel->user);
 		return true;
 	}
 	place(channel, link, message->channel);
@@ -311,9 +311,9 @@ static void start_peers_count(struct channel *channel)
 	atomic_store_explicit(&channel->peer->done, FIRST_POSITION, memory_order_release);
 }
 
-static void serve(struct port *port)
+static void serve(struct link_user *user)
 {
-	struct conn *conn = &container_of(port, struct channel, port)->base.conn;
+	struct conn *conn = &container_of(user, struct channel, user)->base.conn;
 	conn_lock(conn);
 	source_serve(&conn->source);
 	conn_unlock(conn);
@@ -322,7 +322,7 @@ static void serve(struct port *port)
 /* ACCEPT and READY. A message may have crossed this side's CLOSE. */
 static bool take_step(struct channel *channel, const struct message *message, size_t size)
 {
-	bool dialer = channel->port.link->side == DIALER;
+	bool dialer = channel->user.link->side == DIALER;
 	if (channel->stage == STAGE_RELEASED)
 		return true;
 	if (message->type == MESSAGE_ACCEPT && dialer && channel->stage == STAGE_REQUESTED) {
@@ -332,7 +332,7 @@ static bool take_step(struct channel *channel, const struct message *message, si
 		atomic_store_explicit(&channel->own->zone, conn_zone(&channel->base.conn),
 		                      memory_order_release);
 		atomic_store_explicit(&channel->own->ready, true, memory_order_release);
-		link_send(&channel->port, MESSAGE_READY);
+		link_send(&channel->user, MESSAGE_READY);
 		conn_established(&channel->base.conn, &reply);
 	} else if (message->type == MESSAGE_READY && channel->stage == STAGE_ACCEPTED) {
 		channel->stage = STAGE_OPEN;
@@ -343,18 +343,18 @@ static bool take_step(struct channel *channel, const struct message *message, si
 	return true;
 }
 
-static bool receive(struct link *link, struct port *port, const struct message *message, size_t size)
+static bool receive(struct link *link, struct link_user *user, const struct message *message, size_t size)
 {
 	if (message->type == MESSAGE_REQUEST)
-		return link->side == ACCEPTOR && !port && take_request(link, message, size);
-	struct channel *channel = port ? container_of(port, struct channel, port) : NULL;
+		return link->side == ACCEPTOR && !user && take_request(link, message, size);
+	struct channel *channel = user ? container_of(user, struct channel, user) : NULL;
 	if (!channel || channel->peer_closed)
 		return message->type == MESSAGE_CLOSE; /* It crossed a NOT_HERE. */
 
 	if (message->type == MESSAGE_CLOSE) {
 		struct private_data reply = content_of(message, size);
 		take_close(channel, &reply);
-		free_if_closed(port);
+		free_if_closed(user);
 		return true;
 	}
 	conn_lock(&channel->base.conn);
@@ -411,7 +411,7 @@ static void shm_unshare(struct transport *transport, uint32_t key)
 		return;
 	list_for_each (node, &shm->channels) {
 		struct channel *channel = container_of(node, struct channel, node);
-		if (channel->port.link && channel->peer &&
+		if (channel->user.link && channel->peer &&
 		    atomic_load_explicit(&channel->peer->inside, memory_order_seq_cst)) {
 			conn_lock(&channel->base.conn);
 			offering_await_exit(&shm->offering, channel, offer);
