@@ -79,6 +79,8 @@ class TwoHosts(Case):
         with socket.create_connection((SERVER, port)) as stranger:
             stranger.sendall(b"GET / HTTP/1.0".ljust(48))
             self.assertEqual(stranger.recv(1), b"")
+        for words in (b"", b"", b"half a greeting"):
+            self.enterContext(socket.create_connection((SERVER, port))).sendall(words)
         other = os.environ | {"HOME": self.enterContext(tempfile.TemporaryDirectory())}
         self.assert_fails(run(*BRIEF, "--connect", SERVER, env=other), 1, other["HOME"] + "/.dapple/key; copy that")
         self.output(*BRIEF, "--connect", SERVER, "--wait", "send-latency")

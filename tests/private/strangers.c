@@ -1,8 +1,6 @@
 /* Callers and listeners that lack the key. */
 #include "tap.h"
 
-#include <sys/resource.h>
-
 static struct side a, b;
 
 /* However often it is tried, each end says so once. */
@@ -127,30 +125,25 @@ TEST(flood_costs_little_and_locks_out_no_good_caller)
 	side_abandon(&b);
 }
 
-TEST(replayed_greetings_leave_the_program_half_of_its_descriptors)
+TEST(replayed_greetings_get_no_place_and_displace_nobody)
 {
-	enum { LIMIT = 300 };
-	struct rlimit files;
-	CHECK(getrlimit(RLIMIT_NOFILE, &files) == 0);
-	CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){LIMIT, files.rlim_max}) == 0);
 	pair_open(&a, &b);
-	CHECK(setrlimit(RLIMIT_NOFILE, &files) == 0); /* For the test's own ends. */
 	struct tap tap;
 	tap_open_until(&tap, &a, &b, REQUEST);
-	size_t descriptors = usage_now().descriptors;
-	int sockets[LIMIT];
-	for (size_t i = 0; i < LIMIT; i++) {
-		sockets[i] = dial_port(b.qualifier);
-		put_unit(sockets[i], &tap.opening[GREETING]);
-		take_unit(sockets[i]);
+	for (int i = 0; i < 200; i++) {
+		int socket = dial_port(b.qualifier);
+		put_unit(socket, &tap.opening[GREETING]);
+		CHECK_EQ(await_end(socket), 0);
 	}
-	CHECK(usage_now().descriptors <= descriptors + LIMIT + LIMIT / 2 + 1);
 	expect_empty(b.cr_evd);
-	for (size_t i = 0; i < LIMIT; i++)
-		close(sockets[i]);
-	side_abandon(&a);
+
+	for (unsigned step = REQUEST; step < OPENING_STEPS; step++)
+		put_unit(tap_intercept(&tap, &b, step), &tap.opening[step]);
+	expect_established(&a);
+	expect_established(&b);
 	tap_close(&tap);
-	side_close(&b);
+	side_abandon(&a);
+	side_abandon(&b);
 }
 
 TEST(replayed_greeting_is_held_for_a_limited_time)

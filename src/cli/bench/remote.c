@@ -10,12 +10,14 @@
 #include <limits.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
-enum { MEETING_TIMEOUT_S = 10, USUAL_PORT = 18516 };
+enum { MEETING_TIMEOUT_S = 10, USUAL_PORT = 18516, MOST_CALLERS = 128 };
 
 #define TITLE "dapple bench "
 
@@ -160,6 +162,53 @@ uint16_t remote_default_port(void)
 	return (uint16_t)(setting_ports(&first, &last) ? last : USUAL_PORT);
 }
 
+/* The listener, and callers that have yet to send a whole greeting. A further one displaces the oldest. */
+struct lobby {
+	struct pollfd sockets[1 + MOST_CALLERS];
+	size_t accepted;
+};
+
+static void wake_from(int socket, int bytes)
+{
+	(void)setsockopt(socket, SOL_SOCKET, SO_RCVLOWAT, &bytes, sizeof bytes);
+}
+
+/* So a silent caller holds up nobody. */
+static int next_speaker(struct lobby *lobby)
+{
+	for (;;) {
+		if (poll(lobby->sockets, 1 + MIN(lobby->accepted, MOST_CALLERS), -1) < 0 && errno != EINTR)
+			err(EXIT_FAILURE, "cannot wait for a client");
+		for (size_t i = 1; i <= MIN(lobby->accepted, MOST_CALLERS); i++) {
+			int socket = lobby->sockets[i].fd;
+			if (lobby->sockets[i].revents) {
+				lobby->sockets[i].fd = -1;
+				wake_from(socket, 1);
+				return socket;
+			}
+		}
+		int socket = lobby->sockets[0].revents
+		                     ? accept4(lobby->sockets[0].fd, NULL, NULL, SOCK_CLOEXEC)
+		                     : -1;
+		if (socket < 0 && lobby->sockets[0].revents && errno != ECONNABORTED)
+			err(EXIT_FAILURE, "cannot accept a client");
+		if (socket < 0)
+			continue;
+		wake_from(socket, NOISE_HANDSHAKE_BYTES);
+		struct pollfd *place = &lobby->sockets[1 + lobby->accepted % MOST_CALLERS];
+		if (lobby->accepted++ >= MOST_CALLERS && place->fd >= 0)
+			close(place->fd);
+		*place = (struct pollfd){socket, POLLIN, 0};
+	}
+}
+
+static void close_lobby(const struct lobby *lobby)
+{
+	for (size_t i = 0; i <= MIN(lobby->accepted, MOST_CALLERS); i++)
+		if (lobby->sockets[i].fd >= 0)
+			close(lobby->sockets[i].fd);
+}
+
 struct partner remote_accept(const char *address, uint16_t port, const char *ia_name)
 {
 	struct key *key = must_have_key();
@@ -175,16 +224,15 @@ struct partner remote_accept(const char *address, uint16_t port, const char *ia_
 	(void)fflush(stdout);
 
 	OWNED_TEXT path = printable(key->path);
+	struct lobby lobby = {.sockets[0] = {listener, POLLIN, 0}};
 	for (bool warned = false;; warned = true) {
-		int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-		if (socket < 0)
-			err(EXIT_FAILURE, "cannot accept a client");
+		int socket = next_speaker(&lobby);
 		prepare(socket);
 		struct greeting theirs;
 		struct partner partner = {.socket = socket};
 		if (greet(&partner, key, ia_name, UNPINNED, &theirs)) {
 			key_free(key);
-			close(listener);
+			close_lobby(&lobby);
 			pin(theirs.cpu);
 			return describe(partner, &theirs);
 		}

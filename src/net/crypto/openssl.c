@@ -41,13 +41,16 @@ static void unlock(void)
 
 /*
  * Later than the allocator's constructor, so fork() takes this mutex before that one. A shared OpenSSL that
- * the program has already used keeps its allocator, and the program decides how it starts.
+ * the program has already used, or given an allocator, keeps its own, and the program decides how it starts.
  */
 static void start(void)
 {
 	pthread_atfork(lock, unlock, unlock);
 	lock();
-	CRYPTO_set_mem_functions(allocate, resize, release);
+	void *(*present)(size_t, const char *, int) = NULL;
+	CRYPTO_get_mem_functions(&present, NULL, NULL);
+	if (present == CRYPTO_malloc)
+		CRYPTO_set_mem_functions(allocate, resize, release);
 #ifdef OPENSSL_IS_OURS
 	OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS |
 	                            OPENSSL_INIT_NO_ADD_ALL_CIPHERS | OPENSSL_INIT_NO_ADD_ALL_DIGESTS |

@@ -27,6 +27,7 @@ struct tcp_caller {
 	struct caller caller;
 	union address peer;
 	struct noise *noise; /* Once it has greeted. */
+	uint8_t greeting[GREETING_BYTES];
 	struct startup_reader reader;
 };
 
@@ -118,6 +119,17 @@ static bool object(struct tcp_caller *own, enum objection objection)
 	return false;
 }
 
+/* Each dial has a greeting of its own. */
+static bool repeats_waiting_caller(const struct tcp_caller *own)
+{
+	list_for_each (node, &own->caller.callers->vouched.list) {
+		const struct tcp_caller *other = container_of(node, struct tcp_caller, caller.node);
+		if (memcmp(other->greeting, own->greeting, sizeof own->greeting) == 0)
+			return true;
+	}
+	return false;
+}
+
 /* The greeting may be a recording. Only the Request shows that it is not. Returns whether to wait for that.
  */
 static bool greet(struct tcp_caller *own, const struct startup *greeting)
@@ -129,6 +141,10 @@ static bool greet(struct tcp_caller *own, const struct startup *greeting)
 		return object(own, OBJECTION_WRONG_QUALIFIER);
 	if (!key || *key->trouble)
 		return object(own, key ? OBJECTION_NO_KEY : OBJECTION_ONLY_PLAIN);
+
+	memcpy(own->greeting, greeting->private_data.bytes, sizeof own->greeting);
+	if (repeats_waiting_caller(own))
+		return false;
 
 	struct startup welcome;
 	int error = greeting_answer(key, greeting, &welcome, &own->noise);
