@@ -12,6 +12,10 @@ if(shared_libcrypto)
 		${net}/crypto/gcm.c ${net}/crypto/openssl.c ${net}/crypto/secret.c)
 	target_link_libraries(noise_test_shared base ${shared_libcrypto} cmocka)
 	add_test(NAME private-noise-shared COMMAND noise_test_shared)
+	add_executable(own_allocator own_allocator.c ${net}/crypto/gcm.c ${net}/crypto/openssl.c
+		${net}/crypto/secret.c)
+	target_link_libraries(own_allocator base ${shared_libcrypto})
+	add_test(NAME private-own-allocator COMMAND own_allocator)
 endif()
 unset(CMAKE_INTERPROCEDURAL_OPTIMIZATION)
 

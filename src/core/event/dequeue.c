@@ -4,6 +4,8 @@
 #include "core/event/cno.h"
 #include "core/progress/source.h"
 
+#include <sched.h>
+
 /* In units of a source's poll_cost, since a socket takes a hundred times as long to poll as a ring. */
 enum { DEQUEUE_COST = 3, YIELD_AFTER = 4096 };
 
@@ -32,7 +34,7 @@ DAT_RETURN evd_dequeue_nothing(struct evd *evd)
 		domain->idleness = 0;
 	domain_unlock(domain);
 	if (unlikely(long_idle))
-		wait_offer_core();
+		sched_yield(); /* Whoever the program is waiting for may need its core. */
 	return status;
 }
 

@@ -7,6 +7,7 @@
 
 #include <sys/param.h>
 
+/* Heuristics: docs/internals/heuristics.md has the gain of each. */
 enum {
 	SECOND_LOOK_NS = 1000000,
 	CLOCK_AFTER = 64,        /* Cost of polls. */
@@ -195,23 +196,12 @@ bool domain_poll(struct domain *domain)
 	return found;
 }
 
-/*
- * Returns whether it left off with work remaining. After a long transfer it lingers a little, as more
- * tends to follow; after a short one it leaves at once, as the program may want the core to see it.
- */
+/* Returns whether it left off with work remaining. */
 static bool work_off(struct source *source)
 {
-	uint64_t start = now_ns(), last_work = start;
-	while (source->started) {
-		bool found = source->ops->poll(source);
-		uint64_t now = now_ns();
-		if (found)
-			last_work = now;
-		else if (now - last_work >= (last_work - start) / 4)
-			return false;
-		if (now - start > SERVE_NS)
+	for (uint64_t start = now_ns(); source->started && source->ops->poll(source);)
+		if (now_ns() - start > SERVE_NS)
 			return true;
-	}
 	return false;
 }
 

@@ -5,13 +5,11 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <sys/param.h>
 
 enum {
 	TURNS_PER_LOOK = 16,   /* At the clock, which costs as much as a few polls. */
 	YIELD_AFTER_NS = 4000, /* A peer on another core has answered by then. */
 	SWITCHED_NS = 1500,    /* A yield that took longer let another thread run. */
-	MOST_SKIPS = 15,
 };
 
 struct waiting wait_begin(DAT_TIMEOUT timeout, uint64_t spin_ns, struct wait_habits habits)
@@ -48,17 +46,6 @@ bool wait_spin(struct waiting *wait, bool progressed)
 	if (!progressed && (wait->habits.crowded || now - wait->active_ns > YIELD_AFTER_NS))
 		wait->habits.crowded = yield_core(now);
 	return true;
-}
-
-/* While nobody takes it, ever more offers are skipped. */
-OUT_OF_LINE void wait_offer_core(void)
-{
-	/* In this model, the first use cannot allocate. */
-	static _Thread_local __attribute__((tls_model("initial-exec"))) unsigned skips, skipped;
-	if (skipped++ < skips)
-		return;
-	skipped = 0;
-	skips = yield_core(now_ns()) ? 0 : MIN(2 * skips + 1, MOST_SKIPS);
 }
 
 int wait_sleep(struct waiting *wait, _Atomic uint32_t *word, uint32_t expected)

@@ -4,6 +4,7 @@
 
 #include <sys/param.h>
 
+/* Heuristics: docs/internals/heuristics.md has the gain of each. */
 enum {
 	/* While the program polls, small things wait a little to share a system call. */
 	GATHER_BYTES = 2048,
@@ -16,7 +17,6 @@ enum {
 	ACK_DELAY_REQUESTS = 8,
 
 	LONG_WRITE_BYTES = 16 * 1024,
-	LONGEST_REST_US = 100,
 	PROMPT_US = 20,
 	REPLY_US = 2,
 
@@ -90,11 +90,7 @@ static uint64_t starvation_deadline(const struct tcp_conn *tcp)
 	return tcp->starved_ns + (awaiting ? PATIENCE_WHILE_AWAITING_US : PATIENCE_US) * NS_PER_US;
 }
 
-/*
- * Right behind a long transfer, each read would take the socket's lock from whoever delivers to it, and have
- * TCP acknowledge a trickle. So a program that polls lets some pile up: the more, the longer it has lasted.
- * Not without CRC: then the sender is the slower end, and whatever meets that lock is work taken off it.
- */
+/* See rest_after_answer(). */
 static bool read_unless_resting(struct tcp_conn *tcp)
 {
 	if (tcp->rest_until_ns && !tcp->conn.source.watched && now_ns() < tcp->rest_until_ns)
@@ -103,14 +99,6 @@ static bool read_unless_resting(struct tcp_conn *tcp)
 	bool drained, worked = wire_read(tcp, &drained);
 	if (worked && drained)
 		tcp->heard_ns = now_ns();
-	if (likely(!stream_is_amid_message(&tcp->stream)) && drained) {
-		tcp->long_since_ns = 0;
-	} else if (drained && tcp->stream.outbox.crc) {
-		uint64_t now = now_ns();
-		if (!tcp->long_since_ns)
-			tcp->long_since_ns = now;
-		tcp->rest_until_ns = now + MIN((now - tcp->long_since_ns) / 8, LONGEST_REST_US * NS_PER_US);
-	}
 	return worked;
 }
 

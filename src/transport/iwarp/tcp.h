@@ -73,7 +73,6 @@ struct tcp_conn {
 	uint64_t batched_bytes; /* Of requests that wait unframed. A short one counts as more than it has. */
 	unsigned streak;        /* Grows with posts that find others under way. */
 	unsigned ack_delay;     /* Polls for which an acknowledgement has waited. */
-	uint64_t long_since_ns; /* When reading first ran dry within a message; 0 once it does between two. */
 	uint64_t heard_ns;      /* When reading last emptied the socket. */
 	uint64_t rest_until_ns; /* Polls do not read before then. 0 if they may. */
 	unsigned nudges;        /* Left to send. */

@@ -118,13 +118,6 @@ void *stream_shed_allocation(struct stream *stream);
 size_t stream_take_opening(struct stream *stream, const uint8_t *bytes, size_t length);
 size_t stream_take(struct stream *stream, const uint8_t *bytes, size_t length);
 
-/* Whether part of a message has arrived, and the rest has not. */
-static inline bool stream_is_amid_message(const struct stream *stream)
-{
-	const struct inbound *in = &stream->in;
-	return in->trailer_bytes || in->in_send || in->in_write || in->read_offset;
-}
-
 /* Gives up waiting for this FPDU's receive: Dapple will send again, any other peer is terminated. */
 void stream_refuse(struct stream *stream, const uint8_t *fpdu);
 
