@@ -11,7 +11,8 @@
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's names are reserved. */
 void *dlsym(void *library, const char *name)
 {
-	if (strcmp(name, "_ibv_query_gid_ex") == 0 || strcmp(name, "ibv_reg_mr_iova2") == 0)
+	if (strcmp(name, "_ibv_query_gid_ex") == 0 || strcmp(name, "ibv_reg_mr_iova2") == 0 ||
+	    strcmp(name, "rdma_establish") == 0 || strcmp(name, "rdma_init_qp_attr") == 0)
 		return NULL;
 	return ((__typeof__(dlsym) *)dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC))(library, name);
 }

@@ -12,11 +12,15 @@
 
 static int (*newer_query_gid)(struct ibv_context *, uint32_t, uint32_t, struct gid_entry *, uint32_t, size_t);
 static struct ibv_mr *(*newer_reg_mr)(struct ibv_pd *, void *, size_t, uint64_t, unsigned);
+int (*cm_init_qp_attr)(struct rdma_cm_id *, struct ibv_qp_attr *, int *);
+int (*cm_establish)(struct rdma_cm_id *);
 
 __attribute__((constructor)) static void find_newer_verbs(void)
 {
 	newer_query_gid = (__typeof__(newer_query_gid))dlsym(RTLD_DEFAULT, "_ibv_query_gid_ex");
 	newer_reg_mr = (__typeof__(newer_reg_mr))dlsym(RTLD_DEFAULT, "ibv_reg_mr_iova2");
+	cm_init_qp_attr = (__typeof__(cm_init_qp_attr))dlsym(RTLD_DEFAULT, "rdma_init_qp_attr");
+	cm_establish = (__typeof__(cm_establish))dlsym(RTLD_DEFAULT, "rdma_establish");
 	(void)dlerror(); /* The program's next one is not to tell of these. */
 }
 

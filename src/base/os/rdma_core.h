@@ -22,3 +22,8 @@ bool query_gid(struct ibv_context *context, uint8_t port, bool ethernet, int ind
 
 /* `base` is the address by which transfers name the first byte. Before version 28, it can only be `start`. */
 struct ibv_mr *register_at(struct ibv_pd *pd, void *start, size_t length, uint64_t base, unsigned access);
+
+/* Both are NULL before version 23, whose librdmacm moves a queue pair only by itself, as the id's `qp`. */
+struct rdma_cm_id;
+extern int (*cm_init_qp_attr)(struct rdma_cm_id *id, struct ibv_qp_attr *attributes, int *mask);
+extern int (*cm_establish)(struct rdma_cm_id *id);

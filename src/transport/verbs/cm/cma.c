@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/mem/dispose.h"
 #include "base/os/fd.h"
+#include "base/os/rdma_core.h"
 #include "transport/verbs/cm/host.h"
 #include "transport/verbs/qp/adapter.h"
 #include "transport/verbs/qp/backend.h"
@@ -155,7 +156,7 @@ static int move_qp(struct cma_conn *self, enum ibv_qp_state state)
 {
 	struct ibv_qp_attr attributes = {.qp_state = state};
 	int mask;
-	if (rdma_init_qp_attr(self->id, &attributes, &mask) != 0)
+	if (cm_init_qp_attr(self->id, &attributes, &mask) != 0)
 		return errno;
 	attributes.max_dest_rd_atomic = self->reads_in;
 	attributes.max_rd_atomic = self->reads_out;
@@ -167,12 +168,19 @@ static int move_qp(struct cma_conn *self, enum ibv_qp_state state)
 static int ready_qp(struct cma_conn *self)
 {
 	const struct port *port = &self->qp.verbs->port;
-	if (port_is_iwarp(port))
+	if (port_is_iwarp(port) || self->id->qp)
 		return 0;
 	int error = self->ethernet ? 0 : move_qp(self, IBV_QPS_INIT);
 	if (!error)
 		error = move_qp(self, IBV_QPS_RTR);
 	return error ? error : move_qp(self, IBV_QPS_RTS);
+}
+
+/* Where only librdmacm can move it. It then confirms a reply by itself too. */
+static void lend_qp(struct cma_conn *self)
+{
+	if (!cm_establish && !port_is_iwarp(&self->qp.verbs->port))
+		self->id->qp = self->qp.handle;
 }
 
 static struct rdma_conn_param parameters_for(const struct cma_conn *self, const struct private_data *data)
@@ -247,6 +255,7 @@ static void request_sent(struct slow_call *dial, int error)
 static void dial(struct cma_conn *self)
 {
 	struct verbs *verbs = self->qp.verbs;
+	lend_qp(self);
 	self->state = CMA_CONNECTING;
 	self->qp.holds++;
 	self->dial = (struct slow_call){.call = send_request, .done = request_sent, .endless = true};
@@ -298,7 +307,7 @@ static void continue_connecting(struct cma_conn *self, const struct rdma_cm_even
 		self->reads_out = MIN(self->reads_out, event->param.conn.initiator_depth);
 		bool confirmed = false;
 		without_lock (qp_loop(&self->qp))
-			confirmed = ready_qp(self) == 0 && rdma_establish(self->id) == 0;
+			confirmed = ready_qp(self) == 0 && cm_establish(self->id) == 0;
 		if (!confirmed || self->qp.released) {
 			end(self, CAUSE_BROKEN, NULL);
 			return;
@@ -474,6 +483,7 @@ static void answer(struct qp *qp)
 	}
 	struct rdma_conn_param parameters = parameters_for(self, &self->data);
 	bool accepted = false;
+	lend_qp(self);
 	self->state = CMA_ACCEPTING;
 	without_lock (qp_loop(qp))
 		accepted = ready_qp(self) == 0 && rdma_accept(self->id, &parameters) == 0;
