@@ -4,7 +4,7 @@
 
 #include <sys/param.h>
 
-enum { MOST_SEGMENTS_HELD = 32 }; /* By one connection. More would only push each other out of the caches. */
+enum { MOST_SEGMENTS_HELD = 32 }; /* By one connection, which limits the memory that a stream touches. */
 
 static struct sent *sent_at(struct channel *channel, uint32_t position)
 {
