@@ -6,7 +6,7 @@ import unittest
 from pathlib import Path
 
 TESTS = Path(__file__).resolve().parent
-SCENARIOS = {f"L{n}" for n in range(1, 71)} | {f"F{n}" for n in (*range(1, 17), 18, 19, 20)}
+SCENARIOS = {f"L{n}" for n in range(1, 71)} | {f"F{n}" for n in range(1, 21)}
 ROWS = re.findall(r"(?m)^\| ([LF]\d.*?) \| .+ \| (.*) \|$", (TESTS / "README.md").read_text())
 
 # The harness's tests, cmocka's and Python's.

@@ -102,9 +102,8 @@ struct backend {
 
 	/* These get the number from the program's handle. The second is optional; false refuses the handle.
 	 */
-	DAT_RETURN (*send_datagram)
-	(struct ep *ep, struct ud_path *path, uint32_t number, const struct work *work);
-	bool (*free_address)(struct ud_path *path, uint32_t number);
+	DAT_RETURN (*send_datagram)(struct ep *ep, struct ud_path *path, uint32_t qpn, const struct work *);
+	bool (*free_address)(struct ud_path *path, uint32_t qpn);
 };
 
 /* See stop(). [both] */

@@ -202,7 +202,7 @@ static ssize_t copy(bool to_peer, const struct iovec *local, size_t count, const
 {
 	enum { TAKES_OFFER = 5, FAULTS, REFUSES, CHOICES };
 	unsigned choice = take_below(CHOICES);
-	if (choice == TAKES_OFFER && mock.direct && mock.direct->help == HELP_OFFERED)
+	if (choice == TAKES_OFFER && mock.direct && mock.direct->help == HELP_INVITED)
 		mock.direct->help = HELP_TAKEN;
 	errno = choice == REFUSES ? EPERM : EFAULT;
 	const struct iovec *data = &remote[remote_count / 2];
@@ -238,7 +238,7 @@ static void carry_out(void)
 		if (is_direct && take_one_in(3)) {
 			direct->responder =
 				(struct exposure){PEER_ADDRESS, take_size(MOST_BYTES, MOST_BYTES), 0, 0};
-			direct->help = HELP_OFFERED;
+			direct->help = HELP_INVITED;
 			break;
 		}
 		if (is_direct)
