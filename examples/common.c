@@ -1,5 +1,6 @@
 #include "common.h"
 
+#include <dapple.h>
 #include <err.h>
 #include <netdb.h>
 #include <stdint.h>
@@ -104,7 +105,8 @@ DAT_CONNECTION_EVENT_DATA connect_to(const struct adapter *adapter, DAT_EP_HANDL
 
 	DAT_EVENT event = next_event(adapter->connections);
 	if (event.event_number != DAT_CONNECTION_EVENT_ESTABLISHED)
-		errx(1, "no connection to %s (event %#x): is the server running?", host, event.event_number);
+		errx(1, "no connection to %s (%s): is the server running?", host,
+		     dapple_event_name(event.event_number));
 	return event.event_data.connect_event_data;
 }
 
@@ -118,7 +120,8 @@ DAT_EVENT_DATA await_event(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER expected)
 {
 	DAT_EVENT event = next_event(evd);
 	if (event.event_number != expected)
-		errx(1, "expected event %#x, but got %#x", expected, event.event_number);
+		errx(1, "expected %s, but got %s", dapple_event_name(expected),
+		     dapple_event_name(event.event_number));
 	return event.event_data;
 }
 
@@ -131,6 +134,6 @@ DAT_DTO_COMPLETION_EVENT_DATA await_success(const struct adapter *adapter)
 {
 	DAT_DTO_COMPLETION_EVENT_DATA completion = await_completion(adapter);
 	if (completion.status != DAT_DTO_SUCCESS)
-		errx(1, "a transfer failed with status %d", completion.status);
+		errx(1, "a transfer failed with %s", dapple_dto_status_name(completion.status));
 	return completion;
 }

@@ -18,6 +18,12 @@ void *dapple_mem_alloc(size_t size);
 /* Takes what dapple_mem_alloc() returned, or NULL. Free its LMRs first. */
 void dapple_mem_free(void *memory);
 
+/* The constant's name, such as "DAT_CONNECTION_EVENT_BROKEN", for an event's event_number. Never NULL. */
+const char *dapple_event_name(unsigned event_number);
+
+/* The same for the status of a completion, such as "DAT_DTO_ERR_FLUSHED". */
+const char *dapple_dto_status_name(unsigned status);
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,3 +1,6 @@
+#include "base/names.h"
+
+#include <dapple.h>
 #include <dat2/udat.h>
 
 #define TYPE(name) [(name) >> 16] = #name
@@ -161,4 +164,14 @@ DAT_RETURN dat_strerror(DAT_RETURN status, const char **type_name, const char **
 	if (subtype_name)
 		*subtype_name = subtype ? subtype : "unknown minor error";
 	return type_name && type && (subtype || !subtype_name) ? DAT_SUCCESS : DAT_INVALID_PARAMETER;
+}
+
+const char *dapple_event_name(unsigned event_number)
+{
+	return name_of_event(event_number);
+}
+
+const char *dapple_dto_status_name(unsigned status)
+{
+	return name_of_dto_status(status);
 }

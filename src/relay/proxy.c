@@ -2,6 +2,7 @@
  * The life of a connection. However it ends, the fabric is disconnected, every post comes back, and only
  * then is the endpoint freed and the client told. So no event can name a proxy that is gone.
  */
+#include "base/names.h"
 #include "base/status.h"
 #include "relay/state.h"
 
@@ -281,8 +282,8 @@ void proxy_take_connection_event(const DAT_EVENT *event)
 	if (dat_get_consumer_context(data->ep_handle, &context) != DAT_SUCCESS)
 		return;
 	struct proxy *proxy = context.as_ptr;
-	log_if(proxy->client->relay, LOG_CONNECTIONS, "process %d, channel %u: connection event %#x",
-	       proxy->client->credentials.pid, proxy->channel, event->event_number);
+	log_if(proxy->client->relay, LOG_CONNECTIONS, "process %d, channel %u: %s",
+	       proxy->client->credentials.pid, proxy->channel, name_of_event(event->event_number));
 	if (event->event_number != DAT_CONNECTION_EVENT_ESTABLISHED) {
 		if (proxy->state == PROXY_CONNECTING)
 			proxy->ending = ending_of_attempt(event->event_number);

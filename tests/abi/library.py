@@ -70,10 +70,10 @@ new, old = Registry(NEW), Registry(OLD)
 class Agreement(unittest.TestCase):
     def test_symbols(self):
         self.assertEqual(len(FUNCTIONS), 74)
-        added = {symbol for symbol in symbols(NEW) if "DAPPLE_1.0" in symbol[1]}
+        added = {symbol for symbol in symbols(NEW) if "DAPPLE_1." in symbol[1]}
         self.assertEqual(symbols(NEW) - added, symbols(OLD))
         headers = "".join(path.read_text() for path in (Path(__file__).resolve().parents[2] / "include").rglob("*.h"))
-        declared = set(re.findall(r"^(?:DAT_RETURN |void \*?)((?:dat|dapple)_\w+)\([^{;]*;", headers, re.M))
+        declared = set(re.findall(r"^(?:DAT_RETURN |void \*?|const char \*)((?:dat|dapple)_\w+)\([^{;]*;", headers, re.M))
         self.assertEqual({name.split("@")[0] for kind, name in added if kind == "T"}, declared - set(FUNCTIONS))
 
     def test_libraries_allocate_only_in_ways_that_programs_replace(self):
@@ -117,6 +117,24 @@ class Agreement(unittest.TestCase):
                 self.assertEqual(new.strerror(error_class | int(value, 16)), (0, name.encode(), b""))
         for value, name in list(enumerate(subtypes))[1:]:
             self.assertEqual(new.strerror(0x80010000 | value), (0, b"DAT_ABORT", name.encode()))
+
+    def test_every_event_and_status_has_its_name(self):
+        headers = "".join(path.read_text() for path in (Path(__file__).resolve().parents[2] / "include/dat2").glob("*.h"))
+
+        def constants(tag):
+            return re.findall(r"\t(DAT_\w+)(?: = (\w+))?", re.search(rf"(?s)enum {tag} {{(.*?)}}", headers)[1])
+
+        events = {int(value, 0): name for name, value in constants("dat_event_number") if "RANGE" not in name}
+        events.update(enumerate((name for name, _ in constants("dat_ib_event_number")), 0x40000))
+        statuses = {int(value): name for name, value in constants("dat_dto_completion_status")}
+        self.assertEqual((len(events), len(statuses)), (26, 13))
+        for function, names, unknown in (
+            (new.library.dapple_event_name, events, "an unknown event"),
+            (new.library.dapple_dto_status_name, statuses, "an unknown status"),
+        ):
+            function.restype = c_char_p
+            for value in *names, 0, 13, 0x4009, 2**32 - 1:
+                self.assertEqual(function(c_uint32(value)).decode(), names.get(value, unknown))
 
     def test_strerror_of_unknown_codes(self):
         for status in (0x00990000, 0x00010999):

@@ -118,7 +118,7 @@ class Files(Case):
         daemon = self.start(self.configured("log_level 0xb", "mcm_counters 1"))
         self.assert_serves(daemon)
         daemon.stop()
-        for pattern in "has come", "listens on", "connection event", "has left", "client pid .* bytes_out [1-9]":
+        for pattern in "has come", "listens on", "DAT_CONNECTION_EVENT_ESTABLISHED", "has left", "client pid .* bytes_out [1-9]":
             self.assertRegex(daemon.log.read_text(), pattern)
 
     def test_affinity(self):

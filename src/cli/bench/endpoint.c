@@ -31,13 +31,13 @@ void fail_completion(const DAT_EVENT *event, uint64_t expected_cookie)
 {
 	const DAT_DTO_COMPLETION_EVENT_DATA *done = &event->event_data.dto_completion_event_data;
 	if (event->event_number != DAT_DTO_COMPLETION_EVENT)
-		errx(EXIT_FAILURE, "event %#x came in place of a completion", event->event_number);
+		errx(EXIT_FAILURE, "%s came in place of a completion",
+		     dapple_event_name(event->event_number));
 	if (done->status == DAT_DTO_ERR_FLUSHED)
 		errx(EXIT_FAILURE, "the connection to the benchmark's other process ended early");
 	if (done->status != DAT_DTO_SUCCESS)
-		errx(EXIT_FAILURE,
-		     "a transfer to or from the benchmark's other process failed with status %d",
-		     done->status);
+		errx(EXIT_FAILURE, "a transfer to or from the benchmark's other process failed with %s",
+		     dapple_dto_status_name(done->status));
 	errx(EXIT_FAILURE, "operation %" PRIu64 " completed in place of operation %" PRIu64,
 	     (uint64_t)done->user_cookie.as_64, expected_cookie);
 }
@@ -137,12 +137,13 @@ static DAT_EVENT expect_event(const struct bench_endpoint *endpoint, DAT_EVD_HAN
 	if (event.event_number == number)
 		return event;
 	if (!*endpoint->partner->host)
-		errx(EXIT_FAILURE, "cannot connect to the benchmark's other process: event %#x",
-		     event.event_number);
+		errx(EXIT_FAILURE, "cannot connect to the benchmark's other process: %s",
+		     dapple_event_name(event.event_number));
 	errx(EXIT_FAILURE,
-	     "cannot connect to the adapter '%s' on %s (event %#x); both ends need the same kind of --ia, "
+	     "cannot connect to the adapter '%s' on %s (%s); both ends need the same kind of --ia, "
 	     "one that reaches other hosts, and no firewall between them",
-	     printable(endpoint->partner->ia_name), endpoint->partner->host, event.event_number);
+	     printable(endpoint->partner->ia_name), endpoint->partner->host,
+	     dapple_event_name(event.event_number));
 }
 
 static void connect_to_follower(const struct bench_endpoint *endpoint)

@@ -1,5 +1,6 @@
 #include "core/cm/connection.h"
 #include "base/log.h"
+#include "base/names.h"
 #include "core/cm/request.h"
 #include "core/event/deliver.h"
 #include "core/memory/stragglers.h"
@@ -14,7 +15,7 @@ enum { FIRST_RETRY_NS = 500000, LONGEST_RETRY_NS = 32000000, STRAGGLER_CHECK_NS 
 
 static void report(struct ep *ep, DAT_EVENT_NUMBER number, const struct private_data *reply)
 {
-	log_debug("endpoint %p: connection event %#x", (void *)ep, number);
+	log_debug("endpoint %p: %s", (void *)ep, name_of_event(number));
 	if (reply)
 		ep->reply = *reply;
 	DAT_EVENT event = {
