@@ -44,5 +44,22 @@ foreach(page IN LISTS pages)
 	string(REGEX MATCH .$ section ${page})
 	install(FILES ${page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
 endforeach()
-install(FILES LICENSE README.md TYPE DOC)
+
+# The reference is read as it is in the sources, and as man pages once installed.
+file(GLOB reference CONFIGURE_DEPENDS docs/reference/*.md)
+add_custom_command(OUTPUT man/man7/dat.7
+	COMMAND rm -rf man
+	COMMAND mkdir -p man/man3 man/man7
+	COMMAND awk -v folder=man -v version=${PROJECT_VERSION} -f ${CMAKE_CURRENT_LIST_DIR}/man-pages.awk ${reference}
+	DEPENDS cmake/man-pages.awk ${reference}
+	VERBATIM)
+add_custom_target(man_pages ALL DEPENDS man/man7/dat.7)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/man/ TYPE MAN)
+
+# With all that the manual links to.
+foreach(file LICENSE README.md CHANGELOG.md CONTRIBUTING.md tests/README.md tests/fuzz/README.md tests/lab/README.md
+		tests/verbs/card/README.md tests/verbs/attribute-differences)
+	get_filename_component(folder ${file} DIRECTORY)
+	install(FILES ${file} DESTINATION ${CMAKE_INSTALL_DOCDIR}/${folder})
+endforeach()
 install(DIRECTORY docs examples TYPE DOC PATTERN build EXCLUDE)

@@ -1,4 +1,4 @@
-/* uDAPL 2.0: the header that programs include. Link with -ldat2. */
+/* uDAPL 2.0: the header that programs include. Link with -ldat2. dat(7) leads to a page for each call. */
 #ifndef _UDAT_H_
 #define _UDAT_H_
 

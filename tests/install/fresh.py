@@ -8,6 +8,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
+from links import broken_installed_links
 from programs import finish, run, serving
 
 HERE = Path(__file__).resolve().parent
@@ -94,7 +95,14 @@ class Prefix(unittest.TestCase):
 
     def test_has_every_man_page(self):
         pages = {f"man{page.suffix[1:]}/{page.name}" for page in ROOT.glob("man/*")}
-        self.assertEqual(files(PREFIX / "share/man"), pages)
+        self.assertLessEqual(pages | {"man7/dat.7"}, files(PREFIX / "share/man"))
+
+    def test_man_finds_a_call_by_the_path_alone(self):
+        page = run("man", "3", "dat_cr_reject", env={"PATH": f"{PREFIX}/bin:/usr/bin"})
+        self.assertIn("DAT_RETURN dat_cr_accept(", page)
+
+    def test_manual_links_to_what_is_installed(self):
+        self.assertEqual(broken_installed_links(PREFIX), [])
 
     def test_uninstall_leaves_no_file(self):
         self.assertEqual(files(WORK / "first"), set())
@@ -117,6 +125,11 @@ class Packages(unittest.TestCase):
         self.assertRegex(run("dpkg-deb", "--field", library, "Recommends"), "libibverbs1.*librdmacm1")
         for package in PACKAGES.iterdir():
             self.assertNotRegex(run("dpkg-deb", "--field", package, "Depends"), "libibverbs|librdmacm|libdapl2")
+
+    def test_manual_links_to_what_is_installed(self):
+        (package,) = PACKAGES.glob("dapple_*.deb")
+        run("dpkg-deb", "--extract", package, WORK / "unpacked")
+        self.assertEqual(broken_installed_links(WORK / "unpacked/usr"), [])
 
     def test_version_is_the_librarys(self):
         version = run("pkg-config", "--modversion", PREFIX / "lib/pkgconfig/dat2.pc")

@@ -5,6 +5,7 @@ import re
 import unittest
 from pathlib import Path
 
+from links import broken_links
 from programs import run
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -53,11 +54,6 @@ class ManPages(unittest.TestCase):
         built = found(r"add_provider\(\w+_provider (\w+)", read("src/provider/CMakeLists.txt"))
         self.assertEqual(found(r"lib(\w+)\.so\.2", section("dat.conf.5", "PROVIDERS")), built)
 
-    def test_calls(self):
-        exported = found(r"\b(da\w+);", read("src/registry/libdat2.map"))
-        exported = exported - {"dat_ia_openv"} | {"dat_ia_open"}  # Programs use the macro.
-        self.assertEqual(found(r"\b(?:dats?|dapple)_\w+\b(?!\.h)", section("dat.7", "CALLS")), exported)
-
     def test_variables_exist(self):
         named = found(r"\b(?:DAPPLE_\w+|DAPL_\w+|DAT_OVERRIDE)", read("man/*"))
         self.assertLessEqual(named, found(r'"(\w+)"', read("src/base/settings.c")))
@@ -65,21 +61,8 @@ class ManPages(unittest.TestCase):
 
 class Documents(unittest.TestCase):
     def test_links(self):
-        def prose(page):
-            return re.sub(r"(?s)```.*?```", "", page.read_text())
-
-        def anchors(page):
-            titles = re.findall(r"(?m)^#+ (.*)", prose(page))
-            return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
-
         pages = [*ROOT.glob("*.md"), *(page for top in ("docs", "examples", "tests") for page in ROOT.glob(f"{top}/**/*.md"))]
-        for page in pages:
-            for file, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", prose(page)):
-                with self.subTest(page=str(page.relative_to(ROOT)), link=f"{file}#{anchor}"):
-                    target = page.parent / file if file else page
-                    self.assertTrue(target.exists())
-                    if anchor:
-                        self.assertIn(anchor, anchors(target))
+        self.assertEqual(broken_links(pages), [])
 
 
 unittest.main()

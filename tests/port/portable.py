@@ -13,6 +13,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.append(str(ROOT / "tests/install"))
+from links import broken_installed_links
 from programs import finish, run, started
 
 WORK = Path(unittest.enterModuleContext(tempfile.TemporaryDirectory()))
@@ -93,6 +94,9 @@ class Tarball(unittest.TestCase):
         for package in "isa-l", "jansson", "elfutils", "openssl", "zlib":
             self.assertIn(package, licensed)
 
+    def test_manual_links_to_what_it_holds(self):
+        self.assertEqual(broken_installed_links(PREFIX), [])
+
     def test_any_user_can_use_it(self):
         self.assertEqual([path for path in PREFIX.rglob("*") if path.stat().st_mode & 0o004 == 0], [])
 
@@ -130,6 +134,7 @@ class Packages(unittest.TestCase):
         assert_files_kept()
         self.assertEqual(sorted(run(*rpm, "-qa", "--qf", "%{NAME} ").split()), ["dapple", "dapple-devel", "dapple-libs"])
         run(*rpm, "-q", "--whatprovides", *self.OLD, "libdat2.so.2(DAT_2.0)(64bit)", "libdat.so.1(DAT_1.2)(64bit)")
+        self.assertEqual(broken_installed_links(system / "usr"), [])
         run(system / "usr/bin/dapple", "bench", "--time", "0.01", "--wait", "send-latency")
         run(*rpm, "--erase", "--nodeps", "--noscripts", "dapple", "dapple-devel", "dapple-libs")
         assert_files_kept()

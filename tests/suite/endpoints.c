@@ -48,6 +48,26 @@ TEST(size_attributes_are_not_limits)
 	pair_close(&a, &b);
 }
 
+TEST(only_the_depths_need_be_above_zero)
+{
+	struct side a, b;
+	pair_open(&a, &b);
+	DAT_EP_HANDLE ep;
+	CHECK_FAILS(try_new_ep(&a, &(DAT_EP_ATTR){.max_recv_dtos = 1}, &ep), DAT_INVALID_PARAMETER);
+	CHECK_FAILS(try_new_ep(&a, &(DAT_EP_ATTR){.max_request_dtos = 1}, &ep), DAT_INVALID_PARAMETER);
+	DAT_COUNT reads = traits.software ? 0 : 1;
+	DAT_EP_ATTR attributes = {.max_recv_dtos = 4,
+	                          .max_request_dtos = 4,
+	                          .max_rdma_read_in = reads,
+	                          .max_rdma_read_out = reads};
+	replace_ep(&a, attributes);
+	replace_ep(&b, attributes);
+	pair_join(&a, &b);
+	for (enum op op = SEND; op <= READ; op++)
+		transfer(&a, &b, op, 0, KIB);
+	pair_close(&a, &b);
+}
+
 TEST(query_of_a_connection_gives_both_addresses)
 {
 	struct side a, b;

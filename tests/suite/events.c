@@ -65,6 +65,24 @@ TEST(streams_that_programs_merge_can_be_merged)
 	pair_close(&a, &b);
 }
 
+TEST(flags_combine_but_for_async_and_completions_with_connections)
+{
+	struct side side;
+	side_open(&side, false);
+	const unsigned apart = DAT_EVD_DTO_FLAG | DAT_EVD_CONNECTION_FLAG;
+	const unsigned all = DAT_EVD_DEFAULT_FLAG | DAT_EVD_SOFTWARE_FLAG | DAT_EVD_EXTENSION_BASE;
+	for (unsigned flags = all; flags; flags = (flags - 1) & all) {
+		note("flags %#x", flags);
+		DAT_EVD_HANDLE evd;
+		bool refused = flags & DAT_EVD_ASYNC_FLAG || (flags & apart) == apart;
+		CHECK_FAILS(dat_evd_create(side.ia, 1, DAT_HANDLE_NULL, (DAT_EVD_FLAGS)flags, &evd),
+		            refused ? DAT_INVALID_PARAMETER : DAT_SUCCESS);
+		if (!refused)
+			CHECK_OK(dat_evd_free(evd));
+	}
+	side_close(&side);
+}
+
 TEST(empty_queue_gives_the_words_that_programs_compare)
 {
 	struct side side;

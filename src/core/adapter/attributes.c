@@ -120,7 +120,7 @@ static void describe_provider(struct ia *ia, DAT_PROVIDER_ATTR *attributes)
 			},
 		.srq_supported = ia->adapter.shared_queues ? DAT_TRUE : DAT_FALSE,
 		.srq_ep_pz_difference_supported = DAT_TRUE,
-		/* One hexadecimal digit for each figure: see docs/calls.md. */
+		/* One hexadecimal digit for each figure: see dat_ia_query(3). */
 		.srq_watermarks_supported = !ia->adapter.shared_queues           ? 0
 	                                    : ia->adapter.counts_shared_receives ? 0x111
 	                                                                         : 0x001,
