@@ -5,7 +5,7 @@ if(NOT TARGET dat2::dat2)
 	find_package(dat2 REQUIRED)
 endif()
 
-foreach(name send_receive write_read epoll_server)
+foreach(name send_receive write_read epoll_server kv_server kv_client)
 	add_executable(${name} ${name}.c common.c)
 	target_link_libraries(${name} PRIVATE dat2::dat2)
 endforeach()

@@ -29,9 +29,8 @@ static DAT_EVD_HANDLE evd_create(DAT_IA_HANDLE ia, DAT_EVD_FLAGS kind)
 
 struct adapter adapter_open(void)
 {
-	struct adapter adapter;
-	DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL; /* Asks for a new one. */
-	CHECK(dat_ia_open("dapple", QUEUE_LENGTH, &async_evd, &adapter.ia));
+	struct adapter adapter = {.asynchronous = DAT_HANDLE_NULL}; /* That asks for a new one. */
+	CHECK(dat_ia_open("dapple", QUEUE_LENGTH, &adapter.asynchronous, &adapter.ia));
 	CHECK(dat_pz_create(adapter.ia, &adapter.pz));
 	adapter.callers = evd_create(adapter.ia, DAT_EVD_CR_FLAG);
 	adapter.connections = evd_create(adapter.ia, DAT_EVD_CONNECTION_FLAG);

@@ -16,9 +16,10 @@ void check(DAT_RETURN status, const char *what);
 struct adapter {
 	DAT_IA_HANDLE ia;
 	DAT_PZ_HANDLE pz;
-	DAT_EVD_HANDLE callers;     /* Requests for a connection. */
-	DAT_EVD_HANDLE connections; /* The beginning and the end of each. */
-	DAT_EVD_HANDLE transfers;   /* The completion of everything that is posted. */
+	DAT_EVD_HANDLE callers;      /* Requests for a connection. */
+	DAT_EVD_HANDLE connections;  /* The beginning and the end of each. */
+	DAT_EVD_HANDLE transfers;    /* The completion of everything that is posted. */
+	DAT_EVD_HANDLE asynchronous; /* Whatever else the adapter has to tell. */
 };
 
 /* Opens "dapple", or what DAPPLE_IA names. An abrupt dat_ia_close() frees all that was made on it. */
