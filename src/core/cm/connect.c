@@ -8,7 +8,7 @@
 #include <sched.h>
 #include <string.h>
 
-enum { CONFIRMATION_NS = 1000000 };
+enum { CONFIRMATION_NS = 2000000 }; /* Longer than a peer puts off an acknowledgement. */
 
 DAT_RETURN private_data_take(struct private_data *data, int32_t limit, DAT_COUNT size, const void *bytes,
                              unsigned number)

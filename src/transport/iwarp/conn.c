@@ -70,6 +70,7 @@ void tcp_conn_free(struct tcp_conn *tcp)
 	dispose(tcp->startups);
 	timer_stop(loop, &tcp->timer);
 	timer_stop(loop, &tcp->check);
+	timer_stop(loop, &tcp->acks.timer);
 	buffer_give(&tcp->transport->buffers, &tcp->inbox.bytes);
 	buffer_give(&tcp->transport->buffers, &tcp->stream.outbox.bytes);
 	dispose(stream_allocation(&tcp->stream));

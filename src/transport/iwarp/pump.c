@@ -13,8 +13,6 @@ enum {
 	BATCH_BYTES = 256 * 1024, /* One filling of the outbox holds it, with CRC too. */
 	BATCH_REQUESTS = 24,
 	STREAM_GAP_US = 200,
-	ACK_DELAY_POLLS = 3,
-	ACK_DELAY_REQUESTS = 8,
 
 	LONG_WRITE_BYTES = 16 * 1024,
 	PROMPT_US = 20,
@@ -38,7 +36,7 @@ static void start_checking(struct tcp_conn *tcp)
 static bool flush(struct tcp_conn *tcp)
 {
 	bool moved = wire_write(tcp);
-	tcp->ack_delay = 0;
+	tcp->acks.polls = 0;
 	if (!tcp->blocked && !tcp->send_error && !tcp->stream.extended)
 		stream_flushed(&tcp->stream);
 	if (!tcp->checking) {
@@ -73,8 +71,7 @@ static bool output_is_due(struct tcp_conn *tcp)
 		return true;
 	if (outbox_size(&stream->outbox))
 		return watched || !bursting || now_ns() - tcp->gathering_ns >= GATHER_US * NS_PER_US;
-	uint32_t owed = stream_unacknowledged(stream);
-	return owed && (watched || owed >= ACK_DELAY_REQUESTS || ++tcp->ack_delay > ACK_DELAY_POLLS);
+	return acks_are_due(tcp);
 }
 
 /*
@@ -105,6 +102,7 @@ static bool read_unless_resting(struct tcp_conn *tcp)
 static bool receive(struct tcp_conn *tcp)
 {
 	struct stream *stream = &tcp->stream;
+	uint32_t done = stream->in.done;
 	bool worked = (stream->in.starved || tcp->inbox.unseen) && wire_take(tcp);
 	if (!worked && stream->in.starved && tcp->starved_ns && now_ns() >= starvation_deadline(tcp)) {
 		stream_refuse(stream, tcp->inbox.bytes + tcp->inbox.start);
@@ -112,6 +110,8 @@ static bool receive(struct tcp_conn *tcp)
 	}
 	if (!stream->in.starved && stream->state == STREAM_OPEN)
 		worked |= read_unless_resting(tcp);
+	if (stream->in.done != done)
+		acks_note_request(tcp);
 	if (!stream->in.starved)
 		tcp->starved_ns = 0;
 	else if (worked || !tcp->starved_ns)
@@ -156,8 +156,12 @@ static bool poll_source(struct source *source)
 {
 	struct tcp_conn *tcp = container_of(source, struct tcp_conn, conn.source);
 	bool worked = receive(tcp);
-	if (tcp->stream.state == STREAM_OPEN && output_is_due(tcp))
+	bool asked = worked && tcp->acks.asked_ns;
+	if (tcp->stream.state == STREAM_OPEN && output_is_due(tcp)) {
 		worked |= transmit(tcp);
+		if (asked)
+			tcp->acks.asked_ns = now_ns(); /* The program could not have replied before. */
+	}
 	return settle(tcp) || worked;
 }
 
@@ -218,6 +222,8 @@ void pump_send(struct conn *conn)
 	struct tcp_conn *tcp = tcp_conn_of(conn);
 	const struct outbox *outbox = &tcp->stream.outbox;
 	bool streaming = is_streaming(tcp), first = !outbox_size(outbox);
+	if (tcp->acks.asked_ns)
+		acks_note_reply(tcp);
 	if (streaming && !conn->source.watched && joins_batch(tcp))
 		return;
 	bool took_long = false;
@@ -247,6 +253,7 @@ void pump_start(struct tcp_conn *tcp, const struct private_data *reply)
 {
 	const struct stream *stream = &tcp->stream;
 	tcp->phase = PHASE_OPEN;
+	acks_start(tcp);
 	if (tcp->local)
 		socket_expect_no_congestion(tcp->watch.fd);
 	liveness_open(tcp->watch.fd, tcp->transport->timeout_ms, stream->timeout_ms);

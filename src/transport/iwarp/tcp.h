@@ -50,6 +50,15 @@ struct inbox {
 	size_t sealed; /* Of a record that is not whole yet, at SEALED_AT. */
 };
 
+/* See acks.c. */
+struct acks {
+	uint64_t asked_ns; /* When the peer's latest request was carried out; 0 after a post. */
+	uint64_t debt_ns;  /* While there is any, none waits. */
+	unsigned polls;    /* For which one has waited. */
+	bool timed;        /* The timer is running. */
+	struct timer timer;
+};
+
 /* Owned by the transport, and freed only by tcp_conn_free(). Guarded as conn_lock() says. */
 struct tcp_conn {
 	struct conn conn;
@@ -72,7 +81,6 @@ struct tcp_conn {
 	uint64_t gathering_ns;  /* When the first such did, or a batch began. */
 	uint64_t batched_bytes; /* Of requests that wait unframed. A short one counts as more than it has. */
 	unsigned streak;        /* Grows with posts that find others under way. */
-	unsigned ack_delay;     /* Polls for which an acknowledgement has waited. */
 	uint64_t heard_ns;      /* When reading last emptied the socket. */
 	uint64_t rest_until_ns; /* Polls do not read before then. 0 if they may. */
 	unsigned nudges;        /* Left to send. */
@@ -83,6 +91,7 @@ struct tcp_conn {
 	struct timer check;
 	struct liveness liveness;
 
+	struct acks acks;
 	struct stream stream;
 
 	uint16_t usual_port, port; /* The qualifier's, and its present choice. */
@@ -164,6 +173,12 @@ bool wire_prepare(struct tcp_conn *tcp);
 
 /* Says on stderr why the stream has ended, if that was a failure which no completion explains. */
 void wire_explain(const struct tcp_conn *tcp);
+
+/* acks.c */
+void acks_start(struct tcp_conn *tcp);
+void acks_note_request(struct tcp_conn *tcp);
+void acks_note_reply(struct tcp_conn *tcp);
+bool acks_are_due(struct tcp_conn *tcp);
 
 /* pump.c */
 extern const struct source_ops pump_ops;
