@@ -5,11 +5,16 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <sys/param.h>
 
+/* Heuristics: docs/internals/heuristics.md has the gain of each. */
 enum {
 	TURNS_PER_LOOK = 16,   /* At the clock, which costs as much as a few polls. */
 	YIELD_AFTER_NS = 4000, /* A peer on another core has answered by then. */
 	SWITCHED_NS = 1500,    /* A yield that took longer let another thread run. */
+	HOGGED_NS = 500000,    /* And this, one that keeps the core for as long as it may. */
+	LONGEST_SLICE_NS = 8000000,
+	YIELD_BAN = 256, /* Times as long as that yield took. */
 };
 
 struct waiting wait_begin(DAT_TIMEOUT timeout, uint64_t spin_ns, struct wait_habits habits)
@@ -23,11 +28,17 @@ struct waiting wait_begin(DAT_TIMEOUT timeout, uint64_t spin_ns, struct wait_hab
 	};
 }
 
-/* Returns whether another thread took the core. */
-static bool yield_core(uint64_t now)
+/*
+ * A yield is the quickest way to a peer on this core, but gives an unrelated busy thread a whole time slice.
+ * A sleeper gets the core back as soon as its answer comes.
+ */
+static void yield_core(struct wait_habits *habits, uint64_t now)
 {
 	sched_yield();
-	return now_ns() - now > SWITCHED_NS;
+	uint64_t away = now_ns() - now;
+	habits->crowded = away > SWITCHED_NS;
+	if (away > HOGGED_NS)
+		habits->no_yield_until_ns = now + YIELD_BAN * MIN(away, (uint64_t)LONGEST_SLICE_NS);
 }
 
 bool wait_spin(struct waiting *wait, bool progressed)
@@ -43,8 +54,10 @@ bool wait_spin(struct waiting *wait, bool progressed)
 		wait->active_ns = now;
 	if (now >= wait->deadline_ns || now - wait->active_ns >= wait->spin_ns)
 		return false;
-	if (!progressed && (wait->habits.crowded || now - wait->active_ns > YIELD_AFTER_NS))
-		wait->habits.crowded = yield_core(now);
+	if (now < wait->habits.no_yield_until_ns)
+		wait->habits.crowded = false;
+	else if (!progressed && (wait->habits.crowded || now - wait->active_ns > YIELD_AFTER_NS))
+		yield_core(&wait->habits, now);
 	return true;
 }
 

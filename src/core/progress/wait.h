@@ -10,6 +10,7 @@
 struct wait_habits {
 	bool slow;    /* The answer took so long that polling for it was wasted. */
 	bool crowded; /* Another thread wanted the core. */
+	uint64_t no_yield_until_ns;
 };
 
 struct waiting {
