@@ -166,8 +166,8 @@ OUT_OF_LINE void biased_lock_slowly(struct biased_lock *lock)
 	lock->holder = NULL;
 
 	void *thread = thread_pointer();
-	if (lock->last_thread != thread) {
-		lock->last_thread = thread;
+	if (!biased_was_last_own(lock)) {
+		atomic_store_explicit(&lock->last_thread, thread, memory_order_relaxed);
 		lock->streak = 0;
 	}
 	/* It takes effect with the thread's next lock. */

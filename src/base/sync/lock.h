@@ -32,8 +32,8 @@ void fair_await_zero(struct fair_lock *lock, _Atomic uint32_t *count, uint64_t p
  * was left out. Each revocation doubles the number of times in a row that win the next bias.
  */
 struct biased_lock {
-	struct fair_lock fair; /* First, so that either address stands for the lock. */
-	void *last_thread;     /* These two are guarded by `fair`. */
+	struct fair_lock fair;       /* First, so that either address stands for the lock. */
+	_Atomic(void *) last_thread; /* These two change under `fair`. */
 	uint32_t streak;
 	_Atomic uint32_t revocations;
 
@@ -67,6 +67,12 @@ static inline struct bias *biased_to_self(struct biased_lock *lock)
 	void *self = thread_pointer();
 	return likely(bias && atomic_load_explicit(&bias->thread, memory_order_relaxed) == self) ? bias
 	                                                                                         : NULL;
+}
+
+/* Whether no other thread has taken it since this one. Without the lock, that is only a hint. */
+static inline bool biased_was_last_own(struct biased_lock *lock)
+{
+	return atomic_load_explicit(&lock->last_thread, memory_order_relaxed) == thread_pointer();
 }
 
 static inline struct biased_lock *bias_held(const struct bias *bias)

@@ -3,6 +3,7 @@
 #include "core/calls.h"
 #include "core/event/cno.h"
 #include "core/progress/source.h"
+#include "core/progress/ward.h"
 
 #include <sched.h>
 
@@ -32,7 +33,10 @@ DAT_RETURN evd_dequeue_nothing(struct evd *evd)
 	bool long_idle = domain->idleness >= YIELD_AFTER;
 	if (unlikely(long_idle))
 		domain->idleness = 0;
-	domain_unlock(domain);
+	if (unlikely(domain_has_wards(domain)))
+		domain_unlock_and_poll_wards(domain);
+	else
+		domain_unlock(domain);
 	if (unlikely(long_idle))
 		sched_yield(); /* Whoever the program is waiting for may need its core. */
 	return status;

@@ -7,7 +7,7 @@
 /* A lock keeps its rank for good, so that ThreadSanitizer never sees two change their order. */
 #define DOMAIN_POOL                                                                                          \
 	{                                                                                                    \
-		.size = sizeof(struct domain), .kept = sizeof(struct biased_lock)                            \
+		.size = sizeof(struct domain), .kept = offsetof(struct domain, hot)                          \
 	}
 static struct pool domains[] = {
 	[LOCK_DOMAIN] = DOMAIN_POOL, [LOCK_CONNECTION_EVD] = DOMAIN_POOL, [LOCK_ASYNC_EVD] = DOMAIN_POOL};
@@ -80,6 +80,9 @@ void domains_quiesce(struct domain_set *set)
 
 void domain_destroy(struct domain *domain)
 {
+	biased_lock(&domain->lock); /* A guardian may be polling it. */
+	domain_set_wardship(domain, WARD_NONE);
+	biased_unlock(&domain->lock);
 	timer_stop(domain->set->loop, &domain->lease_check);
 	if (domain->busy)
 		delist(domain);

@@ -12,15 +12,20 @@
 #include "base/list.h"
 #include "base/loop/loop.h"
 
+enum { WARDS = 4 };
+
 /* What the domains of one adapter share. */
 struct domain_set {
 	struct loop *loop;
 	uint64_t lease_check_ns;      /* A lease lapses between one and two of these after the last poll. */
 	_Atomic uint32_t catching_up; /* Calls that wait for all that has arrived to be carried out. */
+	_Atomic(struct domain *) neglected; /* The latest to become a ward, until a guardian takes it. */
 
 	pthread_mutex_t busy_lock; /* Any domain adds itself, but only the holder of the IA's lock removes. */
 	struct list busy;          /* See domain_mark_busy(). */
 };
+
+enum wardship { WARD_NONE, WARD_OFFERED, WARD_TAKEN };
 
 /* Whatever shares a domain's lock. */
 struct member {
@@ -29,7 +34,8 @@ struct member {
 };
 
 struct domain {
-	struct biased_lock lock; /* Outlives the domain: see member_lock(). */
+	struct biased_lock lock;  /* Outlives the domain: see member_lock(). */
+	_Atomic uint8_t wardship; /* An enum wardship, which outlives it too. Changes under `lock`. */
 
 	/* Guarded by `lock`. */
 	struct list hot;     /* Sources that polling visits. The others are watched. */
@@ -44,8 +50,10 @@ struct domain {
 	struct list unwatched;     /* Sources where work may lie that no watch would show. */
 	bool busy;
 	struct timer lease_check;
-	uint32_t unclocked;    /* Cost of the polls since one looked at the clock. */
-	uint64_t postponed_ns; /* When one last put off that check. */
+	uint32_t unclocked;          /* Cost of the polls since one looked at the clock. */
+	uint64_t postponed_ns;       /* When one last put off that check. */
+	struct domain *wards[WARDS]; /* See ward.h. Those that are not NULL come first. */
+	uint32_t ward_idleness;      /* Cost of its guardians' polls since one found work. */
 
 	/* Guarded by the IA's lock. */
 	struct domain_set *set;
@@ -102,6 +110,11 @@ static inline void member_unlock(const struct member *member)
 }
 
 /* The rest needs the domain's lock. */
+
+static inline void domain_set_wardship(struct domain *domain, enum wardship wardship)
+{
+	atomic_store_explicit(&domain->wardship, (uint8_t)wardship, memory_order_relaxed);
+}
 
 void domain_enlist(struct domain *domain);
 

@@ -13,7 +13,6 @@ enum {
 	CLOCK_AFTER = 64,        /* Cost of polls. */
 	WORTHWHILE_FINDS = 32,   /* A lease with fewer has not paid for the delay of its lapse. */
 	MOST_FINDS_NEEDED = 512, /* As many wake-ups take a few times as long as one lapse. */
-	COOL_AFTER = 1 << 18,    /* Cost of empty polls, about a millisecond. */
 	CROWD = 64,              /* Among so many, a new source is polled only once it has had work. */
 	SERVE_NS = 200000,       /* For one source, before others get their turn. */
 };
@@ -96,12 +95,14 @@ static void end_lease(struct domain *domain, bool lapsed)
 	else
 		domain->finds_needed /= 4;
 	domain->finds = 0;
+	domain_set_wardship(domain, WARD_NONE);
 }
 
 void domain_end_lease(struct domain *domain)
 {
 	if (domain->leased)
 		end_lease(domain, false);
+	domain_set_wardship(domain, WARD_NONE);
 }
 
 static void schedule_check(struct domain *domain)
@@ -236,6 +237,20 @@ void domains_catch_up(struct domain_set *set)
 	domains_visit_busy(set, drain_unwatched);
 }
 
+/*
+ * Until it may have a lease, a guardian's polls would only get in the service thread's way. A device moves
+ * data unaided, so there they would only keep another thread from being woken.
+ */
+static void offer_as_ward(struct source *source)
+{
+	struct domain *domain = member_domain(&source->member);
+	if (!source->ops->backlog || (!domain->leased && ++domain->finds < domain->finds_needed))
+		return;
+	domain_set_wardship(domain, WARD_OFFERED);
+	domain->ward_idleness = 0;
+	atomic_store_explicit(&domain->set->neglected, domain, memory_order_release);
+}
+
 void source_serve(struct source *source)
 {
 	source_heat(source);
@@ -244,6 +259,7 @@ void source_serve(struct source *source)
 		drain(source);
 	if (!source->started)
 		return;
+	offer_as_ward(source);
 	if (!source->watched)
 		source->ops->poll(source);
 	else if (work_off(source))

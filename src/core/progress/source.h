@@ -10,6 +10,8 @@
 
 #include "core/progress/domain.h"
 
+enum { COOL_AFTER = 1 << 18 }; /* Cost of empty polls, about a millisecond. */
+
 struct source {
 	const struct source_ops *ops;
 	struct list hot; /* On the domain's list of sources worth polling. */
