@@ -48,6 +48,18 @@ TEST(sends_that_wait_in_bounce_buffers_stay_intact)
 	pair_close(&a, &b);
 }
 
+/* The way changes in the middle of a transfer, after 16 MiB and again after 20. */
+TEST(transfers_stay_intact_while_both_ways_are_tried)
+{
+	for (enum op op = SEND; op <= READ; op++) {
+		struct side a, b;
+		pair_connect(&a, &b);
+		for (size_t i = 0; i < 12; i++)
+			transfer(&a, &b, op, i, LARGE - 1000 * i);
+		pair_close(&a, &b);
+	}
+}
+
 TEST(waiting_sends_that_hold_every_bounce_buffer_stop_nobody)
 {
 	enum { HOGS = 70, SIZE = 9000 };

@@ -10,6 +10,7 @@
 #include "soft/responder.h"
 #include "soft/zero_copy.h"
 #include "transport/shm/link.h"
+#include "transport/shm/ways.h"
 
 #include <sys/param.h>
 
@@ -52,8 +53,9 @@ struct sent {
 	uint8_t slots;
 	uint8_t flags; /* enum fragment_flag */
 	bool last, brings_data;
-	bool frees_buffer; /* No later one lies in its bounce buffer. */
-	bool small;        /* It is a whole request in one slot, from outbound_post_small(). */
+	bool frees_buffer;      /* No later one lies in its bounce buffer. */
+	bool small;             /* It is a whole request in one slot, from outbound_post_small(). */
+	bool timed, last_timed; /* See ways.h. */
 };
 
 struct outbound {
@@ -75,6 +77,7 @@ struct outbound {
 	bool discarding;          /* What is in the ring, as a direct copy was refused. */
 	bool restarting;          /* The next fragment is the first after that. */
 	bool avoid_direct;        /* For the rest of this request. */
+	struct ways ways;
 	struct sent log[RING_SLOTS];
 };
 

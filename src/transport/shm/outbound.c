@@ -111,8 +111,11 @@ OUT_OF_LINE static enum issue plan_large(struct channel *channel, const struct w
 	uint32_t remaining = work->length - sent->offset;
 	if (free_slots(out) < DIRECT_SLOTS)
 		return ISSUE_BLOCKED;
-	if (remaining < LEAST_DIRECT || out->avoid_direct || work->flags & WORK_INTO_WINDOW ||
+	if (work->length < LEAST_DIRECT || out->avoid_direct || work->flags & WORK_INTO_WINDOW ||
 	    !atomic_load_explicit(&channel->user.link->may_send_direct, memory_order_relaxed))
+		return plan_bounced(channel, remaining, sent);
+	sent->timed = out->ways.present == WAY_BOUNCED;
+	if (sent->timed || remaining < LEAST_DIRECT)
 		return plan_bounced(channel, remaining, sent);
 	if (slots_to_wrap(out) < DIRECT_SLOTS)
 		return plan_in_ring(out, remaining, sent);
@@ -131,6 +134,7 @@ OUT_OF_LINE static enum issue plan_large(struct channel *channel, const struct w
 	sent->length = (uint32_t)pieces[0].iov_len;
 	sent->flags = FRAGMENT_DIRECT;
 	sent->slots = DIRECT_SLOTS;
+	sent->timed = true;
 	return ISSUE_READY;
 }
 
@@ -231,7 +235,7 @@ static inline enum issue issue_fragment(struct channel *channel, const struct wo
 	uint32_t remaining = requester_remaining(&out->sequence, work);
 	sent->offset = out->sequence.offset;
 	sent->flags = 0;
-	sent->small = false;
+	sent->small = sent->timed = false;
 	sent->brings_data = op_fills_local_memory(work->op);
 	enum issue issue = likely(remaining < LEAST_BOUNCED) ? plan_in_ring(out, remaining, sent)
 	                                                     : plan_large(channel, work, slot, sent);
@@ -245,6 +249,8 @@ static inline enum issue issue_fragment(struct channel *channel, const struct wo
 	}
 	publish(channel, &piece, slot, sent);
 	sent->last = piece.last;
+	if (unlikely(sent->timed))
+		sent->last_timed = ways_note_issued(&out->ways, sent->length);
 	if (unlikely(opens_buffer(sent)) && piece.last && !piece.offset && !sent->brings_data &&
 	    !conn_issued(&channel->base.conn))
 		warm_next_buffer(channel, sent);
@@ -402,6 +408,9 @@ FAST_PATH OUT_OF_LINE static bool reap(struct channel *channel, uint32_t ready)
 			return true;
 		}
 		bool placed = likely(!sent->flags && !sent->brings_data) || reap_special(channel, sent);
+		if (unlikely(sent->timed))
+			ways_note_reaped(&out->ways, sent->flags & FRAGMENT_DIRECT ? WAY_DIRECT : WAY_BOUNCED,
+			                 sent->length, sent->last_timed);
 		ready -= sent->slots;
 		out->unusual -= sent->small ? 0 : sent->slots;
 		out->reaped += sent->slots;
