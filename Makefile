@@ -75,6 +75,7 @@ fuzz:
 
 bench: all
 	@scripts/install-packages bench
+	cmake --build $(BUILD) --target contained
 	bench/run
 
 # The prefix as the user meant it: not every shell expands the ~ in PREFIX=~/folder.

@@ -1,7 +1,10 @@
 add_executable(limits limits.c ${PROJECT_SOURCE_DIR}/src/cli/bench/partner.c)
-add_executable(growth growth.c ${PROJECT_SOURCE_DIR}/src/cli/bench/partner.c)
 target_link_libraries(limits private)
-target_link_libraries(growth private dat2)
+foreach(program growth habits)
+	add_executable(${program} ${program}.c host.c ${PROJECT_SOURCE_DIR}/src/cli/bench/partner.c)
+	target_link_libraries(${program} private dat2)
+endforeach()
+add_executable(contained EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tests/cli/filtered.c)
 
 foreach(library dat dat2)
 	add_executable(latency-${library} dat_versions.c)

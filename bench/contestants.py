@@ -57,6 +57,8 @@ class Conditions:
     hosts: tuple | None = None
 
     def hosts_of(self, transport):
+        if TRANSPORTS[transport].contained:
+            return (Host((self.build / "bench/contained", "refuse", "/usr/bin/env", "FI_SHM_DISABLE_CMA=1")),) * 2
         return self.hosts if TRANSPORTS[transport].between_hosts else (Host(), Host())
 
     def environment(self):
@@ -75,10 +77,14 @@ def output_of(command, environment=None, timeout=PATIENCE_S):
     return done.stdout
 
 
-@contextlib.contextmanager
 def kept_awake(cpus):
     """A host moves a virtual CPU whenever it halts, so each contestant would meet another machine."""
-    command = ["chrt", "--idle", "0", "setpriv", "--pdeathsig", "KILL", "sh", "-c", "while :; do :; done"]
+    return kept_busy(cpus, "chrt", "--idle", "0")
+
+
+@contextlib.contextmanager
+def kept_busy(cpus, *policy):
+    command = [*policy, "setpriv", "--pdeathsig", "KILL", "sh", "-c", "while :; do :; done"]
     with contextlib.ExitStack() as stack:
         for cpu in cpus:
             stack.callback(stack.enter_context(subprocess.Popen(["taskset", "-c", str(cpu), *command])).kill)
@@ -113,7 +119,7 @@ class Dapple:
             command += ["--connect", hosts[1].address, "--port", port]
             output = run_pair(conditions, hosts, server, command, port, environment)
         else:
-            output = output_of(command, environment, timeout=None)
+            output = output_of([*conditions.hosts_of(row.transport)[0].enter, *command], environment, timeout=None)
         result = json.loads(output)["results"][0]
         return result["operations"] / result["seconds"]
 
@@ -282,14 +288,17 @@ class Ucx(Peer):
 
 
 class Libfabric(Peer):
-    def __init__(self, conditions, program):
+    def __init__(self, conditions, program, library=None):
         super().__init__(conditions)
         self.program = program
-        self.name = "libfabric " + version_in(output_of([Path(program).with_name("fi_info"), "--version"]))
+        self.environment = os.environ | ({"LD_LIBRARY_PATH": str(library)} if library else {})
+        said = output_of([Path(program).with_name("fi_info"), "--version"], self.environment)
+        self.name = "libfabric " + version_in(said[said.find("libfabric:") :])
+        self.sweeps = not library  # Its start takes so long.
         self.latest = None, None
 
     def enters(self, row):
-        return TESTS[row.test].libfabric
+        return TESTS[row.test].libfabric and (self.sweeps or not row.in_sweep)
 
     def measure(self, row):
         """It is slow to start, and has one test. So a size's latency also serves the bandwidth row after it."""
@@ -301,7 +310,8 @@ class Libfabric(Peer):
         size, port = row.size, free_port()
         common = [self.program, *TRANSPORTS[row.transport].libfabric_options, "-S", size, "-I", count // 2]
         hosts = self.conditions.hosts_of(row.transport)
-        output = run_pair(self.conditions, hosts, [*common, "-B", port], [*common, "-P", port, hosts[1].address], port)
+        server, client = [*common, "-B", port], [*common, "-P", port, hosts[1].address]
+        output = run_pair(self.conditions, hosts, server, client, port, self.environment)
         try:
             result = dict(zip(*(line.split() for line in output.splitlines()[-2:])))
             # All columns have two decimals, so the larger figure is the more exact.

@@ -1,12 +1,9 @@
 /* What grows with a job: connections, ranks, threads and registered memory. Runs one test, and prints JSON.
  */
 #include "base/os/clock.h"
-#include "cli/bench/partner.h"
+#include "host.h"
 
-#include <dat2/udat.h>
 #include <err.h>
-#include <fcntl.h>
-#include <netinet/in.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdbool.h>
@@ -20,7 +17,6 @@
 #include <unistd.h>
 
 enum {
-	DEPTH = 64,      /* Of queues, and the connects under way at once. */
 	THOUSAND = 1000, /* The first and the last so many connections are timed apart. */
 	STEPS = 64,      /* Between looks at the clock. */
 	LONE_FREES = 10,
@@ -30,33 +26,6 @@ enum {
 	RANK_ROUNDS = 4,
 	SHORT_MESSAGE = 224, /* So many of these go once round a ring, as any long job does. */
 	SHORT_ROUNDS = 32,
-	PATIENCE_S = 120, /* For a whole test, beyond the time asked for. */
-};
-
-#define MUST(function, ...)                                                                                  \
-	do {                                                                                                 \
-		DAT_RETURN status = function(__VA_ARGS__);                                                   \
-		if (status != DAT_SUCCESS)                                                                   \
-			errx(EXIT_FAILURE, #function " failed with %#x", status);                            \
-	} while (0)
-
-struct request {
-	const char *ia_name;
-	size_t number;
-	double seconds;
-	int cpus[2];
-};
-
-struct place {
-	struct sockaddr_storage address;
-	DAT_CONN_QUAL qualifier;
-};
-
-struct host {
-	DAT_IA_HANDLE ia;
-	DAT_PZ_HANDLE pz;
-	DAT_EVD_HANDLE connections, requests;
-	struct place place;
 };
 
 /* An EVD for any number of endpoints, and the words that they send and receive. */
@@ -66,76 +35,10 @@ struct stream {
 	uint64_t sent, received;
 };
 
-static DAT_EVD_HANDLE create_evd(const struct host *host, size_t length, DAT_EVD_FLAGS flags)
-{
-	DAT_EVD_HANDLE evd;
-	MUST(dat_evd_create, host->ia, (DAT_COUNT)length, DAT_HANDLE_NULL, flags, &evd);
-	return evd;
-}
-
-static struct host open_host(const char *ia_name)
-{
-	struct host host = {0};
-	DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
-	DAT_IA_ATTR adapter;
-	DAT_PSP_HANDLE psp;
-	MUST(dat_ia_open, (DAT_NAME_PTR)ia_name, 8, &async_evd, &host.ia);
-	MUST(dat_ia_query, host.ia, &async_evd, DAT_IA_FIELD_ALL, &adapter, 0, NULL);
-	MUST(dat_pz_create, host.ia, &host.pz);
-	host.connections = create_evd(&host, DEPTH, DAT_EVD_CONNECTION_FLAG);
-	host.requests = create_evd(&host, DEPTH, DAT_EVD_CR_FLAG);
-	MUST(dat_psp_create_any, host.ia, &host.place.qualifier, host.requests, DAT_PSP_CONSUMER_FLAG, &psp);
-	memcpy(&host.place.address, adapter.ia_address_ptr,
-	       adapter.ia_address_ptr->sa_family == AF_INET ? sizeof(struct sockaddr_in)
-	                                                    : sizeof(struct sockaddr_in6));
-	return host;
-}
-
-static DAT_LMR_HANDLE register_memory(const struct host *host, void *start, size_t size, DAT_LMR_CONTEXT *key)
-{
-	DAT_LMR_HANDLE lmr;
-	MUST(dat_lmr_create, host->ia, DAT_MEM_TYPE_VIRTUAL, (DAT_REGION_DESCRIPTION){.for_va = start}, size,
-	     host->pz, DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_VA, &lmr, key, NULL, NULL, NULL);
-	return lmr;
-}
-
 static void open_stream(struct stream *stream, const struct host *host)
 {
 	*stream = (struct stream){.evd = create_evd(host, DEPTH, DAT_EVD_DTO_FLAG)};
 	register_memory(host, stream, sizeof *stream, &stream->key);
-}
-
-static DAT_EVENT expect(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER number)
-{
-	DAT_EVENT event;
-	DAT_COUNT more;
-	MUST(dat_evd_wait, evd, DAT_TIMEOUT_INFINITE, 1, &event, &more);
-	if (event.event_number != number)
-		errx(EXIT_FAILURE, "event %#x came in place of %#x", event.event_number, number);
-	return event;
-}
-
-static DAT_EP_HANDLE create_endpoint(const struct host *host, const struct stream *stream)
-{
-	DAT_EP_HANDLE ep;
-	MUST(dat_ep_create, host->ia, host->pz, stream->evd, stream->evd, host->connections, NULL, &ep);
-	return ep;
-}
-
-static DAT_EP_HANDLE dial(const struct host *host, const struct stream *stream, struct place place)
-{
-	DAT_EP_HANDLE ep = create_endpoint(host, stream);
-	MUST(dat_ep_connect, ep, (DAT_IA_ADDRESS_PTR)&place.address, place.qualifier, DAT_TIMEOUT_INFINITE, 0,
-	     NULL, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG);
-	return ep;
-}
-
-static DAT_EP_HANDLE answer(const struct host *host, const struct stream *stream)
-{
-	DAT_EVENT request = expect(host->requests, DAT_CONNECTION_REQUEST_EVENT);
-	DAT_EP_HANDLE ep = create_endpoint(host, stream);
-	MUST(dat_cr_accept, request.event_data.cr_arrival_event_data.cr_handle, ep, 0, NULL);
-	return ep;
 }
 
 static void post_send(DAT_EP_HANDLE ep, struct stream *stream)
@@ -248,7 +151,7 @@ static void lead_connections(const struct request *request, const struct partner
 	times[0] = now_ns();
 	for (size_t asked = 0, made = 0; made < count; times[++made] = now_ns()) {
 		for (; asked < MIN(count, made + DEPTH); asked++)
-			eps[asked] = dial(host, &talk->stream, place);
+			eps[asked] = dial(host, talk->stream.evd, place);
 		expect(host->connections, DAT_CONNECTION_EVENT_ESTABLISHED);
 	}
 	talk->stream.sent = 1;
@@ -299,7 +202,7 @@ static void follow_connections(size_t count, const struct partner *partner, stru
 	struct footprint before = footprint_since((struct footprint){0});
 	partner_tell(partner, &host->place, sizeof host->place);
 	for (size_t i = 0; i < count; i++) {
-		post_receive(answer(host, stream), stream);
+		post_receive(answer(host, stream->evd), stream);
 		for (DAT_EVENT event; dat_evd_dequeue(host->connections, &event) == DAT_SUCCESS;)
 			continue;
 	}
@@ -309,17 +212,6 @@ static void follow_connections(size_t count, const struct partner *partner, stru
 	partner_tell(partner, &growth, sizeof growth);
 	while (stream->sent)
 		echo(stream, true);
-}
-
-static struct partner fork_pair(const struct request *request)
-{
-	struct partner partner = partner_fork(request->cpus[0], request->cpus[1]);
-	const char *second_socket = getenv("SECOND_MPXYD_SOCKET"), *second_host = getenv("SECOND_NETNS");
-	if (!partner.follower && second_socket)
-		setenv("DAPPLE_MPXYD_SOCKET", second_socket, 1);
-	if (!partner.follower && second_host && setns(open(second_host, O_RDONLY), CLONE_NEWNET) != 0)
-		err(EXIT_FAILURE, "%s", second_host);
-	return partner;
 }
 
 /* So many, each when the last is established. The first is not timed. */
@@ -338,9 +230,9 @@ static void connects(const struct request *request)
 	for (size_t i = 0; i <= request->number; i++) {
 		start = i == 1 ? now_ns() : start;
 		if (partner.follower)
-			dial(&host, &stream, place);
+			dial(&host, stream.evd, place);
 		else
-			answer(&host, &stream);
+			answer(&host, stream.evd);
 		expect(host.connections, DAT_CONNECTION_EVENT_ESTABLISHED);
 	}
 	if (partner.follower) {
@@ -394,8 +286,8 @@ static void threads(const struct request *request)
 	for (size_t i = 0; i < count; i++) {
 		talks[i] = (struct talk){.request = request, .cpu = request->cpus[i]};
 		open_stream(&talks[i].stream, &host);
-		talks[i].from = dial(&host, &talks[i].stream, host.place);
-		post_receive(answer(&host, &talks[i].stream), &talks[i].stream);
+		talks[i].from = dial(&host, talks[i].stream.evd, host.place);
+		post_receive(answer(&host, talks[i].stream.evd), &talks[i].stream);
 		expect(host.connections, DAT_CONNECTION_EVENT_ESTABLISHED);
 		expect(host.connections, DAT_CONNECTION_EVENT_ESTABLISHED);
 	}
@@ -455,7 +347,7 @@ static void be_rank(struct job *job, const char *ia_name, size_t rank, size_t co
 
 	DAT_EP_HANDLE eps[MOST_RANKS];
 	for (size_t i = 0; i + 1 < count; i++)
-		eps[i] = i < rank ? dial(&host, &stream, job->places[i]) : answer(&host, &stream);
+		eps[i] = i < rank ? dial(&host, stream.evd, job->places[i]) : answer(&host, stream.evd);
 	for (size_t i = 0; i + 1 < count; i++)
 		expect(host.connections, DAT_CONNECTION_EVENT_ESTABLISHED);
 
@@ -510,25 +402,8 @@ static void ranks(const struct request *request)
 
 int main(int argc, char **argv)
 {
-	static const struct {
-		const char *name;
-		void (*run)(const struct request *request);
-	} tests[] = {{"connections", connections},
-	             {"connects", connects},
-	             {"ranks", ranks},
-	             {"threads", threads},
-	             {"registration", registration}};
-	for (size_t i = 0; argc == 7 && i < sizeof tests / sizeof *tests; i++) {
-		struct request request = {argv[2],
-		                          strtoul(argv[3], NULL, 10),
-		                          strtod(argv[4], NULL),
-		                          {(int)strtol(argv[5], NULL, 10), (int)strtol(argv[6], NULL, 10)}};
-		if (strcmp(argv[1], tests[i].name) == 0 && request.number > 0 && request.seconds > 0) {
-			alarm((unsigned)(2 * request.seconds) + PATIENCE_S); /* The waits are bare. */
-			tests[i].run(&request);
-			return EXIT_SUCCESS;
-		}
-	}
-	errx(2,
-	     "usage: growth connections|connects|ranks|threads|registration ADAPTER NUMBER SECONDS CPU CPU");
+	static const struct test tests[] = {
+		{"connections", connections}, {"connects", connects},         {"ranks", ranks},
+		{"threads", threads},         {"registration", registration}, {0}};
+	run_test(tests, argc, argv);
 }

@@ -18,7 +18,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -37,7 +36,6 @@ struct rig {
 	size_t size;
 	int socket, listener;
 	int pipe_in, pipe_out;
-	pid_t other;
 	struct sockaddr_in address; /* The listener's. */
 };
 
@@ -63,38 +61,6 @@ static unsigned line_pong(struct rig *rig)
 	while (atomic_load_explicit(&rig->lines->ping, memory_order_acquire) != turn)
 		continue;
 	atomic_store_explicit(&rig->lines->pong, turn, memory_order_release);
-	return 2;
-}
-
-/* Both processes have their destination at one address. */
-static void poke(struct rig *rig)
-{
-	struct iovec from = {&rig->turn, sizeof rig->turn}, to = {rig->destination, sizeof rig->turn};
-	if (process_vm_writev(rig->other, &from, 1, &to, 1, 0) < 0)
-		err(EXIT_FAILURE, "process_vm_writev");
-}
-
-static void await_poke(struct rig *rig)
-{
-	while (atomic_load((_Atomic uint64_t *)(void *)rig->destination) != rig->turn)
-		continue;
-}
-
-static unsigned poke_ping(struct rig *rig)
-{
-	for (int i = 0; i < LINE_TRIPS; i++) {
-		rig->turn++;
-		poke(rig);
-		await_poke(rig);
-	}
-	return 2 * LINE_TRIPS;
-}
-
-static unsigned poke_pong(struct rig *rig)
-{
-	rig->turn++;
-	await_poke(rig);
-	poke(rig);
 	return 2;
 }
 
@@ -183,7 +149,6 @@ static const struct limit {
 	step_function *lead, *follow;
 } limits[] = {
 	{"cache-line", line_ping, line_pong},
-	{"process-vm-writev", poke_ping, poke_pong},
 	{"pipe", pipe_ping, pipe_pong},
 	{"memcpy", copy, rest},
 	{"socket-connect", socket_connect, socket_accept},
@@ -240,7 +205,6 @@ static double measure(const struct limit *limit, size_t size, double seconds, in
 	if (pipe(pipes[0]) || pipe(pipes[1]))
 		err(EXIT_FAILURE, "pipe");
 	pid_t follower = partner_fork(leader_cpu, follower_cpu).follower;
-	rig.other = follower ? follower : getppid();
 	rig.socket = ends[follower == 0];
 	close(ends[follower != 0]);
 	rig.pipe_in = pipes[follower == 0][0];

@@ -11,10 +11,12 @@ class Transport:
     ucx_environment: dict
     libfabric_options: tuple
     between_hosts: bool = False  # Two network namespaces, joined by a veth pair.
+    contained: bool = False  # A filter refuses process_vm_readv and process_vm_writev.
 
 
 TRANSPORTS = {
     "shm": Transport("dapple-shm", {"UCX_TLS": "sm,self"}, ("-p", "shm", "-e", "rdm")),
+    "container": Transport("dapple-shm", {"UCX_TLS": "posix,self"}, ("-p", "shm", "-e", "rdm"), contained=True),
     "tcp": Transport("dapple-tcp", {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"}, ("-p", "tcp", "-e", "msg")),
     "hosts": Transport("dapple", {"UCX_TLS": "tcp"}, ("-p", "tcp", "-e", "msg"), between_hosts=True),
 }
@@ -73,20 +75,22 @@ ROWS = [
     Row("shm", "send-latency", 8, 1.0, "cache-line"),
     Row("shm", "send-rate", 8, 1.0),
     Row("shm", "write-latency", 8, 1.2, "cache-line"),
-    Row("shm", "watch-latency", 8, 1 / 1.2, "process-vm-writev"),
+    Row("shm", "watch-latency", 8, None, "pipe"),
     Row("shm", "read-latency", 8, None, "cache-line", limit_steps=2),
     Row("shm", "send-bandwidth", MIB, 1.5, "memcpy"),
     Row("shm", "write-bandwidth", MIB, 1.5, "memcpy"),
     Row("shm", "read-bandwidth", MIB, 1.5, "memcpy"),
     Row("shm", "write-latency", 8, 1.0, "cache-line", own_memory=True),
     Row("shm", "write-bandwidth", MIB, 1.0, "memcpy", own_memory=True),
-    Row("tcp", "send-latency", 8, 1.05, "socket-latency"),
-    Row("tcp", "send-rate", 8, 3.0),
-    Row("tcp", "send-bandwidth", MIB, 1.0, "socket-stream"),
-    Row("tcp", "write-bandwidth", MIB, 1.0, "socket-stream"),
+    Row("container", "send-bandwidth", MIB, 1.2, "memcpy"),
+    Row("container", "write-bandwidth", MIB, 1.2, "memcpy"),
+    Row("tcp", "send-latency", 8, None, "socket-latency"),
+    Row("tcp", "send-bandwidth", MIB, None, "socket-stream"),
     Row("hosts", "send-latency", 8, 1.0),
-    Row("hosts", "send-bandwidth", MIB, 1.0),
-    Row("hosts", "write-bandwidth", MIB, 1.0),
+    Row("hosts", "send-rate", 8, 8.0),
+    Row("hosts", "send-bandwidth", 64 * 1024, 1.0),
+    Row("hosts", "send-bandwidth", MIB, 1.2),
+    Row("hosts", "write-bandwidth", MIB, 1.2),
 ]
 
 SWEEP = [

@@ -101,8 +101,8 @@ def sweep_table(rows):
     return table(list(lines.values()))
 
 
-def scale_table(checks):
-    lines = [["At scale", "Dapple", "Compared with", "Its figure", "Cost", "At most"]]
+def check_table(heading, checks):
+    lines = [[heading, "Dapple", "Compared with", "Its figure", "Cost", "At most"]]
     for check in checks:
         most = f"{check['most']:.2f}x, " + ("met" if check["met"] else "missed") if check["most"] else ""
         lines.append(
@@ -113,11 +113,12 @@ def scale_table(checks):
 
 
 def markdown(results):
-    rows, sweep, scale = results["rows"], results["sweep"], results["scale"]
+    rows, sweep, scale, habits = (results[part] for part in ("rows", "sweep", "scale", "habits"))
     tables = [
         rows and main_table(rows, results["contestants"]),
+        habits and check_table("In a program", habits),
         sweep and sweep_table(sweep),
-        scale and scale_table(scale),
+        scale and check_table("At scale", scale),
     ]
     probes = [probe for row in rows + sweep for each in row["rounds"] for probe in each["cache_line_us"]]
     notes = [

@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -25,9 +26,12 @@ class Check:
     most: float | None  # Of value / rivals_value.
 
 
-def growth(conditions, test, adapter, number, settings=None, enter=()):
-    command = [*enter, conditions.build / "bench/growth", test, adapter, number, conditions.seconds, *conditions.cpus]
+def run_test(program, conditions, test, adapter, number, settings=None, enter=()):
+    command = [*enter, conditions.build / "bench" / program, test, adapter, number, conditions.seconds, *conditions.cpus]
     return json.loads(output_of(command, conditions.environment() | (settings or {}), timeout=None))
+
+
+growth = partial(run_test, "growth")
 
 
 def peak_bytes(process):
@@ -114,6 +118,7 @@ def play_round(conditions, transports):
     for transport in transports:
         if transport == "hosts":
             yield from private_connections(conditions)
+        if transport not in ("shm", "tcp"):
             continue
         yield from connections(conditions, transport)
         yield from neighbours(conditions, transport)

@@ -52,7 +52,8 @@ class Report(unittest.TestCase):
             summary(Row("shm", "send-rate", 8, 0.7), {"Dapple": 2e7}),
             summary(Row("tcp", "send-bandwidth", MIB, 0.9), {"Dapple": 4000, "CRC": 3000, "A": 5000}),
         ]
-        run = {"machine": "M", "cpus": [0, 1], "rounds": 1, "settings": {}, "failures": [], "sweep": [], "scale": []}
+        run = {"machine": "M", "cpus": [0, 1], "rounds": 1, "settings": {}, "failures": []}
+        run |= {"sweep": [], "scale": [], "habits": []}
         self.assertEqual(
             markdown(run | {"contestants": ROLES, "rows": rows}).splitlines()[:4],
             [
