@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.16...3.25)
-project(dapple VERSION 0.1.0 LANGUAGES C)
+project(dapple VERSION 0.2.0 LANGUAGES C)
 
 set(DAPPLE_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 option(DAPPLE_TESTS "Build the tests, and take warnings as errors" OFF)

@@ -64,5 +64,10 @@ class Documents(unittest.TestCase):
         pages = [*ROOT.glob("*.md"), *(page for top in ("docs", "examples", "tests") for page in ROOT.glob(f"{top}/**/*.md"))]
         self.assertEqual(broken_links(pages), [])
 
+    def test_one_version(self):
+        version = found(r"project\(dapple VERSION (\S+)", read("CMakeLists.txt"))
+        self.assertEqual(found(r"dapple-(\d[\d.]+)-", read("README.md") + read("docs/*.md")), version)
+        self.assertEqual({re.search(r"(?m)^## (\d\S*)", read("CHANGELOG.md"))[1]}, version)
+
 
 unittest.main()
