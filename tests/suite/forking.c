@@ -16,9 +16,19 @@ static void run_in_child(void (*run)(const struct side *), const struct side *si
 	CHECK_EQ(child_status, 0);
 }
 
+/* A child lacks the service thread, so what that thread's own variables point to would seem lost. */
+static bool exiting_in_child;
+
+int __lsan_is_turned_off(void);
+int __lsan_is_turned_off(void)
+{
+	return exiting_in_child;
+}
+
 static void exit_normally(const struct side *side)
 {
 	(void)side;
+	exiting_in_child = true;
 	exit(EXIT_SUCCESS);
 }
 
