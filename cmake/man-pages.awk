@@ -97,7 +97,7 @@ FNR == 1 {
 	page = title[1]
 	section = title[2]
 	file = folder "/man" section "/" page "." section
-	put(".TH " toupper(page) " " section " 2026-12-30 \"Dapple " version "\"\n.ad l\n.nh\n.SH NAME")
+	put(".TH " toupper(page) " " section " 2026-12-30 \"Dapple " version "\" DAT\n.ad l\n.nh\n.SH NAME")
 	heading = "NAME"
 	next
 }
