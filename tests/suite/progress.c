@@ -17,7 +17,7 @@ TEST(polling_one_evd_harms_no_other)
 {
 	struct side a, b;
 	pair_open(&a, &b);
-	DAT_EVD_HANDLE idle = new_evd(&b, 4, DAT_EVD_SOFTWARE_FLAG);
+	DAT_EVD_HANDLE idle = new_evd(&b, 4, DAT_EVD_DTO_FLAG | DAT_EVD_SOFTWARE_FLAG);
 	pthread_t poller = start_thread(poll_in_vain, idle);
 	for (unsigned round = 0; round < rounds(50); round++) {
 		struct side target = b;

@@ -7,8 +7,7 @@
 
 #include <sched.h>
 
-/* In units of a source's poll_cost, since a socket takes a hundred times as long to poll as a ring. */
-enum { DEQUEUE_COST = 3, YIELD_AFTER = 4096 };
+enum { DEQUEUE_COST = 3 }; /* In units of a source's poll_cost. */
 
 void evd_count_fast_path(struct evd *evd)
 {
@@ -30,11 +29,10 @@ DAT_RETURN evd_dequeue_nothing(struct evd *evd)
 	/* Programs compare the whole word, which the old library left bare on DTO EVDs only. */
 	DAT_RETURN status = evd->flags & DAT_EVD_DTO_FLAG ? DAT_QUEUE_EMPTY : DAT_ERROR(DAT_QUEUE_EMPTY, 0);
 	domain->idleness += DEQUEUE_COST;
-	bool long_idle = domain->idleness >= YIELD_AFTER;
-	if (unlikely(long_idle))
-		domain->idleness = 0;
-	if (unlikely(domain_has_wards(domain)))
-		domain_unlock_and_poll_wards(domain);
+	bool long_idle = domain_is_long_idle(domain);
+	/* Other EVDs' pollers do not expect to touch the program's buffers. */
+	if (unlikely(domain_has_wards(domain)) && evd->flags & DAT_EVD_DTO_FLAG)
+		long_idle |= domain_unlock_and_poll_wards(domain);
 	else
 		domain_unlock(domain);
 	if (unlikely(long_idle))

@@ -52,7 +52,7 @@ struct domain {
 	struct timer lease_check;
 	uint32_t unclocked;          /* Cost of the polls since one looked at the clock. */
 	uint64_t postponed_ns;       /* When one last put off that check. */
-	struct domain *wards[WARDS]; /* See ward.h. Those that are not NULL come first. */
+	struct domain *wards[WARDS]; /* See ward.h. A NULL ends them. */
 	uint32_t ward_idleness;      /* Cost of its guardians' polls since one found work. */
 
 	/* Guarded by the IA's lock. */

@@ -10,7 +10,11 @@
 
 #include "core/progress/domain.h"
 
-enum { COOL_AFTER = 1 << 18 }; /* Cost of empty polls, about a millisecond. */
+/* Costs of empty polls. docs/internals/heuristics.md has the gain of each. */
+enum {
+	YIELD_AFTER = 4096,
+	COOL_AFTER = 1 << 18, /* About a millisecond. */
+};
 
 struct source {
 	const struct source_ops *ops;
@@ -88,6 +92,15 @@ void domain_end_lease(struct domain *domain);
 
 /* Carries out what has come to the sources that are not watched. With the IA's lock alone. */
 void domains_catch_up(struct domain_set *set);
+
+/* Whether it is time to yield the core. That starts the count anew. */
+static inline bool domain_is_long_idle(struct domain *domain)
+{
+	bool long_idle = domain->idleness >= YIELD_AFTER;
+	if (unlikely(long_idle))
+		domain->idleness = 0;
+	return long_idle;
+}
 
 static inline void source_lock(struct source *source)
 {

@@ -14,7 +14,8 @@ enum {
 	SWITCHED_NS = 1500,    /* A yield that took longer let another thread run. */
 	HOGGED_NS = 500000,    /* And this, one that keeps the core for as long as it may. */
 	LONGEST_SLICE_NS = 8000000,
-	YIELD_BAN = 256, /* Times as long as that yield took. */
+	BANNED_SPIN_NS = 25000, /* The busy thread may be the peer after all. */
+	YIELD_BAN = 256,        /* Times as long as that yield took. */
 };
 
 struct waiting wait_begin(DAT_TIMEOUT timeout, uint64_t spin_ns, struct wait_habits habits)
@@ -22,7 +23,7 @@ struct waiting wait_begin(DAT_TIMEOUT timeout, uint64_t spin_ns, struct wait_hab
 	uint64_t now = now_ns();
 	return (struct waiting){
 		.deadline_ns = timeout == DAT_TIMEOUT_INFINITE ? NEVER : now + timeout * NS_PER_US,
-		.spin_ns = spin_ns,
+		.spin_ns = now < habits.no_yield_until_ns ? MIN(spin_ns, (uint64_t)BANNED_SPIN_NS) : spin_ns,
 		.active_ns = now,
 		.habits = habits,
 	};

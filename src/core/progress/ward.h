@@ -14,5 +14,10 @@ static inline bool domain_has_wards(const struct domain *guardian)
 	return guardian->wards[0] || atomic_load_explicit(&guardian->set->neglected, memory_order_relaxed);
 }
 
-/* Lets go of that lock, as no two domains' are held at once. */
-void domain_unlock_and_poll_wards(struct domain *guardian);
+/* These let go of that lock, as no two domains' are held at once. */
+
+/* Hands them back to the service thread. */
+void domain_unlock_and_dismiss_wards(struct domain *guardian);
+
+/* Returns whether one is long idle. */
+bool domain_unlock_and_poll_wards(struct domain *guardian);
