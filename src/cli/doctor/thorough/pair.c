@@ -2,6 +2,7 @@
 
 #include "cli/output.h"
 
+#include <dapple.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -133,7 +134,7 @@ static void await_established(const struct end *end)
 {
 	DAT_EVENT_NUMBER number = next_event(end->connections).event_number;
 	if (number != DAT_CONNECTION_EVENT_ESTABLISHED)
-		fail("connecting ended with event %#x", number);
+		fail("connecting ended with %s", dapple_event_name(number));
 }
 
 void pair_connect(struct pair *pair, DAT_COUNT depth, DAT_COUNT segments)
@@ -153,7 +154,7 @@ void await_end(const struct end *end)
 {
 	DAT_EVENT_NUMBER number = next_event(end->connections).event_number;
 	if (number != DAT_CONNECTION_EVENT_DISCONNECTED && number != DAT_CONNECTION_EVENT_BROKEN)
-		fail("event %#x came in place of the connection's end", number);
+		fail("%s came in place of the connection's end", dapple_event_name(number));
 }
 
 DAT_LMR_TRIPLET local(const struct memory *memory, size_t offset, size_t size)
@@ -177,9 +178,10 @@ DAT_EVENT await_success(DAT_EVD_HANDLE evd, uint64_t expected_cookie, size_t siz
 	const DAT_DTO_COMPLETION_EVENT_DATA *done = &event.event_data.dto_completion_event_data;
 	if (done->status != DAT_DTO_SUCCESS || done->user_cookie.as_64 != expected_cookie ||
 	    done->transfered_length != size)
-		fail("number %" PRIu64 " completed with status %d and %u bytes, where number %" PRIu64
+		fail("number %" PRIu64 " completed with %s and %u bytes, where number %" PRIu64
 		     " was to succeed with %zu",
-		     done->user_cookie.as_64, done->status, done->transfered_length, expected_cookie, size);
+		     done->user_cookie.as_64, dapple_dto_status_name(done->status), done->transfered_length,
+		     expected_cookie, size);
 	return event;
 }
 

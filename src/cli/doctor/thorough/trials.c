@@ -1,5 +1,6 @@
 #include "cli/doctor/thorough/trials.h"
 
+#include <dapple.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -170,10 +171,10 @@ static void try_suppressed(struct pair *pair)
 	post(&pair->a, READ, 1, &word, remote(&pair->b.memory, MEMORY_BYTES, WORD), 0, 0);
 	DAT_DTO_COMPLETION_EVENT_DATA done = next_completion(pair->a.requests);
 	if (done.user_cookie.as_64 != 0 || done.status == DAT_DTO_SUCCESS)
-		fail("number %" PRIu64 " completed with status %d", done.user_cookie.as_64, done.status);
-	conclude(EXIT_SUCCESS,
-	         "suppressed writes stay silent, and a failure names its request, with status %d",
-	         done.status);
+		fail("number %" PRIu64 " completed with %s", done.user_cookie.as_64,
+		     dapple_dto_status_name(done.status));
+	conclude(EXIT_SUCCESS, "suppressed writes stay silent, and a failure names its request, with %s",
+	         dapple_dto_status_name(done.status));
 }
 
 static void try_immediate(struct pair *pair)
@@ -320,8 +321,8 @@ static void await_all(DAT_EVD_HANDLE evd)
 	for (uint64_t i = 0; i < USUAL_DEPTH; i++) {
 		DAT_DTO_COMPLETION_EVENT_DATA done = next_completion(evd);
 		if (done.user_cookie.as_64 != i || (failed && done.status == DAT_DTO_SUCCESS))
-			fail("number %" PRIu64 " completed with status %d in the place of %" PRIu64,
-			     done.user_cookie.as_64, done.status, i);
+			fail("number %" PRIu64 " completed with %s in the place of %" PRIu64,
+			     done.user_cookie.as_64, dapple_dto_status_name(done.status), i);
 		failed = done.status != DAT_DTO_SUCCESS;
 	}
 }

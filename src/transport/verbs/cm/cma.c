@@ -390,7 +390,10 @@ static void take_request(struct cma *cma, const struct rdma_cm_event *event, con
 /* [steps out] */
 static void handle_event(struct cma *cma, const struct rdma_cm_event *event, struct private_data *data)
 {
-	log_debug("%s, status %d", rdma_event_str(event->event), event->status);
+	if (event->status > 0) /* Only the fabric's own specification has names for those. */
+		log_debug("%s, for the fabric's reason %d", rdma_event_str(event->event), event->status);
+	else
+		log_debug("%s: %s", rdma_event_str(event->event), strerror(-event->status));
 	if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST) {
 		take_request(cma, event, data);
 		return;
