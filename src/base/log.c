@@ -1,5 +1,6 @@
 #include "base/log.h"
 
+#include "base/log_file.h"
 #include "base/os/clock.h"
 #include "base/settings.h"
 
@@ -8,14 +9,13 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/param.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 enum { OLD_ERRORS_AND_WARNINGS = 3 }; /* In DAPL_DBG_TYPE. */
 enum { ERRORS_AT_ONCE = 1000 };
+enum outlet { TO_STDERR = 1, TO_FILE = 2 };
 
 char *log_origin(char text[static LOG_ORIGIN_SIZE])
 {
@@ -25,29 +25,22 @@ char *log_origin(char text[static LOG_ORIGIN_SIZE])
 	return text;
 }
 
-/* Writing to a file that has reached ulimit -f would raise SIGXFSZ. */
-static bool stderr_is_full(void)
-{
-	struct rlimit limit;
-	struct stat file;
-	return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY &&
-	       fstat(STDERR_FILENO, &file) == 0 && S_ISREG(file.st_mode) &&
-	       (rlim_t)file.st_size >= limit.rlim_cur;
-}
-
-__attribute__((format(printf, 1, 0))) static void write_line(const char *format, va_list arguments)
+__attribute__((format(printf, 2, 0))) static void write_line(unsigned outlets, const char *format,
+                                                             va_list arguments)
 {
 	int saved_errno = errno;
 	char origin[LOG_ORIGIN_SIZE], line[1024];
-	size_t length = (size_t)snprintf(line, sizeof line, "%s: ", log_origin(origin));
-	(void)vsnprintf(line + length, sizeof line - length, format, arguments);
+	size_t start = (size_t)snprintf(line, sizeof line, "%s: ", log_origin(origin)), length;
+	(void)vsnprintf(line + start, sizeof line - start, format, arguments);
 	for (length = 0; line[length]; length++)
 		if ((unsigned char)line[length] < ' ' || line[length] == 0x7f)
 			line[length] = '?';
 	line[length++] = '\n';
 	/* Callers hold locks, and write() is a cancellation point. */
-	if (!stderr_is_full())
+	if (outlets & TO_STDERR && !file_is_full(STDERR_FILENO))
 		syscall(SYS_write, STDERR_FILENO, line, length);
+	if (outlets & TO_FILE)
+		log_file_write(line + start, length - start);
 	errno = saved_errno;
 }
 
@@ -55,7 +48,15 @@ void log_asked(const char *format, ...)
 {
 	va_list arguments;
 	va_start(arguments, format);
-	write_line(format, arguments);
+	write_line(TO_STDERR | TO_FILE, format, arguments);
+	va_end(arguments);
+}
+
+void log_keep(const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	write_line(TO_FILE, format, arguments);
 	va_end(arguments);
 }
 
@@ -83,7 +84,7 @@ void log_error(const char *format, ...)
 		return;
 	va_list arguments;
 	va_start(arguments, format);
-	write_line(format, arguments);
+	write_line(TO_STDERR | TO_FILE, format, arguments);
 	va_end(arguments);
 }
 
@@ -102,6 +103,6 @@ void log_debug(const char *format, ...)
 		return;
 	va_list arguments;
 	va_start(arguments, format);
-	write_line(format, arguments);
+	write_line(TO_STDERR, format, arguments);
 	va_end(arguments);
 }

@@ -1,4 +1,5 @@
-/* Every environment variable that Dapple reads. Set-uid programs see none of them. */
+/* Every environment variable that Dapple reads, but for a launcher's (identity.h). Set-uid programs see none
+ * of them. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,6 +11,7 @@ enum setting {
 	SETTING_NETWORK,
 	SETTING_PORTS,
 	SETTING_KEY_FILE,
+	SETTING_LOG_DIR,
 	SETTING_DEBUG,
 	SETTING_SPIN_US,
 	SETTING_CONNECT_RETRY_MS,

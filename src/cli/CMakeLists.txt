@@ -4,7 +4,8 @@ target_sources(cli PRIVATE bench/command.c bench/endpoint.c bench/loops.c bench/
 target_sources(cli PRIVATE doctor/command.c doctor/findings.c doctor/host.c doctor/key.c doctor/loader.c
 	doctor/network.c doctor/program.c doctor/registry.c doctor/transfer.c
 	doctor/thorough/pair.c doctor/thorough/report.c doctor/thorough/trials.c)
-target_sources(cli PRIVATE status/command.c status/daemon.c status/describe.c status/print.c status/tables.c)
+target_sources(cli PRIVATE status/command.c status/daemon.c status/describe.c status/gather.c
+	status/metrics.c status/print.c status/sockets.c status/tables.c)
 target_link_libraries(cli PUBLIC net private dat2 elf jansson)
 # An RPATH, not a RUNPATH: the command has to start where LD_LIBRARY_PATH still leads to the old libdat2.
 target_link_options(cli INTERFACE LINKER:--disable-new-dtags)

@@ -61,6 +61,14 @@ char *bytes_text(uint64_t bytes)
 	return format("%.*f %ciB", bytes % unit != 0, (double)bytes / (double)unit, " KMGTPE"[power]);
 }
 
+char *duration_text(double microseconds)
+{
+	if (microseconds < 1e3)
+		return format("%.*f us", microseconds < 10, microseconds);
+	return microseconds < 1e6 ? format("%.*f ms", microseconds < 1e4, microseconds / 1e3)
+	                          : format("%.*f s", microseconds < 1e7, microseconds / 1e6);
+}
+
 char *status_text(DAT_RETURN status)
 {
 	const char *type, *subtype;
@@ -125,10 +133,16 @@ char *printable(const char *text)
 	return escape(text, true);
 }
 
+bool is_screen(void)
+{
+	const char *terminal = secure_getenv("TERM");
+	return terminal && strcmp(terminal, "dumb") != 0 && isatty(STDOUT_FILENO);
+}
+
 static bool has_colour(void)
 {
-	const char *refusal = secure_getenv("NO_COLOR"), *terminal = secure_getenv("TERM");
-	return !(refusal && *refusal) && terminal && strcmp(terminal, "dumb") != 0 && isatty(STDOUT_FILENO);
+	const char *refusal = secure_getenv("NO_COLOR");
+	return !(refusal && *refusal) && is_screen();
 }
 
 void say(enum style style, const char *pattern, ...)

@@ -25,6 +25,7 @@ char *format_list(const char *pattern, va_list arguments)
 	__attribute__((format(printf, 1, 0), returns_nonnull));
 char *address_text(const union address *address); /* NULL unless it is IPv4 or IPv6. */
 char *bytes_text(uint64_t bytes);
+char *duration_text(double microseconds);
 char *status_text(DAT_RETURN status);
 
 /* Call before the rest. From then on Jansson cannot run out of memory unnoticed. */
@@ -43,6 +44,9 @@ void print_json(json_t *value);
 
 /* A copy that cannot steer a terminal: control characters become \xNN as well. The caller frees it. */
 char *printable(const char *text);
+
+/* Whether standard output is a terminal that takes escape sequences. */
+bool is_screen(void);
 
 enum style { PLAIN, BOLD, FAINT, GOOD, DOUBTFUL, BAD };
 

@@ -24,6 +24,15 @@ void table_add_bytes(struct table *table, json_int_t bytes)
 	table_add(table, "%s", text);
 }
 
+void table_add_texts(struct table *table, ...)
+{
+	va_list arguments;
+	va_start(arguments, table);
+	for (const char *text; (text = va_arg(arguments, const char *));)
+		table_add(table, "%s", text);
+	va_end(arguments);
+}
+
 void table_add_headings(struct table *table, const char *const headings[])
 {
 	for (size_t i = 0; table->alignments[i]; i++)

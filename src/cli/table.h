@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-enum { MOST_COLUMNS = 12 };
+enum { MOST_COLUMNS = 16 };
 
 struct table {
 	const char *alignments; /* '<' or '>' for each column. */
@@ -14,6 +14,7 @@ struct table {
 /* Each of these adds cells, from left to right and row by row. */
 void table_add(struct table *table, const char *pattern, ...) __attribute__((format(printf, 2, 3)));
 void table_add_bytes(struct table *table, json_int_t bytes);
+void table_add_texts(struct table *table, ...) __attribute__((sentinel));
 void table_add_headings(struct table *table, const char *const headings[]);
 
 /* Prints it, unless it has only headings, and frees the cells. */

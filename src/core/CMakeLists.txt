@@ -1,6 +1,6 @@
 # From the bottom up: each folder depends only on those before it.
 add_library(core STATIC
-	status/table.c
+	status/ending.c status/table.c
 	progress/domain.c progress/merge.c progress/source.c progress/wait.c progress/ward.c
 	object/call.c object/errors.c object/ia.c object/object.c object/pz.c
 	event/cno.c event/deliver.c event/dequeue.c event/evd.c event/evd_calls.c event/evd_wait.c

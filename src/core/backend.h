@@ -23,6 +23,7 @@ struct backend {
 	const DAT_PROVIDER *calls, *ep_calls, *evd_calls;
 
 	uint64_t lease_check_ns; /* See struct domain_set. */
+	bool counts_peers;       /* It keeps `by_peer` in an endpoint's record. */
 
 	/*
 	 * Its part of each object, in `backend_state`. All are optional. Those that create may let go of the

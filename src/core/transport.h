@@ -13,6 +13,7 @@
 #pragma once
 
 #include "base/address.h"
+#include "base/identity.h"
 #include "core/progress/source.h"
 #include "core/work.h"
 #include "net/contact.h"
@@ -34,6 +35,7 @@ struct private_data {
 struct adapter {
 	const char *name;      /* As the program opened it. */
 	union address address; /* Loopback, until a transport knows better. */
+	struct identity own;   /* For peers that may know it. */
 	bool confined;         /* To one of the host's networks. */
 	char device_name[64];
 	const char *old_provider; /* As in "SCM", if it replaces one. It then names itself as that did. */
@@ -108,7 +110,11 @@ struct conn {
 	struct transport *transport;
 	struct ep *ep; /* The core's, like the rest. */
 	struct cr *cr;
-	int32_t peer_process; /* For `dapple status`, if the transport knows it. */
+
+	/* For `dapple status`, as far as the transport knows them: see struct status_record. */
+	struct identity peer;
+	uint64_t twin;
+	int socket;
 };
 
 struct transport_ops {
@@ -173,6 +179,13 @@ void conn_established(struct conn *conn, const struct private_data *reply);
  * succeed first, as the rest is flushed. [both], or [domain] once established.
  */
 void conn_ended(struct conn *conn, enum cause cause, const struct private_data *reply);
+
+/* Gives the operator the exact cause of the end that may follow. [domain], or [IA] before it has an endpoint.
+ */
+__attribute__((cold)) void conn_explain(struct conn *conn, const char *cause);
+
+/* The same for a request of the peer's that cannot be carried out. */
+__attribute__((cold)) void conn_explain_refusal(struct conn *conn, const char *cause);
 
 /* Ends it as broken. The oldest request and receive get these, which may be plain flushes. [domain] */
 void conn_failed(struct conn *conn, DAT_DTO_COMPLETION_STATUS request_status,

@@ -149,6 +149,21 @@ OUT_OF_LINE static void *take_notice(struct ep *path, enum op op, uint32_t key, 
 	return &path_of(path)->notice;
 }
 
+static inline void count_in(struct accesses *accesses, enum op op, uint32_t length)
+{
+	*(op == OP_READ ? &accesses->read : &accesses->written) += length;
+}
+
+void conn_count_access(const struct conn *conn, enum op op, uint32_t length)
+{
+	count_in(&conn->ep->record->by_peer, op, length);
+}
+
+void conn_count_mapped(const struct conn *conn, enum op op, uint32_t length)
+{
+	count_in(&conn->ep->record->mapped, op, length);
+}
+
 enum outcome conn_access(const struct conn *conn, enum op op, uint32_t key, uint64_t address, uint32_t length,
                          uint32_t touched, void **memory)
 {
@@ -171,9 +186,10 @@ enum outcome conn_access(const struct conn *conn, enum op op, uint32_t key, uint
 	*memory = region_memory(region, address);
 	if (op > OP_READ && (uintptr_t)*memory % ATOMIC_BYTES)
 		return OUTCOME_MISALIGNED;
-	return region_pages_allow(region, *memory, touched, op == OP_READ ? PAGE_READABLE : PAGE_WRITABLE)
-	               ? OUTCOME_DONE
-	               : OUTCOME_BAD_MEMORY;
+	if (!region_pages_allow(region, *memory, touched, op == OP_READ ? PAGE_READABLE : PAGE_WRITABLE))
+		return OUTCOME_BAD_MEMORY;
+	conn_count_access(conn, op, touched);
+	return OUTCOME_DONE;
 }
 
 bool conn_names_window(const struct conn *conn, uint32_t key)

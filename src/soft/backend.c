@@ -135,6 +135,7 @@ const struct backend soft_backend = {
 	.ep_calls = &soft_calls,
 	.evd_calls = &soft_calls,
 	.lease_check_ns = LEASE_CHECK_NS,
+	.counts_peers = true,
 	.open = open_adapter,
 	.close = close_adapter,
 	.create_region = create_region,

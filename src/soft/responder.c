@@ -80,6 +80,23 @@ enum outcome responder_locate(struct conn *conn, const struct piece *piece, stru
 	                   &memory->iov_base);
 }
 
+const char *outcome_text(enum outcome failure)
+{
+	static const char *const texts[] = {
+		[OUTCOME_NO_RECEIVE] = "a send for which no receive was posted",
+		[OUTCOME_BAD_KEY] = "an unknown memory key",
+		[OUTCOME_OTHER_ZONE] = "a memory key of another protection zone",
+		[OUTCOME_OUT_OF_RANGE] = "an access outside its region",
+		[OUTCOME_NO_RIGHT] = "an access that the region's rights do not allow",
+		[OUTCOME_MISALIGNED] = "an atomic on a word that is not aligned",
+		[OUTCOME_BAD_MEMORY] = "an access to memory that is unmapped or protected",
+		[OUTCOME_TOO_LONG] = "a send too long for its receive",
+		[OUTCOME_BAD_RECEIVE] = "an unusable receive buffer",
+		[OUTCOME_CANNOT_INVALIDATE] = "a key that cannot be invalidated",
+	};
+	return texts[failure];
+}
+
 DAT_DTO_COMPLETION_STATUS receive_status_after(enum outcome failure)
 {
 	return failure == OUTCOME_TOO_LONG            ? DAT_DTO_ERR_LOCAL_LENGTH

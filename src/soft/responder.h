@@ -17,7 +17,8 @@ enum outcome responder_carry_out(struct conn *conn, const struct piece *piece);
 enum outcome responder_locate(struct conn *conn, const struct piece *piece, struct iovec memory[MAX_SEGMENTS],
                               int *count);
 
-/* What a failure means for the receive here, and for the request at the peer. */
+/* What a failure means to an operator, for the receive here, and for the request at the peer. */
+const char *outcome_text(enum outcome failure);
 DAT_DTO_COMPLETION_STATUS receive_status_after(enum outcome failure);
 DAT_DTO_COMPLETION_STATUS request_status_after(enum outcome failure);
 

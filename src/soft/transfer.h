@@ -77,10 +77,14 @@ enum outcome {
 
 /*
  * For the peer's read, write or atomic. No key is needed for zero bytes. The caller is going to touch the
- * first `touched` of them, by the copies of guarded.h.
+ * first `touched` of them, by the copies of guarded.h, and those are counted.
  */
 enum outcome conn_access(const struct conn *conn, enum op op, uint32_t key, uint64_t address, uint32_t length,
                          uint32_t touched, void **memory);
+
+/* For `dapple status`: bytes of the peer's that conn_access() has not counted, and ours through a mapping. */
+void conn_count_access(const struct conn *conn, enum op op, uint32_t length);
+void conn_count_mapped(const struct conn *conn, enum op op, uint32_t length);
 
 bool conn_names_window(const struct conn *conn, uint32_t key);
 

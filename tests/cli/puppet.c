@@ -1,11 +1,12 @@
 /*
- * usage: puppet ADAPTER
+ * usage: puppet ADAPTER [mapped]
  * A DAT program for `dapple status` to look at. Each line of its input is a word and a number; it does that,
  * to its newest endpoint, and answers with a line.
  */
 #include "core/object/ia.h"
 #include "core/transfer/ep.h"
 
+#include <dapple.h>
 #include <err.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -13,7 +14,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-enum { DEPTH = 8, PATIENCE_US = 50 * 1000 * 1000 };
+enum { DEPTH = 8, MEMORY_BYTES = 4 << 20, PATIENCE_US = 50 * 1000 * 1000 };
 
 static DAT_IA_HANDLE ia;
 static DAT_PZ_HANDLE pz;
@@ -22,7 +23,9 @@ static DAT_SRQ_HANDLE srq;
 static DAT_EP_HANDLE ep;
 static DAT_CR_HANDLE request;
 static DAT_LMR_CONTEXT key;
-static char memory[4096];
+static in_addr_t callee = INADDR_LOOPBACK;
+static char *memory;
+static DAT_RMR_TRIPLET own_region, peer_region; /* A listener tells its own as private data. */
 
 #define MUST(call) must(#call, call)
 
@@ -32,8 +35,9 @@ static void must(const char *call, DAT_RETURN status)
 		errx(EXIT_FAILURE, "%s: %#x", call, status);
 }
 
-static void open_adapter(char *name)
+static void open_adapter(char *name, bool mapped)
 {
+	memory = mapped ? dapple_mem_alloc(MEMORY_BYTES) : calloc(1, MEMORY_BYTES);
 	DAT_EVD_HANDLE async = DAT_HANDLE_NULL;
 	DAT_LMR_HANDLE lmr;
 	MUST(dat_ia_open(name, DEPTH, &async, &ia));
@@ -42,18 +46,22 @@ static void open_adapter(char *name)
 	MUST(dat_evd_create(ia, 64, NULL, DAT_EVD_CONNECTION_FLAG, &connections));
 	MUST(dat_evd_create(ia, 64, NULL, DAT_EVD_DTO_FLAG, &completions));
 	MUST(dat_lmr_create(ia, DAT_MEM_TYPE_VIRTUAL, (DAT_REGION_DESCRIPTION){.for_va = memory},
-	                    sizeof memory, pz, DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_VA, &lmr, &key, NULL, NULL,
-	                    NULL));
+	                    MEMORY_BYTES, pz, DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_VA, &lmr, &key,
+	                    &own_region.rmr_context, NULL, NULL));
+	own_region.virtual_address = (uintptr_t)memory;
 }
 
 static DAT_EP_HANDLE new_endpoint(void)
 {
-	DAT_EP_ATTR attributes = {.max_message_size = sizeof memory,
-	                          .max_rdma_size = sizeof memory,
+	DAT_EP_ATTR attributes = {.max_message_size = MEMORY_BYTES,
+	                          .max_rdma_size = MEMORY_BYTES,
 	                          .max_recv_dtos = DEPTH,
 	                          .max_request_dtos = 2 * DEPTH,
 	                          .max_recv_iov = 1,
 	                          .max_request_iov = 1,
+	                          .max_rdma_read_in = 1,
+	                          .max_rdma_read_out = 1,
+	                          .max_rdma_read_iov = 1,
 	                          .max_rdma_write_iov = 1};
 	DAT_EP_HANDLE made;
 	MUST(srq ? dat_ep_create_with_srq(ia, pz, completions, completions, connections, srq, &attributes,
@@ -73,9 +81,16 @@ static DAT_EVENT await(DAT_EVD_HANDLE evd)
 	return event;
 }
 
+static void await_connection_event(void)
+{
+	DAT_CONNECTION_EVENT_DATA data = await(connections).event_data.connect_event_data;
+	if ((size_t)data.private_data_size >= sizeof peer_region)
+		memcpy(&peer_region, data.private_data, sizeof peer_region);
+}
+
 static void call(unsigned qualifier)
 {
-	struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+	struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(callee)}};
 	ep = new_endpoint();
 	MUST(dat_ep_connect(ep, (DAT_IA_ADDRESS_PTR)&address, qualifier, PATIENCE_US, 0, NULL,
 	                    DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
@@ -120,6 +135,7 @@ static void obey(const char *word, unsigned number)
 {
 	DAT_LMR_TRIPLET segment = {(uintptr_t)memory, number, key};
 	DAT_DTO_COOKIE cookie = {0};
+	DAT_RMR_TRIPLET target = {peer_region.virtual_address, number, peer_region.rmr_context};
 	if (strcmp(word, "listen") == 0)
 		MUST(dat_psp_create(ia, number, requests, DAT_PSP_CONSUMER_FLAG, &(DAT_PSP_HANDLE){0}));
 	else if (strcmp(word, "call") == 0)
@@ -127,16 +143,26 @@ static void obey(const char *word, unsigned number)
 	else if (strcmp(word, "await-request") == 0)
 		request = await(requests).event_data.cr_arrival_event_data.cr_handle;
 	else if (strcmp(word, "accept") == 0)
-		MUST(dat_cr_accept(request, ep = new_endpoint(), 0, NULL));
+		MUST(dat_cr_accept(request, ep = new_endpoint(), sizeof own_region, &own_region));
 	else if (strcmp(word, "reject") == 0)
 		MUST(dat_cr_reject(request, 0, NULL));
 	else if (strcmp(word, "await-event") == 0)
-		await(connections);
+		await_connection_event();
 	else if (strcmp(word, "receive") == 0)
 		MUST(srq ? dat_srq_post_recv(srq, 1, &segment, cookie)
 		         : dat_ep_post_recv(ep, 1, &segment, cookie, 0));
 	else if (strcmp(word, "send") == 0)
 		MUST(dat_ep_post_send(ep, 1, &segment, cookie, 0));
+	else if (strcmp(word, "aim") == 0)
+		callee = number;
+	else if (strcmp(word, "write") == 0)
+		MUST(dat_ep_post_rdma_write(ep, 1, &segment, cookie, &target, 0));
+	else if (strcmp(word, "write-immediate") == 0)
+		MUST(dat_ib_post_rdma_write_immed(ep, 1, &segment, cookie, &target, 1, 0));
+	else if (strcmp(word, "read") == 0)
+		MUST(dat_ep_post_rdma_read(ep, 1, &segment, cookie, &target, 0));
+	else if (strcmp(word, "shift") == 0)
+		peer_region.virtual_address += number;
 	else if (strcmp(word, "write-without-key") == 0)
 		MUST(dat_ep_post_rdma_write(ep, 1, &segment, cookie, &(DAT_RMR_TRIPLET){8, number, 1}, 0));
 	else if (strcmp(word, "await-completion") == 0)
@@ -165,9 +191,9 @@ static void obey(const char *word, unsigned number)
 
 int main(int argc, char **argv)
 {
-	if (argc != 2)
-		errx(EXIT_FAILURE, "usage: puppet ADAPTER");
-	open_adapter(argv[1]);
+	if (argc < 2)
+		errx(EXIT_FAILURE, "usage: puppet ADAPTER [mapped]");
+	open_adapter(argv[1], argc > 2);
 	for (char line[64]; fgets(line, sizeof line, stdin);) {
 		char *rest = line, *word = strsep(&rest, " \n");
 		obey(word, (unsigned)strtoul(rest, NULL, 10));

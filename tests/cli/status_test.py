@@ -38,16 +38,17 @@ class Puppet:
 class Status(HostCase):
     program, puppet_options, options = HELPERS / "puppet", {}, {}
 
-    def puppet(self, adapter="dapple"):
-        return Puppet(self.start(self.program, adapter, stdin=subprocess.PIPE, **self.puppet_options))
+    def puppet(self, adapter="dapple", *words, launcher=(), **variables):
+        options = ({"env": os.environ | variables} if variables else {}) | self.puppet_options
+        return Puppet(self.start(*launcher, self.program, adapter, *words, stdin=subprocess.PIPE, **options))
 
     def join(self, server, client):
         client.do(f"call {QUALIFIER}")
         server.do("await-request", "accept", "await-event")
         client.do("await-event")
 
-    def pair(self, adapter="dapple"):
-        server, client = self.puppet(adapter), self.puppet(adapter)
+    def pair(self, *words):
+        server, client = self.puppet(*words), self.puppet(*words)
         server.do(f"listen {QUALIFIER}")
         self.join(server, client)
         return server, client
@@ -57,11 +58,11 @@ class Status(HostCase):
         (adapter,) = process["adapters"]
         return adapter
 
-    def eventually(self, holds):
+    def eventually(self, holds, pause=0.01):
         deadline = time.monotonic() + PATIENCE_S
         while not holds():
             self.assertLess(time.monotonic(), deadline)
-            time.sleep(0.01)
+            time.sleep(pause)
 
     def assert_has(self, thing, **members):
         self.assertEqual({name: thing[name] for name in members}, members)
@@ -76,7 +77,7 @@ class Status(HostCase):
         both = {"state": "connected", "peer": "127.0.0.1", "qualifier": QUALIFIER, "transport": transport}
         self.assert_has(passive, **both, passive=True, bytes_sent=0, bytes_received=1536, receives=2, receive_depth=8)
         self.assert_has(active, **both, passive=False, bytes_sent=1536, bytes_received=0, requests=0, request_depth=16)
-        self.assertEqual(active["peer_pid"], server.pid if transport == "shm" else None)
+        self.assertEqual(active["peer_pid"], None if transport == "mcm" else server.pid)
         return server, client
 
 
@@ -99,7 +100,7 @@ class AsOneUser(Status):
         (share,) = [share for share in report["mpxyd"]["clients"] if share["pid"] == client.pid]
         self.assertGreaterEqual(share["bytes_out"], 1536)
         text = self.output("status", str(report["mpxyd"]["pid"]))
-        self.assertRegex(text, rf"(?s)connected +127.0.0.1 .* tcp .*mpxyd at .*process {server.pid} +\d+ +1 +1 ")
+        self.assertRegex(text, rf"(?s)connected +\S+ at 127.0.0.1 .* tcp .*mpxyd at .*process {server.pid} +\d+ +1 +1 ")
         self.assertIsNone(self.report("status", str(client.pid))["mpxyd"])
 
     def test_shows_what_a_hung_program_waits_for(self):
@@ -129,7 +130,7 @@ class AsOneUser(Status):
         client.do("await-event", f"call {QUALIFIER + 1}", "await-event")
         self.join(server, client)
         reasons = [ending["reason"] for ending in reversed(self.adapter(server)["ended"])]
-        self.assertEqual(reasons, ["peer-disconnected", "peer-disconnected", "broken", "receive-failed"])
+        self.assertEqual(reasons, ["peer-disconnected", "peer-disconnected", "transfer-refused", "receive-failed"])
         server.process.kill()
         client.do("await-event")
         ended = self.adapter(client)["ended"][::-1]
@@ -139,6 +140,7 @@ class AsOneUser(Status):
         )
         self.assertIn("DAT_DTO_ERR_REMOTE_ACCESS", ended[2]["text"])
         self.assert_has(ended[-1], peer_pid=server.pid, transport="shm", state="connected")
+        self.assertEqual(ended[-1]["text"], "it broke: the peer went without disconnecting, as when its process dies")
         self.assertRegex(self.output("status"), r"s ago +127.0.0.1 +its 7001 +while connecting, nothing listens")
 
     def test_only_the_last_sixteen_are_kept(self):
@@ -220,7 +222,7 @@ class AsOneUser(Status):
         (path,) = client.tables()
         table = os.open(path, os.O_RDWR)
         self.addCleanup(os.close, table)
-        sound = os.pread(table, 2048, 0)
+        sound = os.pread(table, 2560, 0)
         self.assertRaises(PermissionError, os.ftruncate, table, 0)
 
         os.pwrite(table, struct.pack("I", 99), 0)

@@ -240,7 +240,7 @@ TEST(hanging_up_leads_to_no_plain_text_and_the_cure_is_named)
 	for (int dial = 0; dial < 3; dial++) {
 		int socket = dial ? accept(tap.door, NULL, NULL) : tap.sockets[CALLER];
 		struct unit first = take_unit(socket);
-		CHECK(shows(&first, "Dapple Noise1 v1", 16));
+		CHECK(shows(&first, "Dapple Noise1 v2", 16));
 		close(socket);
 	}
 	expect_connection_event(&a, DAT_CONNECTION_EVENT_NON_PEER_REJECTED);

@@ -26,9 +26,9 @@ TEST(handshake_matches_fixed_bytes)
 	CHECK_OK(try_connect(&side, &fake, options.patience_us, 3, "abc"));
 
 	int socket = accept(listener, NULL, NULL);
-	EXPECT_PACKET(socket, "\2\0\0\0\4\0\0\0\0\0\0\0\0\0\0\0", &memory);
-	EXPECT_PACKET(socket, "\2\0\7\0\73\0\0\0\0\0\0\0\0\0\0\0", &arena);
-	EXPECT_PACKET(socket, "\2\0\1\0\0\0\0\0\10\7\6\5\4\3\2\1abc", NULL);
+	EXPECT_PACKET(socket, "\3\0\0\0\4\0\0\0\0\0\0\0\0\0\0\0", &memory);
+	EXPECT_PACKET(socket, "\3\0\7\0\73\0\0\0\0\0\0\0\0\0\0\0", &arena);
+	EXPECT_PACKET(socket, "\3\0\1\0\0\0\0\0\10\7\6\5\4\3\2\1abc", NULL);
 	struct stat status;
 	CHECK(fstat(memory, &status) == 0);
 	CHECK_EQ(status.st_size, SHARED_BYTES);
@@ -38,14 +38,14 @@ TEST(handshake_matches_fixed_bytes)
 	CHECK(ftruncate(arena, 0) != 0);
 	close(arena);
 
-	mock_send(socket, "\2\0\2\0\0\0\0\0\0\0\0\0\0\0\0\0xy", 18, -1);
+	mock_send(socket, "\3\0\2\0\0\0\0\0\0\0\0\0\0\0\0\0xy", 18, -1);
 	DAT_CONNECTION_EVENT_DATA data = expect_connection_event(&side, DAT_CONNECTION_EVENT_ESTABLISHED);
 	CHECK_EQ(data.private_data_size, 2);
 	check_same(data.private_data, (const uint8_t *)"xy", 2);
-	EXPECT_PACKET(socket, "\2\0\3\0\0\0\0\0\0\0\0\0\0\0\0\0", NULL);
+	EXPECT_PACKET(socket, "\3\0\3\0\0\0\0\0\0\0\0\0\0\0\0\0", NULL);
 	CHECK_OK(dat_ep_disconnect(side.ep, DAT_CLOSE_ABRUPT_FLAG));
 	expect_disconnected(&side);
-	EXPECT_PACKET(socket, "\2\0\4\0\0\0\0\0\0\0\0\0\0\0\0\0", NULL);
+	EXPECT_PACKET(socket, "\3\0\4\0\0\0\0\0\0\0\0\0\0\0\0\0", NULL);
 	close(memory);
 	close(socket);
 	close(listener);

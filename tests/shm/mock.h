@@ -14,7 +14,7 @@ enum { BOUNCED = 1, DIRECT = 2 };
 enum { HELP_OFFERED = 1, HELP_TAKEN = 2 };
 
 #define FIRST_POSITION 0xFFFFFC00U
-enum { VERSION = 2, CHANNELS = 4, BUFFERS = 3 };
+enum { VERSION = 3, CHANNELS = 4, BUFFERS = 3 };
 
 struct packet {
 	uint16_t version;

@@ -1,23 +1,27 @@
-/* `dapple status`: its command line, and which processes it looks at. */
+/* `dapple status`: its command line, and watching. */
+#include "base/os/clock.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/status/status.h"
 
 #include <argp.h>
-#include <ctype.h>
-#include <dirent.h>
 #include <err.h>
-#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
 
-enum { OPTION_JSON = 256 };
+enum { OPTION_JSON = 256, OPTION_PROMETHEUS, OPTION_WATCH, USUAL_PERIOD_S = 2 };
 
 struct request {
 	pid_t process; /* 0 for all. */
-	bool json;
+	bool json, prometheus;
+	uint64_t period_ns; /* 0 for once. */
 };
 
 static const struct argp_option options[] = {
+	{"watch", OPTION_WATCH, "SECONDS", OPTION_ARG_OPTIONAL,
+         .doc = "Refresh every 2 s or SECONDS, with rates"},
 	{"json", OPTION_JSON, .doc = "Print JSON"},
+	{"prometheus", OPTION_PROMETHEUS, .doc = "Print metrics, for node_exporter's textfile collector"},
 	{0},
 };
 
@@ -28,24 +32,28 @@ static const char help[] =
 	"\n"
 	"Columns:\n"
 	"  Qualifier   The listener's: 'its' if this side called, 'our' if the peer did\n"
-	"  Path        The transport in use: shm, tcp, cma, scm, ucm or mcm\n"
-	"  Sent        Bytes of the sends and RDMA writes that this side has posted\n"
-	"  Received    Bytes of completed receives, and of this side's RDMA reads\n"
+	"  Path        The transport in use, such as shm, tcp or cma\n"
+	"  Sent        Bytes of sends and RDMA writes, and of the peer's reads\n"
+	"  Received    Bytes of receives and RDMA reads, and of the peer's writes\n"
 	"  Requests    Posted and not complete, of how many the endpoint allows\n"
 	"  Receives    The same for receives\n"
+	"  Heard       On TCP: how long ago the peer's host was last heard\n"
+	"  RTT         The round-trip time\n"
+	"  Resent      Segments that were sent again\n"
 	"\n"
 	"The exit status is 1 if PID, or any program that uses Dapple, cannot be shown.\n"
 	"\n"
 	"Examples:\n"
 	"  dapple status\n"
-	"  watch dapple status 4711";
+	"  dapple status --watch 4711";
 
-/* 0 unless the whole text is one. */
-static pid_t parse_pid(const char *text)
+static uint64_t parse_period(const char *text, const struct argp_state *state)
 {
 	char *end;
-	unsigned long long number = strtoull(text, &end, 10);
-	return isdigit((unsigned char)*text) && !*end && number <= INT_MAX ? (pid_t)number : 0;
+	double seconds = strtod(text, &end);
+	if (*end || !(seconds >= 0.1 && seconds <= 86400))
+		argp_error(state, "--watch=%s: give seconds, from 0.1 to 86400", text);
+	return (uint64_t)(seconds * 1e9);
 }
 
 static error_t parse(int key, char *argument, struct argp_state *state)
@@ -55,81 +63,95 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 	case OPTION_JSON:
 		request->json = true;
 		return 0;
+	case OPTION_PROMETHEUS:
+		request->prometheus = true;
+		return 0;
+	case OPTION_WATCH:
+		request->period_ns = argument ? parse_period(argument, state) : USUAL_PERIOD_S * NS_PER_S;
+		return 0;
 	case ARGP_KEY_ARG:
 		if (request->process || !(request->process = parse_pid(argument)))
 			argp_error(state, "%s: give one process ID, or none for all", argument);
+		return 0;
+	case ARGP_KEY_END:
+		if (request->prometheus && (request->json || request->period_ns))
+			argp_error(state, "--prometheus goes with neither --json nor --watch");
 		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;
 	}
 }
 
-static const char *explain(int error)
+/* The connections of two reports, each by process, adapter and id. */
+struct samples {
+	json_t *earlier, *present;
+	double seconds; /* Between them. */
+};
+
+/* Null if there is no earlier count, or the program has reset it. */
+static json_t *rate_of(const json_t *earlier, const json_t *present, const char *key, double seconds)
 {
-	switch (error) {
-	case 0:
-		return NULL;
-	case ESRCH:
-		return "there is no such process";
-	case ENOENT:
-		return "it has no adapter of Dapple's open; 'dapple doctor PROGRAM' says which library a "
-		       "program loads";
-	case EACCES:
-		return "it is another user's, or not dumpable; ask as its user or as root";
-	case EPERM:
-		return "its limit on file size (ulimit -f) is too low, and the kernel keeps its memory "
-		       "private "
-		       "(kernel.yama.ptrace_scope); ask as root";
-	default:
-		return "it runs another version of Dapple; use the dapple command that came with that";
-	}
+	json_int_t bytes = number_at(present, key) - number_at(earlier, key);
+	return earlier && bytes >= 0 ? json_real((double)bytes / seconds) : json_null();
 }
 
-/* /proc/PID/stat starts "PID (NAME) STATE", and the name can hold anything. */
-static json_t *identify(pid_t pid)
+static void add_rates(const json_t *process, const json_t *adapter, json_t *connection, void *argument)
 {
-	char text[256] = "";
-	OWNED_TEXT path = format("/proc/%d/stat", pid);
-	FILE *file = fopen(path, "re");
-	if (file) {
-		text[fread(text, 1, sizeof text - 1, file)] = '\0';
-		(void)fclose(file);
-	}
-	char *start = strchr(text, '('), *end = strrchr(text, ')');
-	bool known = start && end && end[1];
-	if (known)
-		*end = '\0';
-	return json_pack("{si so sb}", "pid", pid, "name", json_text(known ? start + 1 : ""), "stopped",
-	                 known && tolower(end[2]) == 't');
+	struct samples *samples = argument;
+	OWNED_TEXT key = format("%lld %lld %s", number_at(process, "pid"), number_at(connection, "id"),
+	                        text_at(adapter, "name"));
+	const json_t *earlier = json_object_get(samples->earlier, key);
+	json_merge(connection,
+	           json_pack("{so so}", "sent_per_s",
+	                     rate_of(earlier, connection, "bytes_sent", samples->seconds), "received_per_s",
+	                     rate_of(earlier, connection, "bytes_received", samples->seconds)));
+	json_object_set(samples->present, key, connection);
 }
 
-/* Adds the process to the array if it uses Dapple. Returns an errno. */
-static int look_at(pid_t pid, json_t *processes)
+static void show(const struct request *request, json_t *report)
 {
-	json_auto_t *adapters = json_array();
-	int error = read_adapters(pid, adapters);
-	if (error == ESRCH || error == ENOENT || error == EACCES)
-		return error;
-	json_t *process = identify(pid);
-	json_merge(process, json_pack("{sO so}", "adapters", adapters, "error", json_text(explain(error))));
-	json_array_append_new(processes, process);
-	return error;
+	if (request->prometheus)
+		print_metrics(report);
+	else if (request->json)
+		print_json(json_incref(report));
+	else
+		print_status(report);
 }
 
-/* Returns whether all that use Dapple could be read. */
-static bool look_at_all(json_t *processes)
+static void begin_frame(void)
 {
-	DIR *folder = opendir("/proc");
-	if (!folder)
-		err(EXIT_FAILURE, "cannot list /proc");
-	bool complete = true;
-	for (const struct dirent *entry; (entry = readdir(folder));) {
-		pid_t pid = parse_pid(entry->d_name);
-		int error = pid ? look_at(pid, processes) : ESRCH;
-		complete &= error != EPERM && error != EPROTO;
+	char clock[16];
+	time_t now = time(NULL);
+	(void)strftime(clock, sizeof clock, "%T", localtime_r(&now, &(struct tm){0}));
+	printf("%s", is_screen() ? "\033[H\033[2J" : "\n");
+	say(FAINT, "At %s", clock);
+	putchar('\n');
+}
+
+/* Until the process has gone, or nobody reads any more. Takes the first report. */
+static void watch(const struct request *request, json_t *report)
+{
+	struct samples samples = {0};
+	uint64_t then = now_ns();
+	while (report) {
+		samples.present = json_object();
+		visit_connections(report, add_rates, &samples);
+		json_decref(samples.earlier);
+		samples.earlier = samples.present;
+		if (!request->json)
+			begin_frame();
+		show(request, report);
+		json_decref(report);
+		if (fflush(stdout) != 0)
+			break;
+		struct timespec due = timespec_of(then + request->period_ns);
+		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
+		report = gather_status(request->process, &(bool){false}, &(const char *){NULL});
+		uint64_t now = now_ns();
+		samples.seconds = (double)MAX(now - then, 1) / 1e9;
+		then = now;
 	}
-	closedir(folder);
-	return complete;
+	json_decref(samples.earlier);
 }
 
 int status_main(int argc, char **argv)
@@ -138,29 +160,18 @@ int status_main(int argc, char **argv)
 	struct request request = {0};
 	if (argp_parse(&argp, argc, argv, 0, NULL, &request) != 0)
 		return EXIT_FAILURE;
-	json_auto_t *processes = json_array(), *daemon = NULL;
 	bool complete;
-	if (request.process) {
-		int error = look_at(request.process, processes);
-		if (!json_array_size(processes)) {
-			warnx("cannot show process %d: %s", request.process, explain(error));
-			return EXIT_FAILURE;
-		}
-		complete = !error;
-		if (strcmp(text_at(json_array_get(processes, 0), "name"), "mpxyd") == 0)
-			daemon = read_daemon();
-		if (number_at(daemon, "pid") != request.process) {
-			json_decref(daemon);
-			daemon = NULL;
-		}
-	} else {
-		complete = look_at_all(processes);
-		daemon = read_daemon();
+	const char *cause;
+	json_t *report = gather_status(request.process, &complete, &cause);
+	if (!report) {
+		warnx("cannot show process %d: %s", request.process, cause);
+		return EXIT_FAILURE;
 	}
-	if (request.json)
-		print_json(json_pack("{ss sO sO?}", "version", DAPPLE_VERSION, "processes", processes,
-		                     "mpxyd", daemon));
-	else
-		print_status(processes, daemon);
+	if (request.period_ns) {
+		watch(&request, report);
+	} else {
+		show(&request, report);
+		json_decref(report);
+	}
 	return complete ? EXIT_SUCCESS : EXIT_FAILURE;
 }

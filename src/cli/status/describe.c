@@ -3,6 +3,7 @@
 #include "cli/output.h"
 #include "cli/status/status.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -35,21 +36,6 @@ static const char *const kinds[] = {
 	[RECORD_DATAGRAM_PEER] = "datagram-peer",
 };
 
-static const char *const failures[] = {
-	[DAT_DTO_ERR_LOCAL_LENGTH] = "its buffer was too short (DAT_DTO_ERR_LOCAL_LENGTH)",
-	[DAT_DTO_ERR_LOCAL_EP] = "the endpoint could not do it (DAT_DTO_ERR_LOCAL_EP)",
-	[DAT_DTO_ERR_LOCAL_PROTECTION] =
-		"its own key, range or rights were wrong (DAT_DTO_ERR_LOCAL_PROTECTION)",
-	[DAT_DTO_ERR_BAD_RESPONSE] = "the peer's answer was wrong (DAT_DTO_ERR_BAD_RESPONSE)",
-	[DAT_DTO_ERR_REMOTE_ACCESS] = "the peer refused its key, range or rights (DAT_DTO_ERR_REMOTE_ACCESS)",
-	[DAT_DTO_ERR_REMOTE_RESPONDER] = "the peer could not take it (DAT_DTO_ERR_REMOTE_RESPONDER)",
-	[DAT_DTO_ERR_TRANSPORT] = "the peer did not answer (DAT_DTO_ERR_TRANSPORT)",
-	[DAT_DTO_ERR_RECEIVER_NOT_READY] = "the peer posted no receive (DAT_DTO_ERR_RECEIVER_NOT_READY)",
-	[DAT_DTO_ERR_PARTIAL_PACKET] = "only a part arrived (DAT_DTO_ERR_PARTIAL_PACKET)",
-	[DAT_RMR_OPERATION_FAILED] = "its window could not be bound (DAT_RMR_OPERATION_FAILED)",
-	[DAT_DTO_ERR_LOCAL_MM_ERROR] = "its window could not be closed (DAT_DTO_ERR_LOCAL_MM_ERROR)",
-};
-
 static const char *const reasons[] = {
 	[REASON_DISCONNECTED] = "disconnected",
 	[REASON_FREED] = "freed",
@@ -58,26 +44,12 @@ static const char *const reasons[] = {
 	[REASON_WATERMARK] = "watermark",
 	[REASON_PEER_DISCONNECTED] = "peer-disconnected",
 	[REASON_BROKEN] = "broken",
+	[REASON_TRANSFER_REFUSED] = "transfer-refused",
 	[REASON_REJECTED] = "rejected",
 	[REASON_REFUSED] = "refused",
 	[REASON_NO_LISTENER] = "no-listener",
 	[REASON_UNREACHABLE] = "unreachable",
 	[REASON_TIMED_OUT] = "timed-out",
-};
-
-static const char *const reason_texts[] = {
-	[REASON_DISCONNECTED] = "this program disconnected",
-	[REASON_FREED] = "this program freed the endpoint",
-	[REASON_REQUEST_FAILED] = "a request failed",
-	[REASON_RECEIVE_FAILED] = "a receive failed",
-	[REASON_WATERMARK] = "the endpoint passed its hard watermark",
-	[REASON_PEER_DISCONNECTED] = "the peer disconnected",
-	[REASON_BROKEN] = "it broke: the peer died, a transfer failed there, or the path was lost",
-	[REASON_REJECTED] = "the peer's program rejected it",
-	[REASON_REFUSED] = "the peer's library refused it, as when its queue of requests is full",
-	[REASON_NO_LISTENER] = "nothing listens on that qualifier",
-	[REASON_UNREACHABLE] = "this adapter has no way to that address",
-	[REASON_TIMED_OUT] = "the peer did not answer in time",
 };
 
 /* Of a field that may lack its end. */
@@ -100,10 +72,19 @@ static json_t *unsigned_json(uint64_t number)
 	                           : json_sprintf("%llu", (unsigned long long)number);
 }
 
+/* Only a damaged count reaches the top bit. */
+static json_t *count_json(uint64_t count)
+{
+	return json_integer((json_int_t)(count & INT64_MAX));
+}
+
 static json_t *describe_peer(const struct status_record *record)
 {
-	return json_pack("{so so? so sb so}", "peer", address_json(&record->address), "peer_pid",
-	                 record->peer_process > 0 ? json_integer(record->peer_process) : NULL, "qualifier",
+	const struct identity *peer = &record->identity;
+	return json_pack("{so so so? so? so sb so}", "peer", address_json(&record->address), "peer_host",
+	                 field_text(peer->host, sizeof peer->host), "peer_pid",
+	                 peer->process > 0 ? json_integer(peer->process) : NULL, "peer_rank",
+	                 peer->ordinal ? json_integer(peer->ordinal - 1) : NULL, "qualifier",
 	                 unsigned_json(record->qualifier), "passive", record->passive, "transport",
 	                 field_text(record->transport, sizeof record->transport));
 }
@@ -127,24 +108,74 @@ static struct queue_level receives_of(const struct status_table *table, const st
 	return level;
 }
 
-static json_t *describe_connection(const struct status_table *table, const struct status_record *record)
+static void add_to(json_t *connection, const char *key, uint64_t bytes)
+{
+	json_object_set_new(connection, key, count_json((uint64_t)number_at(connection, key) + bytes));
+}
+
+static void count_peers_part(json_t *connection, struct accesses accesses)
+{
+	add_to(connection, "bytes_peer_wrote", accesses.written);
+	add_to(connection, "bytes_received", accesses.written);
+	add_to(connection, "bytes_peer_read", accesses.read);
+	add_to(connection, "bytes_sent", accesses.read);
+}
+
+static json_t *describe_traffic(const struct status_record *record)
 {
 	const uint64_t *counters = record->counters;
 	uint64_t sent = counters[DCNT_EP_POST_SEND_DATA] + counters[DCNT_EP_POST_SEND_UD_DATA] +
 	                counters[DCNT_EP_POST_WRITE_DATA] + counters[DCNT_EP_POST_WRITE_IMM_DATA];
 	uint64_t received = counters[DCNT_EP_RECV_DATA] + counters[DCNT_EP_RECV_UD_DATA] +
-	                    counters[DCNT_EP_RECV_RDMA_IMM_DATA] + counters[DCNT_EP_POST_READ_DATA];
+	                    counters[DCNT_EP_POST_READ_DATA];
+	json_t *traffic = json_pack("{so so sn sn}", "bytes_sent", count_json(sent), "bytes_received",
+	                            count_json(received), "bytes_peer_wrote", "bytes_peer_read");
+	if (record->counts_peer)
+		count_peers_part(traffic, record->by_peer);
+	else /* A device tells only of writes with immediate data. */
+		add_to(traffic, "bytes_received", counters[DCNT_EP_RECV_RDMA_IMM_DATA]);
+	return traffic;
+}
+
+static void note_end(struct subject *subject, const struct status_record *record, json_t *connection)
+{
+	OWNED_TEXT own = format("%" PRIx64 " %d", record->twin, !!record->passive);
+	OWNED_TEXT twin = format("%" PRIx64 " %d", record->twin, !record->passive);
+	json_object_set_new(subject->ends, own,
+	                    json_pack("{sO ss so so}", "connection", connection, "twin", twin, "written",
+	                              count_json(record->mapped.written), "read",
+	                              count_json(record->mapped.read)));
+}
+
+void count_mapped(const json_t *ends)
+{
+	const char *key;
+	const json_t *end;
+	json_object_foreach ((json_t *)ends, key, end) {
+		const json_t *twin = json_object_get(ends, text_at(end, "twin"));
+		count_peers_part(json_object_get(end, "connection"),
+		                 (struct accesses){(uint64_t)number_at(twin, "written"),
+		                                   (uint64_t)number_at(twin, "read")});
+	}
+}
+
+static json_t *describe_connection(struct subject *subject, const struct status_table *table,
+                                   const struct status_record *record)
+{
 	struct queue_level receives = receives_of(table, record);
-	json_t *connection =
-		json_pack("{ss ss}", "kind", WORD(kinds, kind_of(record)), "state",
-	                  kind_of(record) == RECORD_REQUEST ? "unanswered" : WORD(states, record->state));
+	json_t *connection = json_pack(
+		"{so ss ss}", "id", count_json(record->serial), "kind", WORD(kinds, kind_of(record)), "state",
+		kind_of(record) == RECORD_REQUEST ? "unanswered" : WORD(states, record->state));
 	json_merge(connection, describe_peer(record));
+	json_merge(connection, describe_traffic(record));
 	json_merge(connection,
-	           json_pack("{so so sI sI sI sI sb sb}", "bytes_sent", unsigned_json(sent), "bytes_received",
-	                     unsigned_json(received), "requests", (json_int_t)record->requests.count,
+	           json_pack("{sI sI sI sI sb sb so}", "requests", (json_int_t)record->requests.count,
 	                     "request_depth", (json_int_t)record->requests.depth, "receives",
 	                     (json_int_t)receives.count, "receive_depth", (json_int_t)receives.depth,
-	                     "shared_receives", record->srq != 0, "waits_for_receive", record->starving));
+	                     "shared_receives", record->srq != 0, "waits_for_receive", record->starving,
+	                     "tcp", describe_socket(subject, record->socket)));
+	if (record->twin)
+		note_end(subject, record, connection);
 	return connection;
 }
 
@@ -153,11 +184,8 @@ static json_t *describe_ending(const struct status_record *record)
 	json_t *ending = json_pack("{sI ss}", "time", (json_int_t)MAX(record->end_time, 0), "state",
 	                           WORD(states, record->state));
 	json_merge(ending, describe_peer(record));
-	const char *text = WORD(reason_texts, record->reason);
 	json_merge(ending, json_pack("{ss so}", "reason", WORD(reasons, record->reason), "text",
-	                             record->dto_status ? json_sprintf("%s: %s", text,
-	                                                               WORD(failures, record->dto_status))
-	                                                : json_string(text)));
+	                             field_text(record->end_text, sizeof record->end_text)));
 	return ending;
 }
 
@@ -170,11 +198,13 @@ static bool is_idle(const struct status_record *endpoint)
 }
 
 /* Its other records follow its own. */
-static json_t *describe_adapter(const struct status_table *table, const struct status_record *adapter)
+static json_t *describe_adapter(struct subject *subject, const struct status_table *table,
+                                const struct status_record *adapter)
 {
 	json_t *listening = json_array(), *connections = json_array(), *endings = json_array();
 	json_auto_t *endpoints = json_array(); /* They are shown after the requests. */
 	json_int_t idle = 0;
+	subject->rank = (json_int_t)adapter->identity.ordinal - 1;
 	for (const struct status_record *record = adapter + 1;
 	     record < table->records + table->used && record->adapter == adapter->adapter &&
 	     kind_of(record) != RECORD_ADAPTER;
@@ -184,13 +214,13 @@ static json_t *describe_adapter(const struct status_table *table, const struct s
 			json_array_append_new(listening, unsigned_json(record->qualifier));
 			break;
 		case RECORD_REQUEST:
-			json_array_append_new(connections, describe_connection(table, record));
+			json_array_append_new(connections, describe_connection(subject, table, record));
 			break;
 		case RECORD_ENDPOINT:
 		case RECORD_DATAGRAM_ENDPOINT:
 		case RECORD_DATAGRAM_PEER:
 			if (kind_of(record) == RECORD_DATAGRAM_ENDPOINT || !is_idle(record))
-				json_array_append_new(endpoints, describe_connection(table, record));
+				json_array_append_new(endpoints, describe_connection(subject, table, record));
 			else
 				idle += kind_of(record) == RECORD_ENDPOINT;
 			break;
@@ -207,11 +237,11 @@ static json_t *describe_adapter(const struct status_table *table, const struct s
 	                 endings);
 }
 
-void describe_table(struct status_table *table, json_t *adapters)
+void describe_table(struct subject *subject, struct status_table *table, json_t *adapters)
 {
 	qsort(table->records, table->used, sizeof *table->records, compare_records);
 	for (const struct status_record *record = table->records; record < table->records + table->used;
 	     record++)
 		if (kind_of(record) == RECORD_ADAPTER)
-			json_array_append_new(adapters, describe_adapter(table, record));
+			json_array_append_new(adapters, describe_adapter(subject, table, record));
 }

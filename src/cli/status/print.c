@@ -4,6 +4,7 @@
 #include "cli/table.h"
 
 #include <string.h>
+#include <sys/param.h>
 #include <time.h>
 
 enum { LISTENERS_SHOWN = 8 };
@@ -15,15 +16,29 @@ static char *scalar_text(const json_t *value)
 	                              : format("%s", json_string_value(value) ?: "");
 }
 
+/* For free(). The address is the one in use, which may not be the one that was called. */
+static char *peer_text(const json_t *connection)
+{
+	const char *host = text_at(connection, "peer_host"),
+		   *used = text_at(json_object_get(connection, "tcp"), "address");
+	const char *address = *used ? used : text_at(connection, "peer");
+	const json_t *rank = json_object_get(connection, "peer_rank");
+	struct identity peer = {(int32_t)number_at(connection, "peer_pid"),
+	                        .ordinal =
+	                                json_is_integer(rank) ? (uint32_t)json_integer_value(rank) + 1 : 0};
+	identity_set_host(&peer, host, strlen(host));
+	char who[IDENTITY_TEXT_SIZE];
+	identity_format(&peer, who);
+	return *who && *host ? format("%s at %s", who, address) : format("%s", *who ? who : address);
+}
+
 /* Three cells. */
 static void add_peer(struct table *table, const json_t *connection)
 {
 	OWNED_TEXT qualifier = scalar_text(json_object_get(connection, "qualifier"));
 	bool has_peer = strcmp(text_at(connection, "kind"), "datagram") != 0;
-	if (number_at(connection, "peer_pid"))
-		table_add(table, "process %lld", number_at(connection, "peer_pid"));
-	else
-		table_add(table, "%s", has_peer ? text_at(connection, "peer") : "any");
+	OWNED_TEXT peer = has_peer ? peer_text(connection) : NULL;
+	table_add(table, "%s", peer ?: "any");
 	table_add(table, "%s%s",
 	          !has_peer                        ? ""
 	          : flag_at(connection, "passive") ? "our "
@@ -32,9 +47,17 @@ static void add_peer(struct table *table, const json_t *connection)
 	table_add(table, "%s", text_at(connection, "transport"));
 }
 
+static const char *stall_of(const json_t *connection)
+{
+	return text_at(json_object_get(connection, "tcp"), "stalled");
+}
+
 static const char *remark(const json_t *connection)
 {
 	const char *kind = text_at(connection, "kind");
+	if (*stall_of(connection))
+		return strcmp(stall_of(connection), "no-answer") == 0 ? "the peer's host does not answer"
+		                                                      : "the peer takes no data";
 	if (flag_at(connection, "waits_for_receive"))
 		return "a message waits for a receive";
 	if (strcmp(kind, "request") == 0)
@@ -42,22 +65,57 @@ static const char *remark(const json_t *connection)
 	return strncmp(kind, "datagram", strlen("datagram")) == 0 ? "UD" : "";
 }
 
+static void add_rate(struct table *table, const json_t *rate)
+{
+	OWNED_TEXT text =
+		json_is_real(rate) ? bytes_text((uint64_t)MIN(json_real_value(rate), 0x1p63)) : NULL;
+	table_add(table, "%s", text ?: "");
+}
+
+/* Three cells. */
+static void add_health(struct table *table, const json_t *tcp)
+{
+	if (!json_is_object(tcp)) {
+		table_add_texts(table, "", "", "", NULL);
+		return;
+	}
+	OWNED_TEXT rtt = duration_text((double)number_at(tcp, "rtt_us"));
+	table_add(table, "%.1f s ago", (double)number_at(tcp, "heard_ms") / 1e3);
+	table_add(table, "%s", rtt);
+	table_add(table, "%lld", number_at(tcp, "retransmissions"));
+}
+
 static void print_connections(const json_t *connections)
 {
-	struct table table = {"<<<<>>>><", .indent = "    "};
-	table_add_headings(&table, (const char *[]){"State", "Peer", "Qualifier", "Path", "Sent", "Received",
-	                                            "Requests", "Receives", ""});
 	size_t i;
 	const json_t *connection;
+	bool rates = json_object_get(json_array_get(connections, 0), "sent_per_s"), health = false;
+	json_array_foreach (connections, i, connection)
+		health |= json_is_object(json_object_get(connection, "tcp"));
+	OWNED_TEXT alignments = format("<<<<>>%s>>%s<", rates ? ">>" : "", health ? ">>>" : "");
+	struct table table = {alignments, .indent = "    "};
+	table_add_texts(&table, "State", "Peer", "Qualifier", "Path", "Sent", "Received", NULL);
+	if (rates)
+		table_add_texts(&table, "Sent/s", "Received/s", NULL);
+	table_add_texts(&table, "Requests", "Receives", NULL);
+	if (health)
+		table_add_texts(&table, "Heard", "RTT", "Resent", NULL);
+	table_add_texts(&table, "", NULL);
 	json_array_foreach (connections, i, connection) {
-		table_add(&table, "%s", text_at(connection, "state"));
+		table_add(&table, "%s", *stall_of(connection) ? "stalled" : text_at(connection, "state"));
 		add_peer(&table, connection);
 		table_add_bytes(&table, number_at(connection, "bytes_sent"));
 		table_add_bytes(&table, number_at(connection, "bytes_received"));
+		if (rates) {
+			add_rate(&table, json_object_get(connection, "sent_per_s"));
+			add_rate(&table, json_object_get(connection, "received_per_s"));
+		}
 		table_add(&table, "%lld/%lld", number_at(connection, "requests"),
 		          number_at(connection, "request_depth"));
 		table_add(&table, "%s%lld/%lld", flag_at(connection, "shared_receives") ? "SRQ " : "",
 		          number_at(connection, "receives"), number_at(connection, "receive_depth"));
+		if (health)
+			add_health(&table, json_object_get(connection, "tcp"));
 		table_add(&table, "%s", remark(connection));
 	}
 	table_print(&table);
@@ -131,6 +189,8 @@ static void print_process(const json_t *process)
 {
 	const json_t *adapters = json_object_get(process, "adapters");
 	say(BOLD, "Process %lld, %s", number_at(process, "pid"), text_at(process, "name"));
+	if (json_is_integer(json_object_get(process, "rank")))
+		say(BOLD, ", rank %lld", number_at(process, "rank"));
 	say(DOUBTFUL, "%s", flag_at(process, "stopped") ? " (stopped)" : "");
 	putchar('\n');
 	for (size_t i = 0; i < json_array_size(adapters); i++)
@@ -165,15 +225,17 @@ static void print_daemon(const json_t *daemon)
 	table_print(&table);
 }
 
-void print_status(const json_t *processes, const json_t *daemon)
+void print_status(const json_t *report)
 {
+	const json_t *processes = json_object_get(report, "processes"),
+		     *daemon = json_object_get(report, "mpxyd");
 	size_t count = json_array_size(processes);
 	for (size_t i = 0; i < count; i++) {
 		print_process(json_array_get(processes, i));
-		if (i + 1 < count || daemon)
+		if (i + 1 < count || json_is_object(daemon))
 			putchar('\n');
 	}
-	if (daemon)
+	if (json_is_object(daemon))
 		print_daemon(daemon);
 	else if (!count)
 		printf("None of your programs has an adapter of Dapple's open.\n");

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static int read_table(int file, off_t start, json_t *adapters)
+static int read_table(struct subject *subject, int file, off_t start, json_t *adapters)
 {
 	static struct status_table table;
 	const size_t header = offsetof(struct status_table, records);
@@ -22,11 +22,11 @@ static int read_table(int file, off_t start, json_t *adapters)
 	ssize_t size = pread(file, table.records, MIN(table.used, STATUS_RECORDS) * sizeof *table.records,
 	                     start + (off_t)header);
 	table.used = (uint32_t)((size_t)MAX(size, 0) / sizeof *table.records);
-	describe_table(&table, adapters);
+	describe_table(subject, &table, adapters);
 	return 0;
 }
 
-static int read_descriptor(pid_t process, int folder, const char *number, json_t *adapters)
+static int read_descriptor(struct subject *subject, int folder, const char *number, json_t *adapters)
 {
 	char name[128] = "";
 	if (readlinkat(folder, number, name, sizeof name - 1) < 0)
@@ -40,25 +40,26 @@ static int read_descriptor(pid_t process, int folder, const char *number, json_t
 		return ENOENT;
 
 	bool in_file = status.st_size > 0;
-	OWNED_TEXT path =
-		in_file ? format("/proc/%d/fd/%s", process, number) : format("/proc/%d/mem", process);
+	OWNED_TEXT path = in_file ? format("/proc/%d/fd/%s", subject->pid, number)
+	                          : format("/proc/%d/mem", subject->pid);
 	int file = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	if (file < 0)
 		return errno == EACCES || errno == EPERM ? EPERM : ENOENT;
-	int error = read_table(file, in_file ? 0 : strtoll(label + strlen(STATUS_FILE), NULL, 16), adapters);
+	int error = read_table(subject, file, in_file ? 0 : strtoll(label + strlen(STATUS_FILE), NULL, 16),
+	                       adapters);
 	close(file);
 	return error;
 }
 
-int read_adapters(pid_t process, json_t *adapters)
+int read_adapters(struct subject *subject, json_t *adapters)
 {
-	OWNED_TEXT path = format("/proc/%d/fd", process);
+	OWNED_TEXT path = format("/proc/%d/fd", subject->pid);
 	DIR *folder = opendir(path);
 	if (!folder)
 		return errno == EACCES ? EACCES : ESRCH;
 	int error = ENOENT;
 	for (const struct dirent *entry; (!error || error == ENOENT) && (entry = readdir(folder));) {
-		int outcome = read_descriptor(process, dirfd(folder), entry->d_name, adapters);
+		int outcome = read_descriptor(subject, dirfd(folder), entry->d_name, adapters);
 		if (outcome != ENOENT)
 			error = outcome;
 	}

@@ -1,5 +1,6 @@
 /* Opening and closing an adapter. */
 #include "base/log.h"
+#include "base/log_file.h"
 #include "base/mem/dispose.h"
 #include "base/mem/pool.h"
 #include "base/settings.h"
@@ -59,6 +60,7 @@ static void initialise(struct ia *ia)
 	ia->adapter = core_limits;
 	ia->adapter.address.v4 =
 		(struct sockaddr_in){.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+	ia->adapter.own = identity_own();
 	settings_check(log_error);
 	ia->spin_ns = setting_number(SETTING_SPIN_US) * NS_PER_US;
 	ia->connect_retry_ns = setting_number(SETTING_CONNECT_RETRY_MS) * NS_PER_MS;
@@ -141,7 +143,7 @@ static DAT_RETURN assemble(struct ia *ia, DAT_COUNT async_length, DAT_EVD_HANDLE
 		error = open_transports(ia);
 	if (error)
 		return status_of_errno(error);
-	if (!status_open(&ia->status, ia->adapter.name, &ia->adapter.address))
+	if (!status_open(&ia->status, ia->adapter.name, &ia->adapter.address, &ia->adapter.own))
 		return OUT_OF(MEMORY);
 	ia_name_attributes(ia);
 
@@ -172,6 +174,21 @@ static void set_calls(struct ia *ia)
 	ia->object.provider = &ia->calls;
 }
 
+static void begin_log(const char *name)
+{
+	static atomic_flag reported = ATOMIC_FLAG_INIT;
+	if (!log_file_is_wanted())
+		return;
+	int error = log_file_hold();
+	if (error && !atomic_flag_test_and_set_explicit(&reported, memory_order_relaxed))
+		log_error("cannot keep a log in DAPPLE_LOG_DIR: %s; name a folder that this user may write",
+		          strerror(error));
+	char who[IDENTITY_TEXT_SIZE];
+	struct identity own = identity_own();
+	log_keep("%s (%s) opens %s of Dapple " DAPPLE_VERSION, identity_format(&own, who),
+	         program_invocation_short_name, name);
+}
+
 DAT_RETURN dp_ia_open(DAT_NAME_PTR name, DAT_COUNT async_length, DAT_EVD_HANDLE *async_evd,
                       DAT_IA_HANDLE *handle)
 {
@@ -181,6 +198,7 @@ DAT_RETURN dp_ia_open(DAT_NAME_PTR name, DAT_COUNT async_length, DAT_EVD_HANDLE 
 		return BAD_ARGUMENT(3);
 	if (!handle)
 		return BAD_ARGUMENT(4);
+	begin_log(name);
 	struct registration *registration = registration_copy(name);
 	struct ia *ia = registration ? pool_get(&ias) : NULL;
 	if (!ia) {

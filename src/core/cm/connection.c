@@ -4,10 +4,12 @@
 #include "core/cm/request.h"
 #include "core/event/deliver.h"
 #include "core/memory/stragglers.h"
+#include "core/status/ending.h"
 #include "core/transfer/completion.h"
 #include "core/transfer/watermark.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -29,6 +31,12 @@ static void report(struct ep *ep, DAT_EVENT_NUMBER number, const struct private_
 	};
 	if (!ep->translate || ep->translate(ep, &event))
 		evd_post(ep->connect_evd, &event);
+}
+
+static void forget_explanation(struct ep *ep)
+{
+	ep->refused_transfer = false;
+	*ep->explanation = '\0';
 }
 
 static void attach(struct ep *ep, struct conn *conn)
@@ -123,13 +131,30 @@ static DAT_EVENT_NUMBER event_for(DAT_EP_STATE state, enum cause cause)
 	return DAT_CONNECTION_EVENT_NON_PEER_REJECTED;
 }
 
+void conn_explain(struct conn *conn, const char *cause)
+{
+	if (conn->ep && !conn->ep->refused_transfer)
+		(void)snprintf(conn->ep->explanation, sizeof conn->ep->explanation, "%s", cause);
+}
+
+void conn_explain_refusal(struct conn *conn, const char *cause)
+{
+	conn_explain(conn, cause);
+	if (conn->ep)
+		conn->ep->refused_transfer = true;
+}
+
 /* Tells `dapple status` why, just before the end. */
 static void record_ending(struct ep *ep, enum ending_reason reason, DAT_DTO_COMPLETION_STATUS dto_status)
 {
 	if (reason == REASON_BROKEN && ep->overdrawn && ep->state == DAT_EP_STATE_CONNECTED)
 		reason = REASON_WATERMARK;
+	if (reason == REASON_BROKEN && ep->refused_transfer)
+		reason = REASON_TRANSFER_REFUSED;
 	ep_publish(ep);
-	status_add_ending(&ep->ia->status, ep->record, reason, dto_status);
+	status_tell_ending(&ep->ia->status, ep->record, reason, dto_status,
+	                   reason >= REASON_BROKEN ? ep->explanation : "");
+	forget_explanation(ep);
 }
 
 static void end_for(struct ep *ep, enum cause cause, const struct private_data *reply)
@@ -205,6 +230,8 @@ void conn_established(struct conn *conn, const struct private_data *reply)
 	report(ep, DAT_CONNECTION_EVENT_ESTABLISHED, reply);
 	ep_set_state(ep, DAT_EP_STATE_CONNECTED);
 	ep->overdrawn = false;
+	ep->record->mapped = (struct accesses){0};
+	forget_explanation(ep);
 	ep_may_hold(ep, ep->inbox.queue.count);
 	if (conn->source.ops)
 		source_start(&conn->source);
@@ -212,7 +239,7 @@ void conn_established(struct conn *conn, const struct private_data *reply)
 
 void conn_init(struct conn *conn, struct transport *transport, const struct source_ops *ops)
 {
-	*conn = (struct conn){.transport = transport};
+	*conn = (struct conn){.transport = transport, .socket = -1};
 	source_init(&conn->source, ops);
 }
 

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "base/address.h"
+#include "base/identity.h"
 
 #include <dat2/udat.h>
 
@@ -20,14 +21,14 @@
 #define STATUS_FILE "dapple-status@"
 
 enum {
-	STATUS_VERSION = 1, /* Rises with any change to this file. */
+	STATUS_VERSION = 2, /* Rises with any change to this file. */
 	STATUS_RECORDS = 1 << 16,
 	STATUS_ENDINGS = 16, /* Kept for each adapter. */
 };
 
 enum record_kind {
 	RECORD_FREE,
-	RECORD_ADAPTER,  /* Has a name and an address. */
+	RECORD_ADAPTER,  /* Has a name, an address and an identity. */
 	RECORD_LISTENER, /* Has a qualifier. */
 	RECORD_SRQ,      /* Has receives. */
 	RECORD_REQUEST,  /* A connection request that awaits the program's answer. */
@@ -40,14 +41,15 @@ enum record_kind {
 enum ending_reason {
 	REASON_DISCONNECTED, /* These two are the program's own doing. */
 	REASON_FREED,
-	REASON_REQUEST_FAILED, /* These two come with a `dto_status`. */
+	REASON_REQUEST_FAILED,
 	REASON_RECEIVE_FAILED,
 	REASON_WATERMARK,
 	REASON_PEER_DISCONNECTED,
-	REASON_BROKEN,
 	REASON_REJECTED,
-	REASON_REFUSED,
 	REASON_NO_LISTENER,
+	REASON_BROKEN, /* From here on, a transport may know more. */
+	REASON_TRANSFER_REFUSED,
+	REASON_REFUSED,
 	REASON_UNREACHABLE,
 	REASON_TIMED_OUT,
 };
@@ -57,6 +59,11 @@ struct queue_level {
 	uint32_t count, lent, depth;
 };
 
+/* Bytes of RDMA writes and atomics, and of reads. */
+struct accesses {
+	uint64_t written, read;
+};
+
 struct status_record {
 	_Atomic uint8_t kind;  /* enum record_kind. Set last. */
 	uint8_t state;         /* DAT_EP_STATE */
@@ -64,22 +71,27 @@ struct status_record {
 	uint8_t starving;      /* A message waits for a receive. */
 	uint8_t on_device;     /* Of an SRQ: the receives that it can give are those that count as lent. */
 	uint8_t reason;        /* enum ending_reason */
-	uint8_t dto_status;    /* DAT_DTO_COMPLETION_STATUS */
+	uint8_t counts_peer;   /* `by_peer` is kept. */
 	uint64_t serial;       /* Rises with each new record, from 1. */
 	uint64_t adapter;      /* The same in all records of one adapter, its own included. */
 	union address address; /* The peer's, or an adapter's own. */
-	int32_t peer_process;  /* On this host, or 0. */
+	int32_t socket;        /* The descriptor of the TCP socket that carries its data, or -1. */
 	uint64_t qualifier;    /* The listener's, whichever side that is. */
+	uint64_t twin;         /* Unless 0, the record of the other end has the same. */
+	uint64_t srq;          /* The serial of the one that it takes its receives from, or 0. */
+	char transport[8];
+	struct identity identity; /* The peer's, or an adapter's own. */
 	union {
 		char name[DAT_NAME_MAX_LENGTH];
-		struct {
-			/* The data path writes these three in place. */
+		struct { /* The data path writes these in place. */
+			struct accesses by_peer;
 			struct queue_level requests, receives;
 			uint64_t counters[DCNT_EP_ALL_COUNTERS];
-
-			uint64_t srq;     /* The serial of the one that it takes its receives from, or 0. */
+			struct accesses mapped; /* To the twin's memory. Its process cannot count those. */
+		};
+		struct {
 			int64_t end_time; /* Seconds since 1970. */
-			char transport[8];
+			char end_text[280];
 		};
 	};
 };
@@ -91,4 +103,4 @@ struct status_table {
 	_Alignas(64) struct status_record records[STATUS_RECORDS];
 };
 
-_Static_assert(sizeof(struct status_record) == 320, "whole cache lines, so that threads share none");
+_Static_assert(sizeof(struct status_record) == 448, "whole cache lines, so that threads share none");

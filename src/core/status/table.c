@@ -94,9 +94,10 @@ static void drop(struct status_record *record)
 	shared.full_words = MIN(shared.full_words, index / 64);
 }
 
-bool status_open(struct status *status, const char *name, const union address *address)
+bool status_open(struct status *status, const char *name, const union address *address,
+                 const struct identity *own)
 {
-	struct status_record content = {RECORD_ADAPTER, .address = *address};
+	struct status_record content = {RECORD_ADAPTER, .address = *address, .identity = *own};
 	memcpy(content.name, name, strnlen(name, sizeof content.name));
 	lock();
 	bool open = shared.table || create_table();
@@ -153,17 +154,11 @@ void status_remove(struct status_record *record)
 	unlock();
 }
 
-void status_add_ending(struct status *status, const struct status_record *endpoint, enum ending_reason reason,
-                       DAT_DTO_COMPLETION_STATUS dto_status)
+void status_add_ending(struct status *status, const struct status_record *ending)
 {
-	struct status_record ending = *endpoint;
-	atomic_init(&ending.kind, RECORD_ENDING);
-	ending.reason = (uint8_t)reason;
-	ending.dto_status = (uint8_t)dto_status;
-	ending.end_time = time(NULL);
 	lock();
 	struct status_record **oldest = &status->endings[status->ending_count++ % STATUS_ENDINGS];
 	drop(*oldest);
-	*oldest = add(status, &ending);
+	*oldest = add(status, ending);
 	unlock();
 }

@@ -17,7 +17,8 @@ struct status {
 };
 
 /* The first open makes the table, and the last close ends it. Closing is harmless if opening failed. */
-bool status_open(struct status *status, const char *name, const union address *address);
+bool status_open(struct status *status, const char *name, const union address *address,
+                 const struct identity *own);
 void status_close(struct status *status);
 
 /* Publishes a copy of `content`, as a record of that adapter. NULL if the table is full. */
@@ -29,6 +30,5 @@ struct status_record *status_add_live(const struct status *status, enum record_k
 /* Harmless for NULL. */
 void status_remove(struct status_record *record);
 
-/* Keeps a copy of an endpoint's record, in place of the oldest such. */
-void status_add_ending(struct status *status, const struct status_record *endpoint, enum ending_reason reason,
-                       DAT_DTO_COMPLETION_STATUS dto_status);
+/* Keeps a copy, in place of the oldest such. */
+void status_add_ending(struct status *status, const struct status_record *ending);

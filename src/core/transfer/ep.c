@@ -32,7 +32,9 @@ void record_peer(struct status_record *record, const struct conn_request *reques
 	record->address = request->address;
 	record->qualifier = request->qualifier;
 	record->passive = passive;
-	record->peer_process = conn ? conn->peer_process : 0;
+	record->identity = conn ? conn->peer : (struct identity){0};
+	record->twin = conn ? conn->twin : 0;
+	record->socket = conn ? conn->socket : -1;
 	static const char none[TRANSPORT_NAME_SIZE];
 	memcpy(record->transport, conn ? conn->transport->ops->name : none, sizeof record->transport);
 }
@@ -64,6 +66,7 @@ bool ep_init(struct ep *ep, struct ia *ia, void (*timer_due)(struct timer *timer
 	ep->record = status_add_live(&ia->status, RECORD_ENDPOINT);
 	if (!ep->record)
 		return false;
+	ep->record->counts_peer = ia->backend->counts_peers;
 	ep->counters = ep->record->counters;
 	ep->requests.level = &ep->record->requests;
 	ep->inbox.queue.level = &ep->record->receives;

@@ -69,6 +69,8 @@ struct ep {
 	bool passive;
 	struct conn_request request; /* That it made or accepted. */
 	struct private_data reply;   /* The last event points here. */
+	bool refused_transfer;       /* These two are from conn_explain(). */
+	char explanation[240];
 
 	struct list paths; /* Of a UD endpoint: see cm/path.h. */
 	bool (*translate)(struct ep *ep,

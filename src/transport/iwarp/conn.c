@@ -82,7 +82,7 @@ void tcp_conn_free(struct tcp_conn *tcp)
 int tcp_attach(struct tcp_conn *tcp, int fd, uint32_t interest)
 {
 	watch_close(tcp->transport->transport.loop, &tcp->watch);
-	tcp->watch.fd = fd;
+	tcp->conn.socket = tcp->watch.fd = fd;
 	tcp->interest = interest;
 	tcp->reset = false;
 	return watch_add(tcp->transport->transport.loop, &tcp->watch, interest);
@@ -110,12 +110,16 @@ bool tcp_may_explain(uint64_t *quiet_until_ns)
 	return true;
 }
 
-void tcp_complain(const struct tcp_conn *tcp, const char *format, ...)
+void tcp_complain(struct tcp_conn *tcp, const char *format, ...)
 {
-	char address[INET6_ADDRSTRLEN], text[160];
+	char address[INET6_ADDRSTRLEN], who[IDENTITY_TEXT_SIZE], text[200] = "the peer ";
+	char *predicate = text + strlen(text);
 	va_list arguments;
 	va_start(arguments, format);
-	(void)vsnprintf(text, sizeof text, format, arguments);
+	(void)vsnprintf(predicate, sizeof text - strlen(text), format, arguments);
 	va_end(arguments);
-	log_error("TCP peer %s %s", address_format(&tcp->peer, address), text);
+	conn_explain(&tcp->conn, text);
+	bool known = *identity_format(&tcp->conn.peer, who);
+	log_error("TCP peer %s%s%s%s %s", address_format(&tcp->peer, address), known ? " (" : "", who,
+	          known ? ")" : "", predicate);
 }

@@ -121,11 +121,13 @@ int socket_connect_status(int fd)
 	return (int)-socket_send(fd, &(struct iovec){0}, 1);
 }
 
-int socket_send_startup(int fd, struct noise *noise, const struct startup *startup)
+int socket_send_startup(int fd, struct noise *noise, const struct startup *startup,
+                        const struct identity *own)
 {
-	uint8_t frame[STARTUP_MAX_BYTES], record[STARTUP_MAX_BYTES + RECORD_OVERHEAD];
+	uint8_t frame[STARTUP_MAX_BYTES + INTRODUCTION_BYTES], record[sizeof frame + RECORD_OVERHEAD];
 	struct iovec piece = {frame, startup_encode(startup, frame)};
 	if (noise) {
+		piece.iov_len += introduction_encode(own, frame + piece.iov_len);
 		size_t size = records_size(piece.iov_len);
 		if (!records_seal(noise, &piece, 1, record))
 			return ENOMEM;
@@ -148,16 +150,20 @@ static int receive_whole(int fd, struct startup_reader *reader, size_t (*size_of
 	return 0;
 }
 
-/* The frame fills a record of its own. */
+/* The frame and its introduction fill a record of their own. */
 static int receive_sealed(int fd, struct noise *noise, struct startup_reader *reader)
 {
 	int error = receive_whole(fd, reader, record_size);
 	if (error)
 		return error == EPROTO ? EBADMSG : error;
-	uint8_t frame[STARTUP_MAX_BYTES];
+	uint8_t frame[STARTUP_MAX_BYTES + INTRODUCTION_BYTES];
 	size_t size = reader->length - RECORD_OVERHEAD;
 	if (!record_open(noise, reader->frame, reader->length, frame))
 		return EBADMSG;
+	if (size <= INTRODUCTION_BYTES)
+		return EPROTO;
+	size -= INTRODUCTION_BYTES;
+	reader->sender = introduction_decode(frame + size);
 	memcpy(reader->frame, frame, size);
 	return startup_size(frame, size) == size ? 0 : EPROTO;
 }

@@ -8,7 +8,8 @@
 
 struct startup_reader {
 	size_t length;
-	uint8_t frame[STARTUP_MAX_BYTES + RECORD_OVERHEAD];
+	uint8_t frame[STARTUP_MAX_BYTES + INTRODUCTION_BYTES + RECORD_OVERHEAD];
+	struct identity sender; /* Of a frame that came in a record. */
 };
 
 /* These two give a descriptor, or -1 and errno. `device` is empty for any. A NULL address stands for all. */
@@ -35,9 +36,10 @@ bool socket_discard(int fd);
 
 /*
  * All or nothing, as a new socket has room for it. Gives an errno: EAGAIN while TCP is connecting. Here and
- * below, `noise` is NULL for plain text.
+ * below, `noise` is NULL for plain text, in which `own` is not sent.
  */
-int socket_send_startup(int fd, struct noise *noise, const struct startup *startup);
+int socket_send_startup(int fd, struct noise *noise, const struct startup *startup,
+                        const struct identity *own);
 
 /*
  * Reads no further than the frame, and leaves it in the reader. Gives an errno: EAGAIN for more, EPROTO for

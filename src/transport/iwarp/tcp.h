@@ -125,11 +125,17 @@ void tcp_conn_free(struct tcp_conn *tcp);
 int tcp_attach(struct tcp_conn *tcp, int fd, uint32_t interest);
 void tcp_watch(struct tcp_conn *tcp, uint32_t interest);
 void tcp_wake_at(struct tcp_conn *tcp, uint64_t deadline_ns);
-__attribute__((format(printf, 2, 3), cold)) void tcp_complain(const struct tcp_conn *tcp, const char *format,
-                                                              ...);
+
+/* On stderr, and as the cause of the end that follows. */
+__attribute__((format(printf, 2, 3), cold)) void tcp_complain(struct tcp_conn *tcp, const char *format, ...);
 
 /* A rank may have hundreds of peers, which all fail alike. So one line speaks for a minute's worth. */
 bool tcp_may_explain(uint64_t *quiet_until_ns);
+
+static inline const struct identity *tcp_own(const struct tcp_transport *transport)
+{
+	return &transport->transport.adapter->own;
+}
 
 static inline bool tcp_wants_crc(const struct tcp_conn *tcp)
 {
@@ -171,8 +177,8 @@ void wire_shed_buffers(struct tcp_conn *tcp);
 /* Gives the outbox its buffer, or breaks the stream. */
 bool wire_prepare(struct tcp_conn *tcp);
 
-/* Says on stderr why the stream has ended, if that was a failure which no completion explains. */
-void wire_explain(const struct tcp_conn *tcp);
+/* Says why the stream has ended; on stderr only if that was a failure which no completion explains. */
+void wire_explain(struct tcp_conn *tcp);
 
 /* acks.c */
 void acks_start(struct tcp_conn *tcp);

@@ -112,6 +112,8 @@ static void take_end(struct tcp_conn *tcp, int error)
 		tcp_complain(tcp, "is disconnected: its data was changed on the way");
 	else if (error && error != ECONNRESET && error != EPIPE)
 		tcp_complain(tcp, "is lost: %s", strerror(error));
+	else
+		conn_explain(&tcp->conn, "the peer went without disconnecting, as when its process dies");
 	stream_take_end(&tcp->stream, !error && !tcp->inbox.end && !tcp->inbox.sealed);
 }
 
@@ -197,7 +199,7 @@ uint32_t wire_backlog(const struct tcp_conn *tcp)
 	return 1 + (uint32_t)unread / LEAST_PER_CALL;
 }
 
-void wire_explain(const struct tcp_conn *tcp)
+void wire_explain(struct tcp_conn *tcp)
 {
 	const struct ending *ending = &tcp->stream.ending;
 	unsigned code = ending->fault;
@@ -205,10 +207,14 @@ void wire_explain(const struct tcp_conn *tcp)
 	                     ending->receive_status != DAT_DTO_ERR_FLUSHED;
 	bool obvious = ending->terminated_by_peer ? in_completion && tcp->stream.extended
 	                                          : in_completion || code == FAULT_LOCAL;
+	if (ending->refusal)
+		conn_explain_refusal(&tcp->conn, outcome_text(ending->refusal));
+	else if (code == FAULT_LOCAL && !ending->terminated_by_peer)
+		conn_explain(&tcp->conn, "this process is out of memory, or its own request failed");
 	if (ending->unsupported)
 		tcp_complain(tcp, "cannot take %s", ending->unsupported);
 	else if (code && !obvious)
-		tcp_complain(tcp, "%s %s (Terminate %u/%u/%u)",
+		tcp_complain(tcp, "%s %s",
 		             ending->terminated_by_peer ? "ended the connection over" : "is disconnected for",
-		             fault_text(ending->fault), code >> 12, code >> 8 & 0xF, code & 0xFF);
+		             ending->refusal ? outcome_text(ending->refusal) : fault_text(ending->fault));
 }

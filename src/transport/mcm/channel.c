@@ -92,6 +92,7 @@ static void end(struct channel *channel, enum cause cause)
 void channel_violated(struct channel *channel)
 {
 	log_error("a peer broke the mcm protocol; ending that connection");
+	conn_explain(&channel->conn, "the peer broke the mcm protocol");
 	end(channel, CAUSE_BROKEN);
 }
 

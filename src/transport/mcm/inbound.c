@@ -50,6 +50,7 @@ static enum outcome carry_out(struct channel *channel, const struct piece *piece
 		sequence_advance(&channel->in.sequence, piece);
 		channel->in.head++;
 	} else if (outcome != OUTCOME_NO_RECEIVE) {
+		conn_explain_refusal(&channel->conn, outcome_text(outcome));
 		channel_fail(channel, 0, receive_status_after(outcome), request_status_after(outcome));
 	}
 	return outcome;

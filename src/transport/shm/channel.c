@@ -39,5 +39,6 @@ OUT_OF_LINE void channel_violated(struct channel *channel)
 	char name[PEER_NAME_SIZE];
 	log_error("%s broke the shared-memory protocol; ending that connection",
 	          link_peer_name(channel->user.link->peer, name));
+	conn_explain(&channel->base.conn, "the peer broke the shared-memory protocol");
 	channel_fail(channel, 0, 0, 0);
 }

@@ -9,7 +9,7 @@
 #include <stdalign.h>
 
 enum {
-	SHM_VERSION = 2,
+	SHM_VERSION = 3,
 	MAX_CHANNELS = 4096, /* In one link. */
 	SLOT_BYTES = 64,
 	RING_SLOTS = 128,
@@ -126,6 +126,8 @@ struct half {
 	_Atomic uint64_t zone;     /* Whose offers the other side may use. */
 	_Atomic uint32_t revoking; /* Wants a futex wake-up when the other's `writing` or `inside` changes. */
 	_Atomic uint32_t revocations; /* Of memory that the other side was invited to copy. */
+	_Atomic uint64_t twin;        /* The dialer's name for the connection. These two are only shown. */
+	_Atomic uint32_t ordinal;     /* This side's rank + 1, or 0. */
 
 	alignas(128) _Atomic uint32_t writing; /* Its first byte is not 0 during a direct write. */
 	_Atomic int32_t writer;                /* The thread that last made a direct copy. */

@@ -83,6 +83,8 @@ OUT_OF_LINE static enum outcome copy_directly(struct channel *channel, const str
 	publish(channel); /* The peer helps only with its oldest fragment. */
 	enum direct_step result = DIRECT_COPIED;
 	enum outcome outcome = direct_respond(channel, piece, &result);
+	if (outcome == OUTCOME_DONE && result == DIRECT_COPIED && piece->op != OP_SEND)
+		conn_count_access(&channel->base.conn, piece->op, piece->length);
 	channel->in.skipping = result == DIRECT_REFUSED;
 	*step = result == DIRECT_COPIED ? STEP_DONE : result == DIRECT_PENDING ? STEP_WAIT : STEP_SKIPPED;
 	return outcome;
@@ -94,6 +96,7 @@ static inline enum step step_after(struct channel *channel, enum outcome outcome
 		return if_done;
 	if (outcome == OUTCOME_NO_RECEIVE)
 		return STEP_WAIT;
+	conn_explain_refusal(&channel->base.conn, outcome_text(outcome));
 	channel_fail(channel, 0, receive_status_after(outcome), request_status_after(outcome));
 	return STEP_ENDED;
 }

@@ -230,6 +230,7 @@ FAST_PATH OUT_OF_LINE enum mapped mapped_access(struct channel *channel, const s
 	if (!done || lost)
 		return done ? MAPPED_LOST : NOT_MAPPED;
 
+	conn_count_mapped(&channel->base.conn, work->op, length);
 	*moved += length;
 	out->mapped = last ? 0 : offset + length;
 	if (last) {
@@ -259,5 +260,7 @@ FAST_PATH bool mapped_write_now(struct conn *conn, uint64_t address, const void 
 		}
 	}
 	leave(channel);
+	if (likely(done))
+		conn_count_mapped(conn, OP_WRITE, length);
 	return done;
 }

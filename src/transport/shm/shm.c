@@ -61,12 +61,28 @@ static void channel_free(struct channel *channel)
 	dispose(channel);
 }
 
+/* For `dapple status`. The dialer goes first. */
+static void introduce(struct channel *channel)
+{
+	struct conn *conn = &channel->base.conn;
+	const struct identity *own = &conn->transport->adapter->own;
+	conn->peer.process = channel->user.link->peer;
+	atomic_store_explicit(&channel->own->ordinal, own->ordinal, memory_order_relaxed);
+	if (channel->user.link->side == DIALER) {
+		conn->twin = now_ns() ^ (uint64_t)own->process << 42;
+		atomic_store_explicit(&channel->own->twin, conn->twin, memory_order_relaxed);
+	} else {
+		conn->twin = atomic_load_explicit(&channel->peer->twin, memory_order_relaxed);
+		conn->peer.ordinal = atomic_load_explicit(&channel->peer->ordinal, memory_order_relaxed);
+	}
+}
+
 static void place(struct channel *channel, struct link *link, uint32_t number)
 {
 	link_add_user(link, &channel->user, number);
-	channel->base.conn.peer_process = link->peer;
 	channel->own = &link->shared->halves[number][link->side];
 	channel->peer = &link->shared->halves[number][!link->side];
+	introduce(channel);
 	atomic_store_explicit(&channel->own->ending, ENDING_OPEN, memory_order_release);
 	/* Before the peer can send anything, so that this first arming needs no second look. */
 	atomic_store_explicit(&channel->own->doorbell, DOORBELL_ARMED, memory_order_release);
@@ -224,6 +240,10 @@ static void end_as_peer_did(struct channel *channel, const struct private_data *
 
 	uint32_t ending = atomic_load_explicit(&channel->peer->ending, memory_order_acquire);
 	uint32_t fault = atomic_load_explicit(&channel->peer->fault, memory_order_acquire);
+	if (ending == ENDING_OPEN || ending == ENDING_BROKEN)
+		conn_explain(conn, ending == ENDING_OPEN
+		                           ? "the peer went without disconnecting, as when its process dies"
+		                           : "it failed at the peer, whose status says why");
 	if (ending == ENDING_BROKEN && conn->source.started &&
 	    (fault == DAT_DTO_ERR_REMOTE_ACCESS || fault == DAT_DTO_ERR_REMOTE_RESPONDER))
 		channel_fail(channel, fault, 0, 0);
@@ -329,6 +349,8 @@ static bool take_step(struct channel *channel, const struct message *message, si
 		struct private_data reply = content_of(message, size);
 		channel->stage = STAGE_OPEN;
 		start_peers_count(channel);
+		channel->base.conn.peer.ordinal =
+			atomic_load_explicit(&channel->peer->ordinal, memory_order_relaxed);
 		atomic_store_explicit(&channel->own->zone, conn_zone(&channel->base.conn),
 		                      memory_order_release);
 		atomic_store_explicit(&channel->own->ready, true, memory_order_release);

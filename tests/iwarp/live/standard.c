@@ -311,7 +311,7 @@ TEST(terminate_gives_a_read_its_status_also_as_siw_writes_it)
 		mock_put(&mock, (struct frame){WIRE_TERMINATE, .length = 4, .payload = bounds[i]});
 		expect_completion(&side, side.request_evd, 1, DAT_DTO_ERR_REMOTE_ACCESS);
 		expect_broken(&side);
-		expect_complaint("outside its region (Terminate 0/1/1)");
+		expect_complaint("outside its region");
 		mock_expect_end(&mock);
 		CHECK_OK(dat_ep_reset(side.ep));
 	}

@@ -46,5 +46,6 @@ const char *fault_text(enum fault fault)
 	case FAULT_NO_RTR:
 		return "no common ready-to-receive message";
 	}
-	return "an error";
+	static const char *const layers[] = {"an error in RDMAP", "an error in DDP", "an error in MPA"};
+	return fault >> 12 < sizeof layers / sizeof *layers ? layers[fault >> 12] : "an error";
 }

@@ -13,6 +13,7 @@ static void fail_request(struct stream *stream, enum outcome failure, enum op op
 {
 	stream->in.sink = SINK_NOWHERE;
 	stream->in.discarding = true;
+	stream->ending.refusal = failure;
 	stream->ending.receive_status = receive_status_after(failure);
 	stream_fail(stream, fault_of(failure, op), culprit);
 	if (stream->extended && stream->responses.count) {
@@ -376,8 +377,10 @@ void stream_refuse(struct stream *stream, const uint8_t *fpdu)
 {
 	stream->in.starved = false;
 	stream->in.discarding = true;
-	if (stream->extended)
+	if (stream->extended) {
 		stream->in.refusal = REFUSAL_UNTOLD;
-	else
+	} else {
+		stream->ending.refusal = OUTCOME_NO_RECEIVE;
 		stream_fail(stream, FAULT_NO_RECEIVE, fpdu);
+	}
 }

@@ -89,6 +89,7 @@ static bool put_read_response(struct stream *stream, const struct query *read)
 	    !outbox_lend(&stream->outbox, &segment, &(struct iovec){memory, segment.length}, 1))
 		outcome = OUTCOME_BAD_MEMORY;
 	if (outcome != OUTCOME_DONE) {
+		stream->ending.refusal = outcome;
 		stream_fail(stream, fault_of(outcome, OP_READ), NULL);
 		return false;
 	}

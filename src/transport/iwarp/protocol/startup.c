@@ -21,8 +21,8 @@ static const struct key {
 	{"Dapple ID Req v1", STARTUP_REQUEST, true, 0},
 	{"Dapple UD Req v1", STARTUP_DATAGRAM_REQUEST, true, 0},
 	{"Dapple Probe  v1", STARTUP_PROBE, true, 0},
-	{"Dapple Noise1 v1", STARTUP_GREETING, false, GREETING_BYTES},
-	{"Dapple Noise2 v1", STARTUP_WELCOME, false, WELCOME_BYTES},
+	{"Dapple Noise1 v2", STARTUP_GREETING, false, GREETING_BYTES},
+	{"Dapple Noise2 v2", STARTUP_WELCOME, false, WELCOME_BYTES},
 };
 
 /* What the old cma provider puts before the private data of a program's rejection. */
@@ -135,6 +135,22 @@ void startup_decode(const uint8_t *frame, struct startup *startup)
 		startup->private_data.size -= CONTACT_BYTES;
 	}
 	memcpy(startup->private_data.bytes, rest, startup->private_data.size);
+}
+
+size_t introduction_encode(const struct identity *own, uint8_t bytes[INTRODUCTION_BYTES])
+{
+	put32(bytes, (uint32_t)own->process);
+	put32(bytes + 4, own->ordinal);
+	memcpy(bytes + 8, own->host, sizeof own->host);
+	return INTRODUCTION_BYTES;
+}
+
+struct identity introduction_decode(const uint8_t bytes[INTRODUCTION_BYTES])
+{
+	struct identity peer = {.process = get32(bytes) <= INT32_MAX ? (int32_t)get32(bytes) : 0,
+	                        .ordinal = get32(bytes + 4)};
+	identity_set_host(&peer, bytes + 8, strnlen((const char *)bytes + 8, sizeof peer.host));
+	return peer;
 }
 
 void startup_request(struct startup *request, const struct conn_request *wish, bool crc)

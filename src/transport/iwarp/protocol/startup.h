@@ -69,6 +69,11 @@ size_t startup_size(const uint8_t *frame, size_t length);
 /* Of a frame that startup_size() found whole. */
 void startup_decode(const uint8_t *frame, struct startup *startup);
 
+/* On a private connection, and only there, each frame is followed by who sends it. */
+enum { INTRODUCTION_BYTES = 8 + HOST_NAME_BYTES };
+size_t introduction_encode(const struct identity *own, uint8_t bytes[INTRODUCTION_BYTES]);
+struct identity introduction_decode(const uint8_t bytes[INTRODUCTION_BYTES]);
+
 void startup_request(struct startup *request, const struct conn_request *wish, bool crc);
 void startup_downgrade(struct startup *request);
 void startup_undo_downgrade(struct startup *request);

@@ -85,6 +85,7 @@ struct ending {
 	bool terminated_by_peer; /* The fault is its finding. */
 	bool pending;            /* Takes effect once all earlier requests are answered. */
 	DAT_DTO_COMPLETION_STATUS request_status, receive_status;
+	enum outcome refusal;    /* Of the peer's request, if that was at fault. */
 	const char *unsupported; /* What a request needed, and this peer lacks. */
 	struct terminate terminate;
 };

@@ -20,11 +20,14 @@ static const char no_network[] = "check that the hosts share a network, and name
 
 static void explain(struct tcp_conn *tcp, const char *cause, const char *cure)
 {
-	if (!tcp_may_explain(&tcp->transport->connects_quiet_ns))
-		return;
-	char address[INET6_ADDRSTRLEN];
-	log_error("a connect to %s port %u%s %s; %s", address_format(&tcp->peer, address), tcp->port,
-	          tcp->phase == PHASE_SEARCHING ? ", or wherever else that host might be," : "", cause, cure);
+	char address[INET6_ADDRSTRLEN], text[1024];
+	(void)snprintf(text, sizeof text, "a connect to %s port %u%s %s; %s",
+	               address_format(&tcp->peer, address), tcp->port,
+	               tcp->phase == PHASE_SEARCHING ? ", or wherever else that host might be," : "", cause,
+	               cure);
+	conn_explain(&tcp->conn, text);
+	if (tcp_may_explain(&tcp->transport->connects_quiet_ns))
+		log_error("%s", text);
 }
 
 static void explain_silence(struct tcp_conn *tcp)
@@ -121,7 +124,7 @@ static int send_greeting(struct tcp_conn *tcp)
 	tcp->noise = greeting_write(key, particular ? tcp->usual_port : 0, &greeting);
 	if (!tcp->noise)
 		return ENOMEM;
-	error = socket_send_startup(tcp->watch.fd, NULL, &greeting);
+	error = socket_send_startup(tcp->watch.fd, NULL, &greeting, NULL);
 	key_ephemeral(key); /* For the next, while the listener computes. */
 	return error == EAGAIN ? ENOBUFS : error;
 }
@@ -130,7 +133,7 @@ static int send_first_frame(struct tcp_conn *tcp)
 {
 	bool greets = tcp->transport->key;
 	int error = greets ? send_greeting(tcp)
-	                   : socket_send_startup(tcp->watch.fd, NULL, &tcp->startups->request);
+	                   : socket_send_startup(tcp->watch.fd, NULL, &tcp->startups->request, NULL);
 	tcp->phase = error ? PHASE_DIALING : greets ? PHASE_AWAITING_WELCOME : PHASE_AWAITING_REPLY;
 	tcp_watch(tcp, error ? EPOLLOUT : EPOLLIN);
 	return error == EAGAIN ? 0 : error;
@@ -320,7 +323,9 @@ static int receive_welcome(struct tcp_conn *tcp)
 		return EBADMSG;
 	tcp->startups->reader.length = 0;
 	tcp->phase = PHASE_AWAITING_REPLY;
-	return socket_send_startup(tcp->watch.fd, tcp->noise, &tcp->startups->request);
+	conn_explain(&tcp->conn, ""); /* Any silence is over. */
+	return socket_send_startup(tcp->watch.fd, tcp->noise, &tcp->startups->request,
+	                           tcp_own(tcp->transport));
 }
 
 static int receive_reply(struct tcp_conn *tcp)
@@ -332,6 +337,7 @@ static int receive_reply(struct tcp_conn *tcp)
 	/* Dialing a free port of this host, TCP can pick that very port and connect it to itself. */
 	if (reply.kind != STARTUP_REPLY)
 		return ECONNREFUSED;
+	tcp->conn.peer = tcp->startups->reader.sender;
 	if (!reply.rejected) {
 		timer_stop(tcp->transport->transport.loop, &tcp->timer);
 		handshake_take_reply(tcp, &reply);

@@ -76,7 +76,7 @@ void tcp_accept(struct conn *conn, const struct private_data *reply, const DAT_E
 	struct startup answer;
 	startup_accept(&answer, &tcp->startups->request, reply, tcp_wants_crc(tcp));
 	tcp->usual_reads = (uint32_t)attributes->max_rdma_read_out;
-	if (socket_send_startup(tcp->watch.fd, tcp->noise, &answer) != 0) {
+	if (socket_send_startup(tcp->watch.fd, tcp->noise, &answer, tcp_own(tcp->transport)) != 0) {
 		conn_ended(conn, CAUSE_BROKEN, NULL);
 		return;
 	}
@@ -90,6 +90,6 @@ void tcp_reject(struct conn *conn, const struct private_data *reply)
 	struct tcp_conn *tcp = tcp_conn_of(conn);
 	struct startup answer;
 	startup_reject(&answer, &tcp->startups->request, reply);
-	socket_send_startup(tcp->watch.fd, tcp->noise, &answer);
+	socket_send_startup(tcp->watch.fd, tcp->noise, &answer, tcp_own(tcp->transport));
 	tcp->phase = PHASE_FINISHED;
 }

@@ -46,6 +46,7 @@ static void promote(struct tcp_caller *own, const struct startup *request)
 		tcp_conn_free(tcp);
 		return;
 	}
+	tcp->conn.peer = own->reader.sender;
 	tcp->noise = own->noise;
 	own->noise = NULL;
 	tcp->phase = PHASE_REQUESTED;
@@ -79,7 +80,8 @@ static void answer(struct tcp_caller *own, const struct startup *request)
 		promote(own, request);
 		return;
 	}
-	socket_send_startup(own->caller.watch.fd, own->noise, &reply);
+	socket_send_startup(own->caller.watch.fd, own->noise, &reply,
+	                    tcp_own(transport_of(own->caller.listener)));
 }
 
 static void explain(const struct tcp_caller *own, enum objection objection)
@@ -115,7 +117,7 @@ static bool object(struct tcp_caller *own, enum objection objection)
 		explain(own, objection);
 	struct startup reply;
 	startup_object(&reply, objection);
-	socket_send_startup(own->caller.watch.fd, NULL, &reply);
+	socket_send_startup(own->caller.watch.fd, NULL, &reply, NULL);
 	return false;
 }
 
@@ -150,7 +152,7 @@ static bool greet(struct tcp_caller *own, const struct startup *greeting)
 	int error = greeting_answer(key, greeting, &welcome, &own->noise);
 	if (error == EKEYREJECTED)
 		return object(own, OBJECTION_WRONG_KEY);
-	if (error || socket_send_startup(own->caller.watch.fd, NULL, &welcome) != 0)
+	if (error || socket_send_startup(own->caller.watch.fd, NULL, &welcome, NULL) != 0)
 		return false;
 	own->reader.length = 0;
 	caller_vouch(&own->caller);
