@@ -21,11 +21,10 @@ static void make_pipe(int ends[2], int flags)
 }
 
 /* Closes the pipe. A writer that has more to say than we keep gets SIGPIPE. */
-static char *drain(int ends[2])
+static char *drain(int pipe)
 {
-	close(ends[1]);
 	char *text = must_have(malloc(MOST_OUTPUT + 1));
-	FILE *stream = must_have(fdopen(ends[0], "r"));
+	FILE *stream = must_have(fdopen(pipe, "r"));
 	text[fread(text, 1, MOST_OUTPUT, stream)] = '\0';
 	(void)fclose(stream);
 	return text;
@@ -46,9 +45,9 @@ static _Noreturn void be_child(int (*job)(void *argument), void *argument, int e
 	_exit(job(argument));
 }
 
-int run_in_child(int (*job)(void *argument), void *argument, char **output)
+struct child child_start(int (*job)(void *argument), void *argument)
 {
-	int ends[2], status;
+	int ends[2];
 	make_pipe(ends, 0);
 	(void)fflush(stdout);
 	(void)signal(SIGCHLD, SIG_DFL); /* An inherited SIG_IGN would lose the status. */
@@ -57,10 +56,28 @@ int run_in_child(int (*job)(void *argument), void *argument, char **output)
 		err(EXIT_FAILURE, "cannot start a process (see ulimit -u)");
 	if (child == 0)
 		be_child(job, argument, ends);
-	*output = drain(ends);
+	close(ends[1]);
+	return (struct child){child, ends[0]};
+}
+
+char *child_output(struct child child)
+{
+	return drain(child.output);
+}
+
+int child_wait(pid_t child)
+{
+	int status;
 	if (waitpid(child, &status, 0) < 0)
 		err(EXIT_FAILURE, "waitpid");
 	return status;
+}
+
+int run_in_child(int (*job)(void *argument), void *argument, char **output)
+{
+	struct child child = child_start(job, argument);
+	*output = child_output(child);
+	return child_wait(child.pid);
 }
 
 char *describe_death(int status)
@@ -89,7 +106,8 @@ char *capture_stderr(void (*job)(void *argument), void *argument)
 	job(argument);
 	dup2(saved, STDERR_FILENO);
 	close(saved);
-	return drain(ends);
+	close(ends[1]);
+	return drain(ends[0]);
 }
 
 char *next_message(char **output)

@@ -43,6 +43,7 @@ add_command_test(bench_hosts ${PROJECT_SOURCE_DIR}/tests/iwarp/two-hosts)
 set(apart ${CMAKE_CURRENT_SOURCE_DIR}/apart)
 add_command_test(status ${apart})
 add_command_test(watching ${apart})
+add_command_test(cluster ${apart})
 if(NOT DAPPLE_SANITIZE STREQUAL thread) # These two have no threads of their own.
 	add_command_test(info ${apart})
 	add_command_test(doctor ${apart})

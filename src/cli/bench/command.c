@@ -5,6 +5,7 @@
 #include "cli/bench/remote.h"
 #include "cli/bench/report.h"
 #include "cli/commands.h"
+#include "cli/meeting.h"
 #include "cli/output.h"
 
 #include <argp.h>
@@ -266,7 +267,7 @@ int bench_main(int argc, char **argv)
 	struct request request = {.conditions = {.ia_name = forced ? forced : "dapple",
 	                                         .cpus = {UNPINNED, UNPINNED},
 	                                         .duration_ns = NS_PER_S / 4},
-	                          .port = remote_default_port()};
+	                          .port = meeting_default_port()};
 	struct conditions *conditions = &request.conditions;
 	if (argp_parse(&argp, argc, argv, 0, NULL, &request) != 0)
 		return EXIT_FAILURE;

@@ -5,9 +5,6 @@
 
 #include <stdint.h>
 
-/* 18516, or the last of DAPPLE_PORTS. */
-uint16_t remote_default_port(void);
-
 /* Waits for one client, on every address if `address` is NULL, and moves to the CPU that it names. */
 struct partner remote_accept(const char *address, uint16_t port, const char *ia_name);
 

@@ -28,3 +28,7 @@ void check_transfer(struct findings *findings, const char *ia_name);
 
 /* Tries what differs between devices, which takes up to a minute or two. */
 void check_thoroughly(struct findings *findings, const char *ia_name);
+
+/* In place of all the above: one rank's part in checking several hosts. Only rank 0 gets findings. */
+struct venue;
+void check_cluster(struct findings *findings, struct venue *venue, const char *ia_name);

@@ -37,17 +37,23 @@ void find(struct findings *findings, enum level level, const char *check, const 
 	(void)fflush(stdout);
 }
 
+void findings_annotate(struct findings *findings, json_t *members)
+{
+	json_merge(json_array_get(findings->list, json_array_size(findings->list) - 1), members);
+}
+
 int findings_conclude(struct findings *findings)
 {
 	unsigned problems = findings->counts[PROBLEM], warnings = findings->counts[WARNING];
+	json_auto_t *report = json_pack("{ss si si so}", "version", DAPPLE_VERSION, "problems", problems,
+	                                "warnings", warnings, "findings", findings->list);
+	json_merge(report, findings->more);
 	if (findings->json)
-		print_json(json_pack("{ss si si sO}", "version", DAPPLE_VERSION, "problems", problems,
-		                     "warnings", warnings, "findings", findings->list));
+		print_json(json_incref(report));
 	else if (problems || warnings)
 		printf("\n%u problem%s, %u warning%s.\n", problems, problems == 1 ? "" : "s", warnings,
 		       warnings == 1 ? "" : "s");
 	else
 		printf("\nNothing is wrong.\n");
-	json_decref(findings->list);
 	return problems ? EXIT_FAILURE : EXIT_SUCCESS;
 }

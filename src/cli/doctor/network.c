@@ -130,7 +130,8 @@ static void check_ports(struct findings *findings, const struct host_address *ow
 		     "a firewall blocks even this host's own call to %s port %u", address, port);
 	else
 		find(findings, NOTE, "firewall", cure,
-		     "a firewall that stops only other hosts cannot be seen from here, and would hang a job");
+		     "a firewall that stops only other hosts would hang a job, and only 'dapple doctor --job "
+		     "FOLDER' can see it");
 }
 
 void check_network(struct findings *findings)

@@ -57,7 +57,7 @@ struct memory register_memory(const struct end *end, DAT_VA_TYPE type, DAT_MEM_P
 	return memory;
 }
 
-static void open_end(struct end *end, const char *ia_name)
+void open_end(struct end *end, const char *ia_name)
 {
 	DAT_EVD_HANDLE async = DAT_HANDLE_NULL;
 	MUST(dat_ia_open((char *)ia_name, EVD_LENGTH, &async, &end->ia));
@@ -95,7 +95,7 @@ bool pair_offers(const struct pair *pair, const char *attribute)
 	return false;
 }
 
-static void create_endpoint(struct end *end, DAT_COUNT depth, DAT_COUNT segments)
+void create_endpoint(struct end *end, DAT_COUNT depth, DAT_COUNT segments)
 {
 	DAT_EP_ATTR shape = {
 		.service_type = DAT_SERVICE_TYPE_RC,

@@ -46,6 +46,10 @@ __attribute__((format(printf, 2, 3))) _Noreturn void conclude(int status, const 
 #define MUST(call) must(call, #call)
 void must(DAT_RETURN status, const char *call);
 
+/* One end alone: all but its endpoint, and that. */
+void open_end(struct end *end, const char *ia_name);
+void create_endpoint(struct end *end, DAT_COUNT depth, DAT_COUNT segments);
+
 void pair_open(struct pair *pair, const char *ia_name);
 bool pair_offers(const struct pair *pair, const char *attribute);
 
