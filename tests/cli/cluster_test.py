@@ -3,15 +3,9 @@
 import json
 import os
 import threading
-import unittest
 
-from harness import COMMAND, PATIENCE_S, HostCase, run
+from harness import COMMAND, PATIENCE_S, HostCase, plain_tree_only, run, run_tests
 from hosts import Network
-
-
-def plain_tree_only(test):
-    """Sanitizers have nothing new to find where only the network differs."""
-    return None if os.environ["SANITIZERS"] else test
 
 
 class Cluster(HostCase):
@@ -67,7 +61,7 @@ class RealRanks(Cluster):
             [("node1", "node1", "ok", "shm", None), ("node1", "node2", "ok", "tcp", b.address), ("node2", "node1", "ok", "tcp", a.address)],
         )
         self.assertTrue(all(call["mib_per_s"] > 0 and call["rtt_us"] > 0 for call in report["calls"]))
-        self.assertEqual(self.conf.read_text(), "")
+        self.assertEqual((self.text(report, "firewall"), self.conf.read_text()), ("", ""))
 
     def test_another_key_and_the_text(self):
         text = self.job(self.hosts(3), variables={0: {"HOME": str(self.folder)}})
@@ -84,6 +78,12 @@ class RealRanks(Cluster):
         self.assertEqual(self.verdicts(report), [("firewall", "node2"), ("firewall", "node4")])
         self.assertRegex(self.text(report, "firewall"), r"node2: no call comes in .*DAPPLE_PORTS.*\nnode4: no call gets out")
         self.assertEqual(self.failures(report), {("node1", "node2"), ("node3", "node2"), ("node4", "node1"), ("node4", "node2"), ("node4", "node3")})
+
+    @plain_tree_only
+    def test_a_firewall_that_lets_in_only_free_ports(self):
+        hosts = self.hosts(2)
+        hosts[1].filter("tcp flags syn / syn,ack tcp dport < 32768 reject")
+        self.assertIn(("firewall", "node2"), self.verdicts(self.job(hosts, "--json", status=0), "warning"))
 
     @plain_tree_only
     def test_a_firewall_everywhere_and_its_cure(self):
@@ -127,6 +127,7 @@ class RealRanks(Cluster):
         self.assertEqual([(f["check"], f["level"], f["ranks"]) for f in report["findings"] if f["check"] in ("adapter", "variable")], [("adapter", "problem", [1]), ("variable", "warning", [2])])
         self.assertRegex(self.text(report, "adapter"), "^rank 1 on .*: nonesuch cannot be used")
 
+    @plain_tree_only
     def test_ranks_that_never_come(self):
         self.meeting.mkdir()
         orphan = self.start(COMMAND, "doctor", "--job", self.folder / "elsewhere", "--rank", "1/2", "--timeout=1")
@@ -249,4 +250,4 @@ class PlayedRanks(Cluster):
 
 
 if __name__ == "__main__":
-    unittest.main(verbosity=2)
+    run_tests(with_threads=["RealRanks.test_a_sound_job_among_an_earlier_ones_files"])

@@ -33,6 +33,16 @@ def has_other_users():
 needs_other_users = unittest.skipUnless(has_other_users(), "only root can become another user")
 
 
+def plain_tree_only(test):
+    """For one that mostly waits, in code that others cover."""
+    return None if os.environ["SANITIZERS"] else test
+
+
+def run_tests(with_threads):
+    """The command has no threads of its own, so ThreadSanitizer gets only the tests of what is new to the library's."""
+    unittest.main(verbosity=2, defaultTest=with_threads if os.environ["SANITIZERS"] == "thread" else None)
+
+
 class Case(unittest.TestCase):
     def output(self, *arguments, **options):
         done = run(*arguments, **options)

@@ -9,7 +9,7 @@ import socket
 import time
 import unittest
 
-from harness import COMMAND, PATIENCE_S, run
+from harness import COMMAND, PATIENCE_S, plain_tree_only, run, run_tests
 from hosts import Network
 from status_test import QUALIFIER, Status
 
@@ -95,6 +95,7 @@ class Watching(Status):
         self.assertIn(f'rank 3, a"b\\?[2J?[{server.pid}] at 10.1.0.1 ', self.output("status"))
         self.assertIn(r'peer_host="a\"b\\?[2J?"', self.output("status", "--prometheus"))
 
+    @plain_tree_only
     def test_stalls(self):
         """All three at once, as each takes seconds."""
         host, server, client = self.far_pair(DAPPLE_PEER_TIMEOUT_MS="600000")
@@ -215,4 +216,4 @@ class Watching(Status):
 
 
 if __name__ == "__main__":
-    unittest.main(verbosity=2)
+    run_tests(with_threads=["Watching.test_what_peers_write_and_read_is_counted_once", "Watching.test_the_log_outlives_its_process"])

@@ -42,6 +42,9 @@ TEST(capture_shows_no_payload_key_or_private_data)
 	tap_open(&tap, &a, &b);
 	for (size_t step = 0; step < OPENING_STEPS; step++)
 		CHECK(!shows(&tap.opening[step], "private data", 12) && !shows(&tap.opening[step], "MPA", 3));
+	const uint32_t introduction[] = {htonl((uint32_t)getpid()), 0};
+	CHECK(!shows(&tap.opening[REQUEST], introduction, sizeof introduction) &&
+	      !shows(&tap.opening[REPLY], introduction, sizeof introduction));
 	struct unit record = intercept_write(0);
 	uint32_t key = htonl(b.memory.remote_key);
 	CHECK(!shows(&record, &key, sizeof key));

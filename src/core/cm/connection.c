@@ -227,6 +227,7 @@ void conn_established(struct conn *conn, const struct private_data *reply)
 	struct ep *ep = conn->ep;
 	timer_stop(&ep->ia->loop, &ep->timer);
 	ia_count(ep->ia, ep->passive ? DCNT_IA_CM_PASSIVE_EST : DCNT_IA_CM_ACTIVE_EST);
+	ep_publish(ep); /* Whoever has seen the event finds the peer in the status. */
 	report(ep, DAT_CONNECTION_EVENT_ESTABLISHED, reply);
 	ep_set_state(ep, DAT_EP_STATE_CONNECTED);
 	ep->overdrawn = false;

@@ -128,12 +128,37 @@ static void addressed_frames(void **state)
 	           "446170706c652050726f626520207631 00 02 000c 0102030405060708090a0b0c");
 }
 
+static void introductions(void **state)
+{
+	(void)state;
+	uint8_t bytes[INTRODUCTION_BYTES];
+	assert_hex(
+		bytes, introduction_encode(&(struct identity){4711, 4, "node1"}, bytes),
+		"00001267 00000004 6e6f646531000000" ZEROS_8 ZEROS_8 ZEROS_8 ZEROS_8 ZEROS_8 ZEROS_8 ZEROS_8);
+	char text[IDENTITY_TEXT_SIZE];
+	struct identity peer = introduction_decode(bytes);
+	assert_string_equal(identity_format(&peer, text), "rank 3, node1[4711]");
+
+	static const uint8_t odd[] = {0x1b, '[', '\n', ' ', 0xff, 0, 'x'};
+	memcpy(bytes + 8, odd, sizeof odd);
+	peer = introduction_decode(bytes);
+	assert_string_equal(identity_format(&peer, text), "rank 3, ?[?"
+	                                                  "??[4711]");
+
+	memset(bytes, 'a', sizeof bytes); /* A name with no end. */
+	peer = introduction_decode(bytes);
+	assert_int_equal(strlen(identity_format(&peer, text)),
+	                 strlen("rank 1633771872, [1633771873]") + HOST_NAME_BYTES);
+	bytes[0] = 0xff;
+	assert_int_equal(introduction_decode(bytes).process, 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(frames),           cmocka_unit_test(queries),
 		cmocka_unit_test(terminates),       cmocka_unit_test(startup_frames),
-		cmocka_unit_test(addressed_frames),
+		cmocka_unit_test(addressed_frames), cmocka_unit_test(introductions),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

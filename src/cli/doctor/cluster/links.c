@@ -329,6 +329,26 @@ static void judge_networks(const struct trial *trial)
 	free(strays);
 }
 
+static void judge_chosen_ports(const struct trial *trial)
+{
+	const struct link *example = NULL;
+	uint8_t *blocked = must_have(calloc(trial->survey->site_count, 1));
+	survey_for_each_link (link, trial->survey) {
+		blocked[site_of(trial, link->to)] |= link->chosen_blocked;
+		example = link->chosen_blocked && !example ? link : example;
+	}
+	json_auto_t *ranks = ranks_with(trial, blocked, true);
+	if (example)
+		accuse(trial->findings, trial->survey, ranks, WARNING, "firewall",
+		       "name a range that is open in DAPPLE_PORTS on all hosts, or open the program's ports",
+		       "calls come in on free ports, but not on one that a program chooses itself, as "
+		       "MVAPICH2 does (from %s to port %lld of %s)",
+		       name_of(trial, example->from),
+		       number_at(json_object_get(card_of(trial, example->to), "listener"), "chosen_port"),
+		       name_of(trial, example->to));
+	free(blocked);
+}
+
 void judge_links(struct findings *findings, const struct survey *survey, const bool odd[])
 {
 	struct trial trial = {findings, survey,
@@ -341,6 +361,7 @@ void judge_links(struct findings *findings, const struct survey *survey, const b
 	judge_hosts(&trial, loses_large);
 	judge_pairs(&trial, fails, PROBLEM, "connection",
 	            "check the routes and the firewalls between these two");
+	judge_chosen_ports(&trial);
 	judge_networks(&trial);
 	if (survey->site_count > 2) /* Of two, either may be the cause. */
 		judge_hosts(&trial, is_slow);

@@ -1,6 +1,7 @@
 #include "cli/doctor/cluster/probe.h"
 
 #include "base/os/clock.h"
+#include "base/settings.h"
 #include "cli/doctor/thorough/pair.h"
 #include "cli/output.h"
 #include "cli/status/status.h"
@@ -56,6 +57,22 @@ static json_t *bytes_json(const void *bytes, size_t size)
 	return array;
 }
 
+/* A firewall may let in the kernel's free ports, and not those that a program chooses. 0 if there is none. */
+static DAT_CONN_QUAL listen_on_chosen(const struct end *end)
+{
+	enum { FIRST = 1024, SPREAD = 16384, TRIES = 100 };
+	if (setting_ports(&(uint32_t){0}, &(uint32_t){0}))
+		return 0;
+	DAT_CONN_QUAL first = FIRST + (DAT_CONN_QUAL)getpid() % SPREAD;
+	for (DAT_CONN_QUAL qualifier = first; qualifier < first + TRIES; qualifier++) {
+		DAT_RETURN status = dat_psp_create(end->ia, qualifier, end->calls, DAT_PSP_CONSUMER_FLAG,
+		                                   &(DAT_PSP_HANDLE){0});
+		if (DAT_GET_TYPE(status) != DAT_CONN_QUAL_IN_USE)
+			return status == DAT_SUCCESS ? qualifier : 0;
+	}
+	return 0;
+}
+
 /* Callers only write and read, which takes no more of this process than accepting them. */
 static int serve(void *ia_name)
 {
@@ -65,6 +82,7 @@ static int serve(void *ia_name)
 	open_end(&end, ia_name);
 	DAT_CONN_QUAL qualifier;
 	MUST(dat_psp_create_any(end.ia, &qualifier, end.calls, DAT_PSP_CONSUMER_FLAG, &(DAT_PSP_HANDLE){0}));
+	tell(json_pack("{sI}", "chosen_port", (json_int_t)listen_on_chosen(&end)));
 	union address address = {0};
 	address_copy(&address, end.limits.ia_address_ptr);
 	tell(json_pack("{so sI sI sI}", "address", bytes_json(&address, sizeof address), "port",
@@ -113,25 +131,21 @@ static DAT_EVENT await_event(const struct call *call, DAT_EVD_HANDLE evd, uint32
 	return event;
 }
 
-static void connect_to_listener(struct call *call)
+/* With a new endpoint, to the qualifier in that member. */
+static DAT_EVENT_NUMBER connect_to(struct call *call, const char *port)
 {
 	union address address;
 	for (size_t i = 0; i < sizeof address; i++)
 		((uint8_t *)&address)[i] = (uint8_t)json_integer_value(
 			json_array_get(json_object_get(call->listener, "address"), i));
-	trying("connecting");
-	open_end(&call->end, call->ia_name);
 	create_endpoint(&call->end, DEPTH, 1);
-	MUST(dat_ep_connect(call->end.ep, &address.any, (DAT_CONN_QUAL)number_at(call->listener, "port"),
+	MUST(dat_ep_connect(call->end.ep, &address.any, (DAT_CONN_QUAL)number_at(call->listener, port),
 	                    call->patience_ms * 1000, 0, NULL, DAT_QOS_BEST_EFFORT,
 	                    DAT_CONNECT_DEFAULT_FLAG));
-	DAT_EVENT_NUMBER event = await_event(call, call->end.connections, 2 * call->patience_ms).event_number;
-	if (event != DAT_CONNECTION_EVENT_ESTABLISHED)
-		fail("%s", dapple_event_name(event));
+	return await_event(call, call->end.connections, 2 * call->patience_ms).event_number;
 }
 
-/* No DAT call tells which way a connection has taken, but this process's status does, from the first post on.
- */
+/* No DAT call tells which way a connection has taken, but this process's status does. */
 static json_t *describe_way(void)
 {
 	json_auto_t *adapters = json_array(), *networks = json_object(), *ends = json_object();
@@ -198,7 +212,11 @@ static int make_call(void *argument)
 {
 	struct call *call = argument;
 	tell(json_pack("{si}", "stage", STAGE_CALLED));
-	connect_to_listener(call);
+	trying("connecting");
+	open_end(&call->end, call->ia_name);
+	DAT_EVENT_NUMBER event = connect_to(call, "port");
+	if (event != DAT_CONNECTION_EVENT_ESTABLISHED)
+		fail("%s", dapple_event_name(event));
 	tell(json_pack("{si}", "stage", STAGE_CONNECTED));
 	fill(call->end.memory.bytes, CHECKED_BYTES, 0);
 	write_and_read_back(call, WORD_BYTES);
@@ -210,6 +228,11 @@ static int make_call(void *argument)
 		tell(json_pack("{sf}", "mib_per_s", stream_mib_per_s(call)));
 	}
 	tell(json_pack("{si}", "stage", STAGE_WORKS));
+	if (!call->measuring && number_at(call->listener, "chosen_port")) {
+		trying("connecting to a chosen port");
+		tell(json_pack("{sb}", "chosen_blocked",
+		               connect_to(call, "chosen_port") != DAT_CONNECTION_EVENT_ESTABLISHED));
+	}
 	(void)dat_ia_close(call->end.ia, DAT_CLOSE_ABRUPT_FLAG);
 	return EXIT_SUCCESS;
 }

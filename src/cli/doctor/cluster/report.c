@@ -98,9 +98,8 @@ static void sum_up(struct findings *findings, const struct survey *survey)
 		if (link_figure(link, "mib_per_s") > 0)
 			add_to_set(ways, way, (uint32_t)(link - survey->links));
 	}
-	find(findings, FINE, "job", NULL,
-	     "%u of %u ranks came, on %u host%s, and %zu of their %zu calls work", present,
-	     survey->rank_count, survey->site_count, survey->site_count == 1 ? "" : "s", working,
+	find(findings, FINE, "job", NULL, "%u of %u ranks came, on %u host%s; calls that work: %zu of %zu",
+	     present, survey->rank_count, survey->site_count, survey->site_count == 1 ? "" : "s", working,
 	     survey->link_count);
 	const char *way;
 	const json_t *links;

@@ -170,6 +170,7 @@ static bool can_be_tried(const struct survey *survey, const struct link *link)
 static void take_result(struct link *link, json_t *result)
 {
 	struct link again = {.result = result};
+	link->chosen_blocked |= flag_at(result, "chosen_blocked");
 	if (!json_is_object(result) || (link_stage(&again) == STAGE_WORKS &&
 	                                link_figure(&again, "mib_per_s") < link_figure(link, "mib_per_s")))
 		return;

@@ -27,6 +27,7 @@ struct link {
 	uint32_t from, to; /* Ranks. */
 	json_t *result;    /* As from probe_call(), or NULL. */
 	bool due;
+	bool chosen_blocked; /* As its first result said. */
 };
 
 struct survey {
