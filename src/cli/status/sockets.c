@@ -4,7 +4,7 @@
 
 #include <fcntl.h>
 #include <linux/inet_diag.h>
-#include <linux/rtnetlink.h>
+#include <linux/netlink.h>
 #include <linux/sock_diag.h>
 #include <netinet/tcp.h>
 #include <sched.h>
@@ -37,24 +37,36 @@ static json_t *peer_of(const struct inet_diag_msg *socket)
 	return json_text(text);
 }
 
+/* Not by the RTA_ macros, which old headers write with signed arithmetic. */
+static bool find_info(const struct nlmsghdr *message, struct tcp_info *info)
+{
+	size_t at = NLMSG_LENGTH(sizeof(struct inet_diag_msg));
+	for (const struct nlattr *part; at + sizeof *part <= message->nlmsg_len;
+	     at += NLMSG_ALIGN(part->nla_len)) {
+		part = (const struct nlattr *)((const char *)message + at);
+		if (part->nla_len < sizeof *part)
+			break;
+		if (part->nla_type == INET_DIAG_INFO) {
+			memcpy(info, part + 1, MIN(part->nla_len - sizeof *part, sizeof *info));
+			return true;
+		}
+	}
+	return false;
+}
+
 static void add_socket(json_t *sockets, struct nlmsghdr *message)
 {
-	struct inet_diag_msg *socket = NLMSG_DATA(message);
-	size_t left = message->nlmsg_len - NLMSG_LENGTH(sizeof *socket);
-	for (struct rtattr *part = (struct rtattr *)(socket + 1); RTA_OK(part, left);
-	     part = RTA_NEXT(part, left)) {
-		if (part->rta_type != INET_DIAG_INFO)
-			continue;
-		struct tcp_info info = {0};
-		memcpy(&info, RTA_DATA(part), MIN(RTA_PAYLOAD(part), sizeof info));
-		uint32_t silence_ms = MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv);
-		OWNED_TEXT inode = format("%u", socket->idiag_inode);
-		json_object_set_new(sockets, inode,
-		                    json_pack("{so sI sI sI ss?}", "address", peer_of(socket), "heard_ms",
-		                              (json_int_t)silence_ms, "rtt_us", (json_int_t)info.tcpi_rtt,
-		                              "retransmissions", (json_int_t)info.tcpi_total_retrans,
-		                              "stalled", stall_of(socket, &info, silence_ms)));
-	}
+	const struct inet_diag_msg *socket = NLMSG_DATA(message);
+	struct tcp_info info = {0};
+	if (!find_info(message, &info))
+		return;
+	uint32_t silence_ms = MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv);
+	OWNED_TEXT inode = format("%u", socket->idiag_inode);
+	json_object_set_new(sockets, inode,
+	                    json_pack("{so sI sI sI ss?}", "address", peer_of(socket), "heard_ms",
+	                              (json_int_t)silence_ms, "rtt_us", (json_int_t)info.tcpi_rtt,
+	                              "retransmissions", (json_int_t)info.tcpi_total_retrans, "stalled",
+	                              stall_of(socket, &info, silence_ms)));
 }
 
 static void add_family(json_t *sockets, int netlink, uint8_t family)

@@ -334,8 +334,10 @@ static void judge_chosen_ports(const struct trial *trial)
 	const struct link *example = NULL;
 	uint8_t *blocked = must_have(calloc(trial->survey->site_count, 1));
 	survey_for_each_link (link, trial->survey) {
-		blocked[site_of(trial, link->to)] |= link->chosen_blocked;
-		example = link->chosen_blocked && !example ? link : example;
+		if (link->chosen_blocked) {
+			blocked[site_of(trial, link->to)] = true;
+			example = example ?: link;
+		}
 	}
 	json_auto_t *ranks = ranks_with(trial, blocked, true);
 	if (example)
