@@ -1,6 +1,7 @@
 #include "registry/loader.h"
 
 #include "base/log.h"
+#include "base/os/signals.h"
 #include "base/status.h"
 #include "base/sync/mutex.h"
 #include "base/sync/process_lock.h"
@@ -102,6 +103,14 @@ static void *open_beside_registry(const char *file, int flags)
 	return dlopen(path, flags);
 }
 
+/* What a provider links with is none of the program's business. */
+static void *open_library(const struct ia_entry *entry)
+{
+	KEEP_SIGNAL_HANDLERS();
+	const int flags = RTLD_NOW | RTLD_LOCAL;
+	return entry->builtin ? open_beside_registry(entry->library, flags) : dlopen(entry->library, flags);
+}
+
 /* Why an entry's library was of no use. */
 struct failure {
 	char text[512];
@@ -109,10 +118,7 @@ struct failure {
 
 static struct loaded_adapter *load(const struct ia_entry *entry, struct failure *failure)
 {
-	const int flags =
-		RTLD_NOW | RTLD_LOCAL; /* What a provider links with is none of the program's business. */
-	void *library =
-		entry->builtin ? open_beside_registry(entry->library, flags) : dlopen(entry->library, flags);
+	void *library = open_library(entry);
 	DAT_PROVIDER_INIT_FUNC init =
 		library ? (DAT_PROVIDER_INIT_FUNC)dlsym(library, DAT_PROVIDER_INIT_FUNC_STR) : NULL;
 	if (!init) {
