@@ -164,6 +164,9 @@ void transport_failed(struct transport *transport);
 void conn_init(struct conn *conn, struct transport *transport, const struct source_ops *ops);
 void conn_destroy(struct conn *conn);
 
+/* A new connection takes the place of one that is not established, with no release() of that. [both] */
+void conn_succeed(struct conn *conn, struct conn *old);
+
 /* Takes the connection's domain lock, if it has a domain yet. [IA] */
 void conn_lock(struct conn *conn);
 void conn_unlock(struct conn *conn);

@@ -86,6 +86,12 @@ int conn_map(const struct conn *conn, const struct work *work, uint32_t offset, 
 	return map(conn->ep, work, offset, length, false, pieces);
 }
 
+int conn_map_to_fill(const struct conn *conn, const struct work *work, uint32_t offset, uint32_t length,
+                     struct iovec pieces[MAX_SEGMENTS])
+{
+	return map(conn->ep, work, offset, length, true, pieces);
+}
+
 OUT_OF_LINE static bool gather_pieces(const struct ep *ep, const struct work *work, uint32_t offset, char *to,
                                       uint32_t length)
 {

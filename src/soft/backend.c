@@ -91,6 +91,9 @@ static void visit_sources(struct ia *ia)
 {
 	bool guarded = copies_are_guarded;
 	copies_are_guarded = true; /* A cache of registrations may have unmapped the memory first. */
+	for (size_t i = 0; i < ia->transport_count; i++)
+		if (soft_ops(ia->transports[i])->catch_up)
+			soft_ops(ia->transports[i])->catch_up(ia->transports[i]);
 	loop_catch_up(&ia->loop);
 	domains_catch_up(&ia->domains);
 	zero_copy_catch_up(ia);

@@ -19,6 +19,10 @@ struct soft_transport_ops {
 	 */
 	bool (*send_small)(struct conn *conn, const struct work *work);
 
+	/* Optional, before a free: hands what has arrived to its connections, whose watches then show it.
+	 * [IA] */
+	void (*catch_up)(struct transport *transport);
+
 	const struct zero_copy_ops *zero_copy; /* Optional. */
 };
 

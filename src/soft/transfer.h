@@ -51,6 +51,11 @@ void conn_complete_receive(struct conn *conn, struct arrival arrival);
 /* Returns the number of pieces, or -1. */
 int conn_map(const struct conn *conn, const struct work *work, uint32_t offset, uint32_t length,
              struct iovec pieces[MAX_SEGMENTS]);
+
+/* The same for memory that something else is going to fill: it also tries the pages. */
+int conn_map_to_fill(const struct conn *conn, const struct work *work, uint32_t offset, uint32_t length,
+                     struct iovec pieces[MAX_SEGMENTS]);
+
 bool conn_gather(const struct conn *conn, const struct work *work, uint32_t offset, void *to,
                  uint32_t length);
 

@@ -66,14 +66,14 @@ void zero_copy_conn_destroy(struct zero_copy_conn *own)
 void zero_copy_share(struct ia *ia, const struct region *region, const struct file_place *place)
 {
 	for (size_t i = 0; i < ia->transport_count; i++)
-		if (soft_ops(ia->transports[i])->zero_copy)
+		if (soft_ops(ia->transports[i])->zero_copy && soft_ops(ia->transports[i])->zero_copy->share)
 			soft_ops(ia->transports[i])->zero_copy->share(ia->transports[i], region, place);
 }
 
 void zero_copy_unshare(struct ia *ia, const struct region *region)
 {
 	for (size_t i = 0; i < ia->transport_count; i++)
-		if (soft_ops(ia->transports[i])->zero_copy)
+		if (soft_ops(ia->transports[i])->zero_copy && soft_ops(ia->transports[i])->zero_copy->unshare)
 			soft_ops(ia->transports[i])->zero_copy->unshare(ia->transports[i], region->key);
 }
 

@@ -35,7 +35,8 @@ struct zero_copy_ops {
 	/* Only while it is exposed: lets the peer begin no further copy to or from this memory. [both] */
 	void (*revoke)(struct conn *conn, uintptr_t start, size_t length);
 
-	/* For a region that a process of the same user can map. After unshare(), none begins an access. [IA]
+	/* Optional, for a region that a process of the same user can map. After unshare(), none begins an
+	 * access. [IA]
 	 */
 	void (*share)(struct transport *transport, const struct region *region,
 	              const struct file_place *place);

@@ -252,6 +252,12 @@ void conn_destroy(struct conn *conn)
 	source_destroy(&conn->source);
 }
 
+void conn_succeed(struct conn *conn, struct conn *old)
+{
+	attach(old->ep, conn);
+	old->ep = NULL;
+}
+
 void conn_lock(struct conn *conn)
 {
 	if (member_domain(&conn->source.member))

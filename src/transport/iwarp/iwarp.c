@@ -88,6 +88,11 @@ static void close_transport(struct transport *transport)
 	dispose(tcp_transport_of(transport)->host);
 }
 
+void tcp_name_heir(struct transport *transport, struct tcp_heir *heir)
+{
+	tcp_transport_of(transport)->heir = heir;
+}
+
 #define TCP_OPS(title, opener)                                                                               \
 	{                                                                                                    \
 		.core = {.name = {title},                                                                    \

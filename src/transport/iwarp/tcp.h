@@ -21,6 +21,7 @@ struct tcp_transport {
 	uint32_t timeout_ms;
 	struct ports ports;
 	struct buffers buffers;
+	struct tcp_heir *heir; /* Or NULL. */
 
 	/* Guarded by the IA's lock. */
 	struct key *key; /* NULL if the adapter speaks plain iWARP. */

@@ -1,5 +1,6 @@
 /* From a Request or a Reply that is in, to an open stream. */
 #include "base/mem/dispose.h"
+#include "transport/iwarp/iwarp.h"
 #include "transport/iwarp/tcp.h"
 
 /* siw overlooks an RTR that comes too soon after its Reply, until more bytes follow. */
@@ -47,8 +48,27 @@ void handshake_nudge(struct tcp_conn *tcp)
 		nudge_later(tcp);
 }
 
+static void hand_over(struct tcp_conn *tcp, const struct private_data *reply)
+{
+	struct tcp_heir *heir = tcp->transport->heir;
+	watch_remove(tcp->transport->transport.loop, &tcp->watch);
+	tcp->phase = PHASE_FINISHED;
+	if (!heir->inherit(heir, &tcp->conn,
+	                   &(struct tcp_estate){tcp->watch.fd, tcp->noise, &tcp->peer, reply})) {
+		conn_ended(&tcp->conn, CAUSE_BROKEN, NULL);
+		return;
+	}
+	tcp->watch.fd = -1;
+	tcp->noise = NULL;
+	tcp_wake_at(tcp, 0);
+}
+
 void handshake_take_reply(struct tcp_conn *tcp, const struct startup *reply)
 {
+	if (tcp->transport->heir) {
+		hand_over(tcp, &reply->private_data);
+		return;
+	}
 	if (tcp->startups->request.downgraded && reply->enhanced)
 		startup_undo_downgrade(&tcp->startups->request);
 	if (begin_stream(tcp, &tcp->startups->request, reply))
@@ -78,6 +98,10 @@ void tcp_accept(struct conn *conn, const struct private_data *reply, const DAT_E
 	tcp->usual_reads = (uint32_t)attributes->max_rdma_read_out;
 	if (socket_send_startup(tcp->watch.fd, tcp->noise, &answer, tcp_own(tcp->transport)) != 0) {
 		conn_ended(conn, CAUSE_BROKEN, NULL);
+		return;
+	}
+	if (tcp->transport->heir) {
+		hand_over(tcp, NULL);
 		return;
 	}
 	if (begin_stream(tcp, &answer, &tcp->startups->request))

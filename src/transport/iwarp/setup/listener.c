@@ -14,6 +14,7 @@
 /* It has one socket for all of the host's addresses, or one for each that is chosen. */
 struct tcp_listener {
 	struct listener listener;
+	struct tcp_transport *transport; /* The core may know it only by its heir. */
 	uint64_t qualifier;
 	int claim; /* Keeps the qualifier taken where no one port does; or -1. */
 	size_t count;
@@ -33,7 +34,7 @@ struct tcp_caller {
 
 static struct tcp_transport *transport_of(const struct tcp_listener *listener)
 {
-	return tcp_transport_of(listener->listener.transport);
+	return listener->transport;
 }
 
 static void promote(struct tcp_caller *own, const struct startup *request)
@@ -237,7 +238,7 @@ static void close_entrances(struct tcp_listener *listener)
 /* Adapters of different networks may listen on one qualifier. */
 static int claim_qualifier(struct tcp_listener *listener, uint16_t usual_port)
 {
-	const struct adapter *adapter = listener->listener.transport->adapter;
+	const struct adapter *adapter = transport_of(listener)->transport.adapter;
 	char address[INET6_ADDRSTRLEN], name[sizeof "dapple-tcp/65535/" + sizeof address];
 	(void)snprintf(name, sizeof name, "dapple-tcp/%u/%s", usual_port,
 	               adapter->confined ? address_format(&adapter->address, address) : "");
@@ -274,7 +275,8 @@ int tcp_listen(struct transport *transport, uint64_t qualifier, struct listener 
 	struct tcp_listener *made = malloc(sizeof *made + most * sizeof *made->entrances);
 	if (!made)
 		return ENOMEM;
-	*made = (struct tcp_listener){.listener.transport = transport, .qualifier = qualifier, .claim = -1};
+	*made = (struct tcp_listener){
+		.transport = tcp_transport_of(transport), .qualifier = qualifier, .claim = -1};
 	int error = take_port(made);
 	if (error)
 		tcp_unlisten(&made->listener);
