@@ -266,7 +266,7 @@ class Ucx(Peer):
             self.settings["UCX_MEM_MMAP_HOOK_MODE"] = "reloc"
 
     def enters(self, row):
-        return TESTS[row.test].ucx is not None
+        return TESTS[row.test].ucx is not None and bool(TRANSPORTS[row.transport].ucx_environment)
 
     def run(self, row, count):
         test, port = TESTS[row.test], free_port()

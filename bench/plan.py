@@ -19,6 +19,9 @@ TRANSPORTS = {
     "container": Transport("dapple-shm", {"UCX_TLS": "posix,self"}, ("-p", "shm", "-e", "rdm"), contained=True),
     "tcp": Transport("dapple-tcp", {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"}, ("-p", "tcp", "-e", "msg")),
     "hosts": Transport("dapple", {"UCX_TLS": "tcp"}, ("-p", "tcp", "-e", "msg"), between_hosts=True),
+    # Only fi_pingpong runs beside these. In Debian's libfabric, Dapple takes net for tcp.
+    "ofi-tcp": Transport("dapple-ofi-tcp", {}, ("-p", "net", "-e", "rdm")),
+    "ofi-shm": Transport("dapple-ofi-shm", {}, ("-p", "shm", "-e", "rdm")),
 }
 
 
@@ -91,6 +94,10 @@ ROWS = [
     Row("hosts", "send-bandwidth", 64 * 1024, 1.0),
     Row("hosts", "send-bandwidth", MIB, 1.2),
     Row("hosts", "write-bandwidth", MIB, 1.2),
+    Row("ofi-tcp", "send-latency", 8, 1 / 1.3),
+    Row("ofi-tcp", "send-bandwidth", MIB, 0.9),
+    Row("ofi-shm", "send-latency", 8, 1 / 1.3),
+    Row("ofi-shm", "send-bandwidth", MIB, 0.9),
 ]
 
 SWEEP = [
