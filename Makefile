@@ -14,12 +14,13 @@
 #   make test-aarch64, make test-kernel KERNEL=FILE    the suite in an emulator; see tests/README.md
 #   make clean
 #
-# VERBS=OFF leaves out the providers for RDMA devices, and so needs no rdma-core.
+# VERBS=OFF leaves out the providers for RDMA devices, and so needs no rdma-core. OFI=OFF leaves out that for libfabric.
 
 export CMAKE_GENERATOR ?= Ninja
 PREFIX ?= /usr/local
 LIBDIR ?= lib
 VERBS ?= ON
+OFI ?= $(VERBS)
 BUILD ?= build
 TEST_JOBS ?= 3
 ASAN = address,undefined
@@ -27,7 +28,7 @@ FUZZ = $(ASAN),fuzzer-no-link
 RESULTS = build/results.xml build-asan/results.xml build-tsan/results.xml
 
 # $(call configure_tests,TREE,SANITIZERS)
-configure_tests = cmake -S . -B $1 --log-level=WARNING -DDAPPLE_TESTS=ON -DDAPPLE_VERBS=ON -DDAPPLE_SANITIZE=$2
+configure_tests = cmake -S . -B $1 --log-level=WARNING -DDAPPLE_TESTS=ON -DDAPPLE_VERBS=ON -DDAPPLE_OFI=ON -DDAPPLE_SANITIZE=$2
 build_tests = $(call configure_tests,$1,$2) && cmake --build $1
 run_tests = env -u DAPPLE_IA -u DAT_OVERRIDE -u LD_LIBRARY_PATH \
 	ctest --test-dir $1 --output-on-failure --timeout 600 --parallel $(TEST_JOBS) $(CTEST_FLAGS) \
@@ -37,8 +38,8 @@ run_tests = env -u DAPPLE_IA -u DAT_OVERRIDE -u LD_LIBRARY_PATH \
 .NOTPARALLEL:
 
 all:
-	@scripts/install-packages build $(if $(filter OFF,$(VERBS)),,verbs)
-	cmake -S . -B $(BUILD) --log-level=WARNING -DDAPPLE_VERBS=$(VERBS) -DCMAKE_INSTALL_LIBDIR:STRING=$(LIBDIR)
+	@scripts/install-packages build $(if $(filter OFF,$(VERBS)),,verbs) $(if $(filter OFF,$(OFI)),,ofi)
+	cmake -S . -B $(BUILD) --log-level=WARNING -DDAPPLE_VERBS=$(VERBS) -DDAPPLE_OFI=$(OFI) -DCMAKE_INSTALL_LIBDIR:STRING=$(LIBDIR)
 	cmake --build $(BUILD)
 
 demo: all
@@ -46,7 +47,7 @@ demo: all
 	@scripts/demo $(BUILD)/lib
 
 test:
-	@scripts/install-packages build verbs demo deb dist rpm test
+	@scripts/install-packages build verbs ofi demo deb dist rpm test
 	$(call build_tests,build,)
 	$(call build_tests,build-asan,$(ASAN))
 	$(call build_tests,build-tsan,thread)
@@ -57,12 +58,12 @@ test:
 	tests/check-skips $(RESULTS)
 
 lint:
-	@scripts/install-packages build verbs demo test lint
+	@scripts/install-packages build verbs ofi demo test lint
 	$(call configure_tests,build-lint,)
 	scripts/lint build-lint
 
 coverage:
-	@scripts/install-packages build verbs demo test coverage
+	@scripts/install-packages build verbs ofi demo test coverage
 	$(call configure_tests,build-coverage,) -DCMAKE_BUILD_TYPE=Debug -DDAPPLE_COVERAGE=ON
 	cmake --build build-coverage
 	scripts/coverage build-coverage
@@ -93,7 +94,7 @@ uninstall:
 
 deb: BUILD = build-deb
 deb:
-	@scripts/install-packages build verbs deb
+	@scripts/install-packages build verbs ofi deb
 	debian/rules clean
 	rm -f $(BUILD)/*.deb
 	debian/rules binary BUILD=$(BUILD) DESTINATION=$(BUILD)

@@ -3,8 +3,8 @@
 %global _build_id_links none
 %global debug_package %{nil}
 %global __os_install_post %{nil}
-# Only the providers for RDMA devices need rdma-core, and nobody else is to need the bundled libraries.
-%global __requires_exclude ^lib(ibverbs|rdmacm|mlx5|dapple-)
+# Only the providers for RDMA devices need rdma-core or libfabric, and nobody else is to need the bundled libraries.
+%global __requires_exclude ^lib(ibverbs|rdmacm|mlx5|fabric|dapple-)
 %global __provides_exclude ^libdapple-
 
 Name: dapple

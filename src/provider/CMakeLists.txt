@@ -18,6 +18,9 @@ function(add_provider target name source)
 endfunction()
 
 add_provider(dapple_provider dapple dapple.c shm iwarp)
+if(DAPPLE_OFI)
+	add_provider(ofi_provider dappleofi ofi.c shm ofi)
+endif()
 
 # The old library's names, so that dat.conf files keep working.
 if(DAPPLE_VERBS)

@@ -1,6 +1,7 @@
 add_library(dat2 SHARED allocator.c dispatch.c handles.c loader.c open.c related.c strerror.c)
 target_sources(dat2 PRIVATE catalog/builtin.c catalog/catalog.c catalog/conf.c catalog/conf_file.c catalog/devices.c
 	catalog/entry.c)
+set_source_files_properties(catalog/builtin.c PROPERTIES COMPILE_DEFINITIONS DAPPLE_OFI=$<BOOL:${DAPPLE_OFI}>)
 add_library(dat2::dat2 ALIAS dat2) # Its name once installed.
 target_link_libraries(dat2 PRIVATE net)
 # nodelete: what is read once per process then needs no destructor, which could race with threads at exit.

@@ -91,6 +91,9 @@ class AsOneUser(Status):
     def test_tcp(self):
         self.check_traffic("dapple-tcp", "tcp")
 
+    def test_libfabric(self):
+        self.check_traffic("dapple-ofi-tcp", "ofi")
+
     def test_daemon_and_its_clients(self):
         daemon = self.start_daemon()
         server, client = self.check_traffic("dapple-mcm", "mcm")

@@ -33,7 +33,9 @@ const char *__tsan_default_options(void)
 const char *__tsan_default_suppressions(void);
 const char *__tsan_default_suppressions(void)
 {
-	return "race:count_entries\nrace:^fd_close$\nrace:nothing_has_a_name_in_the_file_system";
+	return "race:count_entries\nrace:^fd_close$\nrace:nothing_has_a_name_in_the_file_system\n"
+	       "race:^open_library$"; /* It cannot see the loader's lock, which orders a provider's
+	                                 constructors. */
 }
 
 /* Cancellation leaves a thread's stack poisoned, and AddressSanitizer's own clean-up trips over that. */
@@ -41,6 +43,14 @@ const char *__asan_default_suppressions(void);
 const char *__asan_default_suppressions(void)
 {
 	return "interceptor_name:sigaltstack";
+}
+
+/* Version 1.17 leaks a little for each endpoint and connection. tests/ofi/layer.c checks that Dapple closes
+ * all. */
+const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void)
+{
+	return "leak:libfabric.so";
 }
 
 void register_test(const char *file, const char *behaviour, void (*run)(void))
@@ -69,6 +79,9 @@ static int run_here(void (*run)(void))
 		open_and_close();
 	struct usage before = usage_at_start();
 	run();
+	if (traits.libfabric) /* Its tcp leaks a caller's socket if the endpoint closes before that has
+	                         spoken. */
+		before.descriptors = SIZE_MAX;
 	expect_released(before);
 	return EXIT_SUCCESS;
 }

@@ -35,6 +35,8 @@ extern struct traits {
 	bool software;        /* The library moves the bytes, and promises what docs call card behaviour. */
 	bool shared_memory;   /* Needs no network, and no descriptor per connection. */
 	bool proxied;         /* A daemon passes the bytes on. */
+	bool libfabric;       /* That library has descriptors, files and memory of its own. */
+	bool posts_linger;    /* Even small ones may wait in the sender, for its provider's flow control. */
 	bool sends_wait;      /* A send that finds no receive waits for one. */
 	bool death_is_broken; /* A killed peer gives BROKEN, never DISCONNECTED. */
 	bool probes;          /* Nothing tells of a death: the peer's device has to be asked. */

@@ -108,13 +108,13 @@ class Prefix(unittest.TestCase):
         self.assertEqual(files(WORK / "first"), set())
 
     def test_destdir_gets_the_same_files_but_for_verbs(self):
-        verbs = {f"lib/libdaplo{name}.so{version}" for name in ("fa", "scm", "ucm") for version in ("", ".2")}
+        verbs = {f"lib/libdap{name}.so{version}" for name in ("lofa", "loscm", "loucm", "pleofi") for version in ("", ".2")}
         self.assertEqual(files(STAGE), {f"opt/my dapple/{name}" for name in files(PREFIX) - verbs})
         self.assertIn('ExecStart="/opt/my dapple/bin/mpxyd" ', (STAGED / "lib/systemd/system/mpxyd.service").read_text())
 
     def test_works_without_rdma_core(self):
         binaries = [*STAGED.glob("bin/*"), *STAGED.glob("lib/*.so.2")]
-        self.assertNotRegex(run("readelf", "--dynamic", *binaries), "libibverbs|librdmacm")
+        self.assertNotRegex(run("readelf", "--dynamic", *binaries), "libibverbs|librdmacm|libfabric")
         self.assert_loads_from(STAGED, STAGED / "bin/dapple")
         run(STAGED / "bin/dapple", "bench", "--ia", "dapple-tcp-lo", "--time", "0.01", "send-latency")
 
@@ -122,9 +122,9 @@ class Prefix(unittest.TestCase):
 class Packages(unittest.TestCase):
     def test_rdma_core_is_only_recommended(self):
         (library,) = PACKAGES.glob("libdapple2_*.deb")
-        self.assertRegex(run("dpkg-deb", "--field", library, "Recommends"), "libibverbs1.*librdmacm1")
+        self.assertRegex(run("dpkg-deb", "--field", library, "Recommends"), "libfabric1.*libibverbs1.*librdmacm1")
         for package in PACKAGES.iterdir():
-            self.assertNotRegex(run("dpkg-deb", "--field", package, "Depends"), "libibverbs|librdmacm|libdapl2")
+            self.assertNotRegex(run("dpkg-deb", "--field", package, "Depends"), "libibverbs|librdmacm|libfabric|libdapl2")
 
     def test_manual_links_to_what_is_installed(self):
         (package,) = PACKAGES.glob("dapple_*.deb")

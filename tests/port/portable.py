@@ -73,6 +73,8 @@ class Tarball(unittest.TestCase):
         for binary in binaries():
             dynamic = run("readelf", "--dynamic", binary)
             needed = {name for name in re.findall(r"NEEDED.*\[(.*)\]", dynamic) if not (PREFIX / "lib" / name).exists()}
+            if binary.name.startswith("libdappleofi"):
+                needed.remove("libfabric.so.1")
             if re.match("libdaplo(fa|scm|ucm)", binary.name):
                 needed -= {"libibverbs.so.1", "librdmacm.so.1", "libmlx5.so.1"}
                 self.assertLessEqual(set(re.findall(r"IBVERBS_[\w.]+", run("objdump", "-T", binary))), {"IBVERBS_1.0", "IBVERBS_1.1"})

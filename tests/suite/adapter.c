@@ -126,7 +126,7 @@ TEST(second_close_is_refused)
 
 TEST(a_thousand_opens_fit_under_1024_descriptors)
 {
-	REQUIRE(traits.software, "each open of a device takes descriptors");
+	REQUIRE(traits.software && !traits.libfabric, "each open of a device takes descriptors");
 	enum { OPENS = 1000 };
 	limit_descriptors(1024);
 	DAT_IA_HANDLE handles[OPENS];

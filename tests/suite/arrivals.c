@@ -43,7 +43,7 @@ static void await_loopback(void)
 
 TEST(writes_are_placed_before_a_free_however_many_connections_and_frees_there_are)
 {
-	REQUIRE(traits.software && !traits.proxied,
+	REQUIRE(traits.software && !traits.proxied && !traits.posts_linger,
 	        "elsewhere a post does not show that its bytes have arrived");
 	struct side a, b;
 	pair_open(&a, &b);

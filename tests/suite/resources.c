@@ -185,6 +185,7 @@ TEST(killed_peers_leave_nothing)
 TEST(nothing_has_a_name_in_the_file_system)
 {
 	REQUIRE(traits.software, "a device is a file");
+	REQUIRE(strcmp(options.adapter, "dapple-ofi-shm") != 0, "libfabric names its shared memory");
 	int first_new = dup(STDERR_FILENO);
 	close(first_new);
 	pair_connect(&a, &b);

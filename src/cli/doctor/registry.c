@@ -95,6 +95,8 @@ static bool check_main_adapter(struct findings *findings, const char *name)
 /* `dapple` has tried shared memory, and nobody has asked for a listener in plain text. */
 static bool is_worth_trying(const char *transport, bool has_key)
 {
+	if (strstr(transport, "ofi"))
+		return has_key;
 	return !strstr(transport, "shm") && !strstr(transport, "iwarp") &&
 	       (has_key || !strstr(transport, "tcp"));
 }

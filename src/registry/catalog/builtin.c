@@ -107,6 +107,22 @@ static bool append_named_mcm(struct list *entries, const char *name)
 	return append_mcm_port(entries, device, dash + 1);
 }
 
+static bool append_fabric(void *entries, const char *provider)
+{
+	char name[64];
+	(void)snprintf(name, sizeof name, "dapple-ofi-%s", provider);
+	return append(entries, name, "libdappleofi.so.2", provider);
+}
+
+/* Any of libfabric's providers opens by name. A list has those whose hardware is there. */
+static bool append_fabrics(struct list *entries, const char *name)
+{
+	char provider[32];
+	if (!name)
+		return !DAPPLE_OFI || devices_each_fabric(append_fabric, entries);
+	return sscanf(name, "dapple-ofi-%31s", provider) != 1 || append_fabric(entries, provider);
+}
+
 /* That spares an open the search for devices that it does not name. */
 static bool may_name(const char *name, const char *prefix)
 {
@@ -126,7 +142,7 @@ static bool append_devices(struct list *entries, const char *name, bool ready)
 bool builtin_append(struct list *entries, const char *name)
 {
 	return append_devices(entries, name, true) &&
-	       (!may_name(name, "dapple") || append_software(entries)) &&
+	       (!may_name(name, "dapple") || append_software(entries)) && append_fabrics(entries, name) &&
 	       (!may_name(name, "dapple-tcp-") || append_interfaces(entries, "tcp")) &&
 	       (!may_name(name, "dapple-mcm") || append_proxy(entries)) &&
 	       (!may_name(name, "dapple-iwarp") || append_plain(entries)) &&

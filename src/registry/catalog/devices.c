@@ -148,3 +148,23 @@ bool devices_each_interface(bool ready, bool (*found)(void *context, const char 
 	globfree(&ports);
 	return going;
 }
+
+bool devices_each_fabric(bool (*found)(void *context, const char *provider), void *context)
+{
+	static const struct {
+		const char *provider, *sign;
+	} fabrics[] = {
+		{"efa", "/sys/bus/pci/drivers/efa/*:*"},
+		{"cxi", "/sys/class/cxi/cxi*"},
+		{"opx", DEVICES "hfi1_*"},
+		{"psm3", "/sys/bus/auxiliary/drivers/irdma*/ice.*"},
+	};
+	for (size_t i = 0; i < sizeof fabrics / sizeof *fabrics; i++) {
+		glob_t signs;
+		int result = glob(fabrics[i].sign, 0, NULL, &signs);
+		globfree(&signs);
+		if (result == GLOB_NOSPACE || (result == 0 && !found(context, fabrics[i].provider)))
+			return false;
+	}
+	return true;
+}

@@ -15,3 +15,6 @@ bool devices_each_port(bool ready, bool (*found)(void *context, const char *devi
 
 /* Network interfaces that have an IPv4 address and a device of any kind. */
 bool devices_each_interface(bool ready, bool (*found)(void *context, const char *interface), void *context);
+
+/* libfabric's providers whose hardware is in this host. */
+bool devices_each_fabric(bool (*found)(void *context, const char *provider), void *context);
