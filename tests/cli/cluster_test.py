@@ -211,6 +211,7 @@ class PlayedRanks(Cluster):
         report["findings"] = [finding for finding in report["findings"] if finding.get("ranks") != [0]]
         return report
 
+    @plain_tree_only
     def test_hundreds_of_hosts(self):
         def call(caller, callee):
             if 7 in (caller, callee) or callee == 100 or (caller, callee) == (50, 51) or callee == 60:
