@@ -1,5 +1,4 @@
-/* What grows with a job: connections, ranks, threads and registered memory. Runs one test, and prints JSON.
- */
+/* What grows with a job: connections, ranks, threads and regions. Runs one test, and prints JSON. */
 #include "base/os/clock.h"
 #include "host.h"
 
@@ -64,7 +63,7 @@ static DAT_EP_HANDLE await_message(struct stream *stream, bool polling)
 		while (polling && dat_evd_dequeue(stream->evd, &event) != DAT_SUCCESS)
 			continue;
 		if (done->status != DAT_DTO_SUCCESS)
-			errx(EXIT_FAILURE, "a transfer failed with status %d", done->status);
+			errx(EXIT_FAILURE, "a transfer failed with %s", dapple_dto_status_name(done->status));
 	} while (done->operation != DAT_DTO_RECEIVE);
 	post_receive(done->ep_handle, stream);
 	return done->ep_handle;

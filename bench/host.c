@@ -8,6 +8,13 @@
 
 enum { PATIENCE_S = 120 }; /* For a whole test, beyond the time asked for. */
 
+void fail_call(const char *function, DAT_RETURN status)
+{
+	const char *type = "an unknown error", *subtype;
+	dat_strerror(status, &type, &subtype);
+	errx(EXIT_FAILURE, "%s failed with %s", function, type);
+}
+
 DAT_EVD_HANDLE create_evd(const struct host *host, size_t length, DAT_EVD_FLAGS flags)
 {
 	DAT_EVD_HANDLE evd;
@@ -47,7 +54,8 @@ DAT_EVENT expect(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER number)
 	DAT_COUNT more;
 	MUST(dat_evd_wait, evd, DAT_TIMEOUT_INFINITE, 1, &event, &more);
 	if (event.event_number != number)
-		errx(EXIT_FAILURE, "event %#x came in place of %#x", event.event_number, number);
+		errx(EXIT_FAILURE, "%s came in place of %s", dapple_event_name(event.event_number),
+		     dapple_event_name(number));
 	return event;
 }
 

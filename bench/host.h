@@ -3,18 +3,21 @@
 
 #include "cli/bench/partner.h"
 
+#include <dapple.h>
 #include <dat2/udat.h>
 #include <err.h>
 #include <stdlib.h>
 
 enum { DEPTH = 64 }; /* Of queues, and the connects under way at once. */
 
-#define MUST(function, ...)                                                                                  \
-	do {                                                                                                 \
-		DAT_RETURN status = function(__VA_ARGS__);                                                   \
-		if (status != DAT_SUCCESS)                                                                   \
-			errx(EXIT_FAILURE, #function " failed with %#x", status);                            \
-	} while (0)
+#define MUST(function, ...) must_succeed(#function, function(__VA_ARGS__))
+_Noreturn void fail_call(const char *function, DAT_RETURN status);
+
+static inline void must_succeed(const char *function, DAT_RETURN status)
+{
+	if (status != DAT_SUCCESS)
+		fail_call(function, status);
+}
 
 struct request {
 	const char *ia_name;

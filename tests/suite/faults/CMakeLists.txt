@@ -39,6 +39,6 @@ add_suite_test(suite-shm-faults ${isolate} ${faults} dapple-shm faults.*)
 add_suite_test(suite-tcp-faults ${isolate} ${faults} dapple-tcp faults.* -*first_open*)
 add_suite_test(suite-mcm-faults ${isolate} ${PROJECT_SOURCE_DIR}/tests/mcm/with-daemon --set "adapter dapple-tcp"
 	$<TARGET_FILE:mpxyd> ${faults} dapple-mcm faults.* -*first_open*)
-add_suite_test(mpxyd-faults ${isolate} ${faults} dapple-mcm proxy.*)
+add_suite_test(mpxyd-faults ${isolate} ${faults} dapple-mcm proxy.* SETTINGS SUITE_PATIENCE=60)
 add_test(NAME faults-complete COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/unwrapped $<TARGET_FILE:faulty_registry>
 	$<TARGET_FILE:faulty_provider> $<TARGET_FILE:faulty_mcm_provider> $<TARGET_FILE:faulty_mpxyd>)
