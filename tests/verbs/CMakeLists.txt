@@ -8,6 +8,10 @@ add_executable(verbs_ucm_test ucm_test.c simulator.c)
 target_link_libraries(verbs_ucm_test PRIVATE verbs_protocol cmocka)
 add_test(NAME verbs-ucm-simulator COMMAND verbs_ucm_test)
 
+add_executable(verbs_helpers_test helpers_test.c ${PROJECT_SOURCE_DIR}/src/transport/verbs/port/helpers.c)
+target_link_libraries(verbs_helpers_test PRIVATE base cmocka -Wl,--wrap=pthread_setname_np)
+add_test(NAME verbs-helpers COMMAND verbs_helpers_test)
+
 file(GLOB live_topics CONFIGURE_DEPENDS live/*.c)
 add_executable(verbs_suite ${live_topics})
 target_link_libraries(verbs_suite PRIVATE suite_harness verbs_protocol ibverbs)

@@ -154,10 +154,10 @@ void helpers_submit(struct helpers *helpers, struct slow_call *call)
 {
 	bool first = list_empty(&helpers->calls);
 	list_append(&helpers->calls, &call->node);
-	if (list_empty(&helpers->threads))
-		ask_for_thread(helpers);
-	else if (helpers->idle && first)
+	if (helpers->idle && first) /* It may not be on the list yet. */
 		ring(helpers);
+	else if (list_empty(&helpers->threads))
+		ask_for_thread(helpers);
 	if (!helpers->watched && !helpers->stopped)
 		watch_progress(helpers);
 }
