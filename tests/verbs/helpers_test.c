@@ -11,7 +11,7 @@
 
 enum { PATIENCE_S = 60 };
 
-static struct fair_lock lock = {.rank = LOCK_IA};
+static struct fair_lock lock = {.rank = LOCK_ADAPTER};
 static struct loop loop;
 static struct helpers helpers;
 static _Atomic uint32_t unfinished = 2;
