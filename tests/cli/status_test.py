@@ -77,7 +77,7 @@ class Status(HostCase):
         both = {"state": "connected", "peer": "127.0.0.1", "qualifier": QUALIFIER, "transport": transport}
         self.assert_has(passive, **both, passive=True, bytes_sent=0, bytes_received=1536, receives=2, receive_depth=8)
         self.assert_has(active, **both, passive=False, bytes_sent=1536, bytes_received=0, requests=0, request_depth=16)
-        self.assertEqual(active["peer_pid"], None if transport in ("mcm", "ofi") else server.pid)
+        self.assertEqual(active["peer_pid"], None if transport == "mcm" else server.pid)
         return server, client
 
 

@@ -26,7 +26,8 @@ elseif(DAPPLE_SANITIZE)
 	add_suite_test(suite-ofi-like-cxi ${suite} dapple-ofi-layered ${data_path}
 		SETTINGS ${layered} FABRIC_LIKE=cxi SUITE_SCALE=2)
 else()
-	add_suite_test(suite-ofi-tcp ${suite} dapple-ofi-tcp -*largest_message* SETTINGS SUITE_SCALE=2)
+	add_suite_test(suite-ofi-tcp-a-to-m ${suite} dapple-ofi-tcp [a-m]* -*largest_message* SETTINGS SUITE_SCALE=2)
+	add_suite_test(suite-ofi-tcp-n-to-z ${suite} dapple-ofi-tcp [!a-m]* SETTINGS SUITE_SCALE=2)
 	add_suite_test(suite-ofi-like-efa ${suite} dapple-ofi-layered ${data_path}
 		SETTINGS ${layered} FABRIC_LIKE=efa SUITE_SCALE=2)
 	add_suite_test(suite-ofi-udp ${suite} dapple-ofi-udp protection.* transfers.* SETTINGS SUITE_SCALE=2)

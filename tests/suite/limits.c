@@ -144,6 +144,7 @@ static size_t resident_bytes(void)
 TEST(large_queues_cost_only_what_is_used)
 {
 	REQUIRE(traits.software, "a device pins its queues");
+	REQUIRE(!traits.libfabric, "a provider takes megabytes of its own with its first connection");
 	REQUIRE(!SANITIZED, "the sanitizers touch what is allocated");
 	struct side a, b;
 	pair_open(&a, &b);

@@ -254,6 +254,7 @@ void conn_destroy(struct conn *conn)
 
 void conn_succeed(struct conn *conn, struct conn *old)
 {
+	conn->peer = old->peer;
 	attach(old->ep, conn);
 	old->ep = NULL;
 }

@@ -35,11 +35,14 @@ static struct loop *loop_of(const struct circuit *circuit)
 	return circuit->ofi->transport.loop;
 }
 
-static void complain(const struct circuit *circuit, const char *what, const char *detail)
+static void complain(struct circuit *circuit, const char *what, const char *detail)
 {
-	char address[INET6_ADDRSTRLEN];
-	log_error("%s: peer %s %s%s", circuit->ofi->transport.adapter->name,
-	          address_format(&circuit->address, address), what, detail);
+	char address[INET6_ADDRSTRLEN], text[160];
+	(void)snprintf(text, sizeof text, "%s%s", what, detail);
+	log_error("%s: peer %s %s", circuit->ofi->transport.adapter->name,
+	          address_format(&circuit->address, address), text);
+	(void)snprintf(text, sizeof text, "the peer %s%s", what, detail);
+	conn_explain(&circuit->base.conn, text);
 }
 
 void circuit_fail(struct circuit *circuit, DAT_DTO_COMPLETION_STATUS request,
