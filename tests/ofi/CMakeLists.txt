@@ -32,7 +32,8 @@ else()
 		SETTINGS ${layered} FABRIC_LIKE=efa SUITE_SCALE=2)
 	add_suite_test(suite-ofi-udp ${suite} dapple-ofi-udp protection.* transfers.* SETTINGS SUITE_SCALE=2)
 	add_suite_test(suite-ofi-shm ${suite} dapple-ofi-shm card.* transfers.* SETTINGS SUITE_SCALE=2)
-	add_suite_test(random-ofi ${apart} $<TARGET_FILE:random_tester> dapple-ofi-tcp SETTINGS SUITE_SCALE=10)
+	# Not on tcp, where version 1.17 leaks sockets.
+	add_suite_test(random-ofi ${apart} $<TARGET_FILE:random_tester> dapple-ofi-udp SETTINGS SUITE_SCALE=10)
 	add_clients_test(clients-ofi --adapter dapple-ofi-tcp
 		dtest-small dtestx-default dtestx-ud dtestsrq-bursts dapltest-T-check-mixed)
 endif()
