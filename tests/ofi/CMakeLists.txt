@@ -35,5 +35,5 @@ else()
 	# Not on tcp, where version 1.17 leaks sockets.
 	add_suite_test(random-ofi ${apart} $<TARGET_FILE:random_tester> dapple-ofi-udp SETTINGS SUITE_SCALE=10)
 	add_clients_test(clients-ofi --adapter dapple-ofi-tcp
-		dtest-small dtestx-default dtestx-ud dtestsrq-bursts dapltest-T-check-mixed)
+		dtest-small dtestcm-default dtestx-default dtestx-ud dtestsrq-bursts dapltest-T-check-mixed)
 endif()

@@ -370,14 +370,15 @@ static void hear(struct circuit *circuit)
 }
 
 /*
- * A first frame goes each way, so that no connection is established unless the fabric works. The caller's
- * comes second: providers that connect underneath can lose frames when both ends begin at once.
+ * A first frame goes each way, so that no connection is established unless the fabric works. Providers that
+ * connect underneath can lose frames when both ends begin at once. The caller begins, so that it is
+ * established last and may then disconnect at once.
  */
 static void go_on_opening(struct circuit *circuit)
 {
 	struct flow *flow = &circuit->flow;
 	flow_poll(flow);
-	if (flow->peer && !flow->sent && (flow->seen || !circuit->calling)) {
+	if (flow->peer && !flow->sent && (flow->seen || circuit->calling)) {
 		acknowledge(circuit);
 		circuit->rung = flow->sent;
 	}
