@@ -294,11 +294,12 @@ class Libfabric(Peer):
         self.environment = os.environ | ({"LD_LIBRARY_PATH": str(library)} if library else {})
         said = output_of([Path(program).with_name("fi_info"), "--version"], self.environment)
         self.name = "libfabric " + version_in(said[said.find("libfabric:") :])
-        self.sweeps = not library  # Its start takes so long.
+        self.is_newer = library is not None
         self.latest = None, None
 
     def enters(self, row):
-        return TESTS[row.test].libfabric and (self.sweeps or not row.in_sweep)
+        """The newer one is too slow to start for the sweep, and is not the one that Dapple runs on."""
+        return TESTS[row.test].libfabric and not (self.is_newer and (row.in_sweep or row.transport.startswith("ofi")))
 
     def measure(self, row):
         """It is slow to start, and has one test. So a size's latency also serves the bandwidth row after it."""
