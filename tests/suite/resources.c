@@ -119,7 +119,8 @@ static void let_all_arrive(void)
 TEST(timed_out_connections_leave_nothing)
 {
 	pair_connect(&a, &b);
-	let_all_arrive();
+	for (int i = 0; i < 2; i++) /* The latest handles to be freed are not used again yet. */
+		let_all_arrive();
 	expect_no_growth(timeout_round, rounds(200));
 	pair_close(&a, &b);
 }
