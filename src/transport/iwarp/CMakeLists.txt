@@ -7,7 +7,7 @@ add_library(iwarp_protocol STATIC
 target_link_libraries(iwarp_protocol PUBLIC responder ${ISAL})
 
 add_library(iwarp STATIC
-	acks.c buffers.c closing.c conn.c iwarp.c liveness.c pump.c socket.c wire.c
+	buffers.c closing.c conn.c iwarp.c liveness.c pump.c socket.c wire.c
 	setup/dial.c setup/greeting.c setup/handshake.c setup/listener.c setup/ports.c)
 target_link_libraries(iwarp PUBLIC iwarp_protocol soft private)
 

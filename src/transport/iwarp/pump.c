@@ -71,7 +71,7 @@ static bool output_is_due(struct tcp_conn *tcp)
 		return true;
 	if (outbox_size(&stream->outbox))
 		return watched || !bursting || now_ns() - tcp->gathering_ns >= GATHER_US * NS_PER_US;
-	return acks_are_due(tcp);
+	return acks_are_due(&tcp->acks, stream_unacknowledged(stream));
 }
 
 /*
@@ -111,7 +111,7 @@ static bool receive(struct tcp_conn *tcp)
 	if (!stream->in.starved && stream->state == STREAM_OPEN)
 		worked |= read_unless_resting(tcp);
 	if (stream->in.done != done)
-		acks_note_request(tcp);
+		acks_note_request(&tcp->acks);
 	if (!stream->in.starved)
 		tcp->starved_ns = 0;
 	else if (worked || !tcp->starved_ns)
@@ -222,8 +222,7 @@ void pump_send(struct conn *conn)
 	struct tcp_conn *tcp = tcp_conn_of(conn);
 	const struct outbox *outbox = &tcp->stream.outbox;
 	bool streaming = is_streaming(tcp), first = !outbox_size(outbox);
-	if (tcp->acks.asked_ns)
-		acks_note_reply(tcp);
+	acks_note_post(&tcp->acks);
 	if (streaming && !conn->source.watched && joins_batch(tcp))
 		return;
 	bool took_long = false;
@@ -253,7 +252,7 @@ void pump_start(struct tcp_conn *tcp, const struct private_data *reply)
 {
 	const struct stream *stream = &tcp->stream;
 	tcp->phase = PHASE_OPEN;
-	acks_start(tcp);
+	acks_start(&tcp->acks, &tcp->conn.source);
 	if (tcp->local)
 		socket_expect_no_congestion(tcp->watch.fd);
 	liveness_open(tcp->watch.fd, tcp->transport->timeout_ms, stream->timeout_ms);

@@ -8,6 +8,7 @@
 #include "base/loop/callers.h"
 #include "net/private/key.h"
 #include "net/search.h"
+#include "soft/acks.h"
 #include "transport/iwarp/liveness.h"
 #include "transport/iwarp/protocol/stream.h"
 #include "transport/iwarp/setup/ports.h"
@@ -49,15 +50,6 @@ struct inbox {
 	size_t start, end;
 	bool unseen;   /* The handshake left them. */
 	size_t sealed; /* Of a record that is not whole yet, at SEALED_AT. */
-};
-
-/* See acks.c. */
-struct acks {
-	uint64_t asked_ns; /* When the peer's latest request was carried out; 0 after a post. */
-	uint64_t debt_ns;  /* While there is any, none waits. */
-	unsigned polls;    /* For which one has waited. */
-	bool timed;        /* The timer is running. */
-	struct timer timer;
 };
 
 /* Owned by the transport, and freed only by tcp_conn_free(). Guarded as conn_lock() says. */
@@ -180,12 +172,6 @@ bool wire_prepare(struct tcp_conn *tcp);
 
 /* Says why the stream has ended; on stderr only if that was a failure which no completion explains. */
 void wire_explain(struct tcp_conn *tcp);
-
-/* acks.c */
-void acks_start(struct tcp_conn *tcp);
-void acks_note_request(struct tcp_conn *tcp);
-void acks_note_reply(struct tcp_conn *tcp);
-bool acks_are_due(struct tcp_conn *tcp);
 
 /* pump.c */
 extern const struct source_ops pump_ops;

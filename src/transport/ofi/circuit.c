@@ -15,8 +15,6 @@
 #include <sys/param.h>
 
 enum {
-	ACK_DELAY_POLLS = 3, /* For a reply to ride on. */
-
 	/* While the provider has work in hand, the service thread comes back after a part of the time so far.
 	 */
 	LEAST_PAUSE_NS = 20000,
@@ -82,7 +80,7 @@ void circuit_put(struct circuit *circuit, enum frame_kind kind, uint32_t payload
 	header->kind = (uint8_t)kind;
 	header->taken = in->told = in->taken;
 	header->done = in->done;
-	in->ack_delay = 0;
+	in->acks.polls = 0;
 	if (likely(!circuit->parted && !circuit->dead))
 		flow_send(&circuit->flow, payload);
 }
@@ -212,14 +210,6 @@ static bool take_frames(struct circuit *circuit)
 	return any;
 }
 
-static bool ack_is_due(struct circuit *circuit)
-{
-	struct inbound *in = &circuit->in;
-	uint32_t owed = in->taken - in->told;
-	return owed &&
-	       (circuit->base.conn.source.watched || owed >= WINDOW / 4 || ++in->ack_delay > ACK_DELAY_POLLS);
-}
-
 /* Whether all has come that is to come from a peer that has left. */
 static bool has_left(const struct circuit *circuit, bool stirring)
 {
@@ -253,7 +243,7 @@ static bool poll_source(struct source *source)
 		follow_peer(circuit);
 	if (!circuit_is_open(circuit))
 		return true;
-	if (ack_is_due(circuit))
+	if (acks_are_due(&circuit->in.acks, circuit->in.taken - circuit->in.told))
 		acknowledge(circuit);
 	circuit->steps += worked;
 	settle(circuit);
@@ -281,6 +271,7 @@ static const struct source_ops source_ops = {.poll = poll_source,
 void circuit_send(struct conn *conn)
 {
 	struct circuit *circuit = circuit_of(conn);
+	acks_note_post(&circuit->in.acks);
 	circuit->steps += requests_issue(circuit);
 	if (circuit_is_open(circuit) && conn->source.watched)
 		poll_source(&conn->source); /* That may spare the service thread a look at the send. */
@@ -419,6 +410,7 @@ static void destroy(struct circuit *circuit)
 	}
 	timer_stop(loop_of(circuit), &circuit->timer);
 	timer_stop(loop_of(circuit), &circuit->check);
+	timer_stop(loop_of(circuit), &circuit->in.acks.timer);
 	list_remove(&circuit->node);
 	zero_copy_conn_destroy(&circuit->base);
 	dispose(circuit);
@@ -500,6 +492,7 @@ bool circuit_inherit(struct tcp_heir *heir, struct conn *old, const struct tcp_e
 	if (estate->reply)
 		circuit->reply = *estate->reply;
 	list_init(&circuit->in.waiting);
+	acks_start(&circuit->in.acks, &conn->source);
 	list_append(&ofi->circuits, &circuit->node);
 
 	if (flow_open(&circuit->flow, &ofi->hub, &conn->source, &circuit->timer) != 0 ||

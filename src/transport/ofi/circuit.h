@@ -1,6 +1,7 @@
 /* The transport's objects, and what its files offer each other. With the domain's lock, unless it says so. */
 #pragma once
 
+#include "soft/acks.h"
 #include "soft/requester.h"
 #include "soft/responder.h"
 #include "soft/zero_copy.h"
@@ -24,7 +25,7 @@ struct inbound {
 	struct sequence sequence;
 	uint32_t admitted, taken, told; /* Pieces. */
 	uint32_t done;                  /* Requests. */
-	uint32_t ack_delay;             /* Polls for which an acknowledgement has waited. */
+	struct acks acks;
 };
 
 struct outbound {

@@ -136,5 +136,7 @@ bool pieces_serve(struct circuit *circuit)
 		list_remove(node);
 		list_append(&circuit->flow.spent, node);
 	}
+	if (in->taken != before)
+		acks_note_request(&in->acks);
 	return in->taken != before;
 }

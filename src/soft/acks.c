@@ -1,10 +1,10 @@
 /*
- * When to acknowledge. One that rides on the program's reply spares a system call, and perhaps a wake-up at
+ * An acknowledgement that rides on the program's reply spares a system call, and perhaps a wake-up at
  * the peer. But the program may go off to compute instead, while the peer waits for its completion. So they
  * wait only where replies have been prompt: a slow one puts the connection in debt for the time that the
  * peer could have lost, and each prompt one pays back what waiting would have saved.
  */
-#include "transport/iwarp/tcp.h"
+#include "soft/acks.h"
 
 #include <sys/param.h>
 
@@ -19,52 +19,48 @@ enum {
 	FIRST_DEBT_US = 8 * SAVING_US,
 };
 
-static uint64_t prompt_ns(const struct tcp_conn *tcp)
+static uint64_t prompt_ns(const struct acks *acks)
 {
-	return (tcp->conn.source.watched ? PROMPT_AFTER_WAKING_US : PROMPT_US) * NS_PER_US;
+	return (acks->source->watched ? PROMPT_AFTER_WAKING_US : PROMPT_US) * NS_PER_US;
 }
 
 /* Returns whether it has been too long since the peer's request. */
-static bool charge_delay(struct tcp_conn *tcp, uint64_t now)
+static bool charge_delay(struct acks *acks, uint64_t now)
 {
-	struct acks *acks = &tcp->acks;
 	uint64_t delay = MIN(now - acks->asked_ns, LONGEST_WAIT_US * NS_PER_US);
-	bool slow = acks->asked_ns && delay >= prompt_ns(tcp);
+	bool slow = acks->asked_ns && delay >= prompt_ns(acks);
 	if (slow)
 		acks->debt_ns = MAX(acks->debt_ns, delay);
 	return slow;
 }
 
-void acks_note_request(struct tcp_conn *tcp)
+void acks_note_request(struct acks *acks)
 {
 	uint64_t now = now_ns();
-	charge_delay(tcp, now);
-	tcp->acks.asked_ns = now;
+	charge_delay(acks, now);
+	acks->asked_ns = now;
 }
 
-void acks_note_reply(struct tcp_conn *tcp)
+void acks_note_post(struct acks *acks)
 {
-	struct acks *acks = &tcp->acks;
-	if (!charge_delay(tcp, now_ns()))
+	if (acks->asked_ns && !charge_delay(acks, now_ns()))
 		acks->debt_ns -= MIN(acks->debt_ns, SAVING_US * NS_PER_US);
 	acks->asked_ns = 0;
 }
 
-bool acks_are_due(struct tcp_conn *tcp)
+bool acks_are_due(struct acks *acks, uint32_t owed)
 {
-	struct acks *acks = &tcp->acks;
-	uint32_t owed = stream_unacknowledged(&tcp->stream);
 	if (!owed)
 		return false;
 	if (acks->debt_ns || !acks->asked_ns || owed >= MOST_REQUESTS)
 		return true;
-	if (!tcp->conn.source.watched)
+	if (!acks->source->watched)
 		return ++acks->polls > MOST_POLLS;
-	if (charge_delay(tcp, now_ns()))
+	if (charge_delay(acks, now_ns()))
 		return true;
 	/* It is not put off for later ones, which would cost a system call each. */
 	if (!acks->timed)
-		timer_start(tcp->transport->transport.loop, &acks->timer,
+		timer_start(member_domain(&acks->source->member)->set->loop, &acks->timer,
 		            now_ns() + LONGEST_WAIT_US * NS_PER_US);
 	acks->timed = true;
 	return false;
@@ -72,15 +68,15 @@ bool acks_are_due(struct tcp_conn *tcp)
 
 static void end_wait(struct timer *timer)
 {
-	struct tcp_conn *tcp = container_of(timer, struct tcp_conn, acks.timer);
-	conn_lock(&tcp->conn);
-	tcp->acks.timed = false;
-	if (tcp->phase == PHASE_OPEN && stream_unacknowledged(&tcp->stream))
-		source_serve(&tcp->conn.source);
-	conn_unlock(&tcp->conn);
+	struct acks *acks = container_of(timer, struct acks, timer);
+	source_lock(acks->source);
+	acks->timed = false;
+	if (acks->asked_ns)
+		source_serve(acks->source);
+	source_unlock(acks->source);
 }
 
-void acks_start(struct tcp_conn *tcp)
+void acks_start(struct acks *acks, struct source *source)
 {
-	tcp->acks = (struct acks){.debt_ns = FIRST_DEBT_US * NS_PER_US, .timer.due = end_wait};
+	*acks = (struct acks){source, .debt_ns = FIRST_DEBT_US * NS_PER_US, .timer.due = end_wait};
 }
