@@ -1,7 +1,9 @@
 #include "base/loop/callers.h"
 
 #include "base/mem/dispose.h"
+#include "base/os/fd.h"
 
+#include <stdlib.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 
@@ -15,9 +17,11 @@ static size_t most_vouched(void)
 	return MAX(MIN(files.rlim_cur / 2, MOST_VOUCHED), MOST_STRANGERS);
 }
 
-void callers_init(struct callers *callers, struct loop *loop, uint64_t peer_timeout_ns)
+void callers_init(struct callers *callers, const struct caller_ops *ops, struct loop *loop,
+                  uint64_t peer_timeout_ns)
 {
 	*callers = (struct callers){
+		.ops = ops,
 		.loop = loop,
 		.patience_ns = MIN(REQUEST_TIMEOUT_MS * NS_PER_MS, peer_timeout_ns),
 		.strangers.most = MOST_STRANGERS,
@@ -46,8 +50,8 @@ static void dismiss(struct caller *caller)
 	watch_close(callers->loop, &caller->watch);
 	timer_stop(callers->loop, &caller->deadline);
 	leave(caller);
-	if (caller->forget)
-		caller->forget(caller);
+	if (callers->ops->forget)
+		callers->ops->forget(caller);
 	dispose(caller);
 }
 
@@ -55,7 +59,7 @@ static void on_ready(struct watch *watch, uint32_t events)
 {
 	(void)events;
 	struct caller *caller = container_of(watch, struct caller, watch);
-	if (!caller->hear(caller))
+	if (!caller->callers->ops->hear(caller))
 		dismiss(caller);
 }
 
@@ -63,7 +67,7 @@ static void on_ready(struct watch *watch, uint32_t events)
 static void expire(struct timer *timer)
 {
 	struct caller *caller = container_of(timer, struct caller, deadline);
-	caller->hear(caller);
+	caller->callers->ops->hear(caller);
 	dismiss(caller);
 }
 
@@ -73,23 +77,30 @@ static bool displace_oldest(struct caller_queue *queue)
 	if (!queue->count)
 		return false;
 	struct caller *caller = container_of(queue->list.next, struct caller, node);
-	if (!caller->hear(caller) || caller->among == queue)
+	if (!caller->callers->ops->hear(caller) || caller->among == queue)
 		dismiss(caller);
 	return true;
 }
 
-bool callers_make_room(struct callers *callers)
+static bool make_room(struct acceptor *acceptor)
 {
+	struct callers *callers = container_of(acceptor, struct entrance, acceptor)->callers;
 	return displace_oldest(&callers->strangers) || displace_oldest(&callers->vouched);
 }
 
-void callers_admit(struct callers *callers, struct caller *caller, int fd)
+static void admit(struct acceptor *acceptor, int fd, const union address *peer)
 {
-	caller->callers = callers;
-	caller->watch = (struct watch){.fd = fd, .ready = on_ready};
-	caller->deadline.due = expire;
+	const struct entrance *entrance = container_of(acceptor, struct entrance, acceptor);
+	struct callers *callers = entrance->callers;
+	struct caller *caller = calloc(1, callers->ops->size);
+	if (!caller) {
+		fd_close(fd);
+		return;
+	}
+	*caller = (struct caller){entrance->listener, *peer, callers, .watch = {.fd = fd, .ready = on_ready},
+	                          .deadline.due = expire};
 	join(caller, &callers->strangers);
-	if (!caller->hear(caller) || watch_add(callers->loop, &caller->watch, EPOLLIN) != 0) {
+	if (!callers->ops->hear(caller) || watch_add(callers->loop, &caller->watch, EPOLLIN) != 0) {
 		dismiss(caller);
 		return;
 	}
@@ -100,6 +111,15 @@ void callers_admit(struct callers *callers, struct caller *caller, int fd)
 		displace_oldest(&callers->vouched);
 }
 
+int entrance_open(struct entrance *entrance, struct callers *callers, void *listener, uint64_t qualifier,
+                  int socket)
+{
+	struct acceptor acceptor = {
+		.loop = callers->loop, .qualifier = qualifier, .accepted = admit, .make_room = make_room};
+	*entrance = (struct entrance){acceptor, callers, listener};
+	return acceptor_start(&entrance->acceptor, socket);
+}
+
 static void dismiss_among(struct caller_queue *queue, const void *listener)
 {
 	list_for_each (node, &queue->list)
@@ -107,10 +127,11 @@ static void dismiss_among(struct caller_queue *queue, const void *listener)
 			dismiss(container_of(node, struct caller, node));
 }
 
-void callers_dismiss(struct callers *callers, const void *listener)
+void entrance_close(struct entrance *entrance)
 {
-	dismiss_among(&callers->strangers, listener);
-	dismiss_among(&callers->vouched, listener);
+	acceptor_stop(&entrance->acceptor);
+	dismiss_among(&entrance->callers->strangers, entrance->listener);
+	dismiss_among(&entrance->callers->vouched, entrance->listener);
 }
 
 void caller_vouch(struct caller *caller)

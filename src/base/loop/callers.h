@@ -6,9 +6,19 @@
 #pragma once
 
 #include "base/list.h"
-#include "base/loop/loop.h"
+#include "base/loop/acceptor.h"
+
+struct caller;
+
+struct caller_ops {
+	size_t size; /* Of the transport's own record of one, which starts with struct caller and is zeroed.
+	              */
+	bool (*hear)(struct caller *caller); /* Reads what has come, and returns whether it waits for more. */
+	void (*forget)(struct caller *caller); /* Optional: frees what that record points to. */
+};
 
 struct callers {
+	const struct caller_ops *ops;
 	struct loop *loop;
 	uint64_t patience_ns;
 	struct caller_queue {
@@ -17,12 +27,16 @@ struct callers {
 	} strangers, vouched;
 };
 
-/* The first member of a zeroed block from the heap, which is disposed of when the caller is dismissed. */
-struct caller {
-	/* Set by the listener. `hear` reads what has come, and returns whether it waits for more. */
-	bool (*hear)(struct caller *caller);
-	void (*forget)(struct caller *caller); /* Optional: frees what the block points to. */
+/* A listening socket. A listener may have several. */
+struct entrance {
+	struct acceptor acceptor;
+	struct callers *callers;
 	void *listener;
+};
+
+struct caller {
+	void *listener;
+	union address peer;
 
 	struct callers *callers;
 	struct caller_queue *among;
@@ -31,16 +45,15 @@ struct caller {
 	struct list node;
 };
 
-void callers_init(struct callers *callers, struct loop *loop, uint64_t peer_timeout_ns);
+void callers_init(struct callers *callers, const struct caller_ops *ops, struct loop *loop,
+                  uint64_t peer_timeout_ns);
 
-/* Takes the block and the descriptor. */
-void callers_admit(struct callers *callers, struct caller *caller, int fd);
+/* Takes the socket as acceptor_start() does. */
+int entrance_open(struct entrance *entrance, struct callers *callers, void *listener, uint64_t qualifier,
+                  int socket);
 
-/* Returns whether there was one to displace. For struct acceptor. */
-bool callers_make_room(struct callers *callers);
-
-/* Those of a listener that is closing. */
-void callers_dismiss(struct callers *callers, const void *listener);
+/* Dismisses its listener's callers too. */
+void entrance_close(struct entrance *entrance);
 
 /* In hear(): it has shown a credential. */
 void caller_vouch(struct caller *caller);

@@ -50,7 +50,7 @@ static int open_transport(struct transport *transport, const char *parameters, s
 	list_init(&own->conns);
 	own->ports = ports_read(own->key);
 	own->timeout_ms = (uint32_t)MAX(transport->peer_timeout_ns / NS_PER_MS, MIN_TIMEOUT_MS);
-	callers_init(&own->callers, transport->loop, own->timeout_ms * NS_PER_MS);
+	callers_init(&own->callers, &tcp_caller_ops, transport->loop, own->timeout_ms * NS_PER_MS);
 	adapter->max_reads_in = adapter->max_reads_out = MAX_READS;
 	adapter->max_private_data = MIN(adapter->max_private_data, STARTUP_MAX_PRIVATE_DATA - CONTACT_BYTES);
 	own->host = host_read();

@@ -136,6 +136,7 @@ static inline bool tcp_wants_crc(const struct tcp_conn *tcp)
 }
 
 /* listener.c */
+extern const struct caller_ops tcp_caller_ops;
 int tcp_listen(struct transport *transport, uint64_t qualifier, struct listener **listener);
 void tcp_unlisten(struct listener *listener);
 uint64_t tcp_suggest_qualifier(struct transport *transport);

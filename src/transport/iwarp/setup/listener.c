@@ -1,6 +1,5 @@
 /* Listening sockets, and their connections until the MPA Request is in. */
 #include "base/log.h"
-#include "base/loop/acceptor.h"
 #include "base/loop/callers.h"
 #include "base/mem/dispose.h"
 #include "base/os/fd.h"
@@ -18,29 +17,25 @@ struct tcp_listener {
 	uint64_t qualifier;
 	int claim; /* Keeps the qualifier taken where no one port does; or -1. */
 	size_t count;
-	struct entrance {
-		struct acceptor acceptor;
-		struct tcp_listener *listener;
-	} entrances[];
+	struct entrance entrances[];
 };
 
 struct tcp_caller {
 	struct caller caller;
-	union address peer;
 	struct noise *noise; /* Once it has greeted. */
 	uint8_t greeting[GREETING_BYTES];
 	struct startup_reader reader;
 };
 
-static struct tcp_transport *transport_of(const struct tcp_listener *listener)
+static struct tcp_transport *transport_of(const struct tcp_caller *own)
 {
-	return listener->transport;
+	return ((const struct tcp_listener *)own->caller.listener)->transport;
 }
 
 static void promote(struct tcp_caller *own, const struct startup *request)
 {
 	struct tcp_listener *listener = own->caller.listener;
-	struct tcp_conn *tcp = tcp_conn_new(transport_of(listener), &own->peer);
+	struct tcp_conn *tcp = tcp_conn_new(listener->transport, &own->caller.peer);
 	if (!tcp)
 		return;
 	if (tcp_attach(tcp, caller_take_socket(&own->caller), EPOLLRDHUP) != 0) {
@@ -73,7 +68,7 @@ static bool is_callee(const struct tcp_transport *transport, const struct contac
 static void answer(struct tcp_caller *own, const struct startup *request)
 {
 	struct startup reply;
-	if (request->addressed && !is_callee(transport_of(own->caller.listener), &request->callee)) {
+	if (request->addressed && !is_callee(transport_of(own), &request->callee)) {
 		startup_object(&reply, OBJECTION_WRONG_HOST);
 	} else if (request->kind == STARTUP_PROBE) {
 		startup_confirm(&reply, &request->callee);
@@ -81,22 +76,19 @@ static void answer(struct tcp_caller *own, const struct startup *request)
 		promote(own, request);
 		return;
 	}
-	socket_send_startup(own->caller.watch.fd, own->noise, &reply,
-	                    tcp_own(transport_of(own->caller.listener)));
+	socket_send_startup(own->caller.watch.fd, own->noise, &reply, tcp_own(transport_of(own)));
 }
 
 static void explain(const struct tcp_caller *own, enum objection objection)
 {
-	const struct tcp_listener *listener = own->caller.listener;
-	const struct key *key = transport_of(listener)->key;
+	const struct key *key = transport_of(own)->key;
 	char address[INET6_ADDRSTRLEN], fingerprint[FINGERPRINT_SIZE];
-	address_format(&own->peer, address);
+	address_format(&own->caller.peer, address);
 	if (objection == OBJECTION_NO_KEY)
 		log_error("a call from %s is refused: %s", address, key->trouble);
 	else if (objection == OBJECTION_WRONG_KEY)
 		log_error("a call from %s is refused, as it lacks the key in %s (%s); if the caller is "
-		          "yours, give "
-		          "it a copy of that file",
+		          "yours, give it a copy of that file",
 		          address, key->path, key_fingerprint(key, fingerprint));
 	else if (objection == OBJECTION_ONLY_PRIVATE)
 		log_error(
@@ -105,16 +97,14 @@ static void explain(const struct tcp_caller *own, enum objection objection)
 			address);
 	else
 		log_error("a call from %s is refused, as it is private and this adapter speaks plain iWARP; "
-		          "use "
-		          "dapple at both ends, or dapple-iwarp at both",
+		          "use dapple at both ends, or dapple-iwarp at both",
 		          address);
 }
 
 /* In plain text. A caller that is on its way through the range of ports is no news. */
 static bool object(struct tcp_caller *own, enum objection objection)
 {
-	if (objection != OBJECTION_WRONG_QUALIFIER &&
-	    tcp_may_explain(&transport_of(own->caller.listener)->callers_quiet_ns))
+	if (objection != OBJECTION_WRONG_QUALIFIER && tcp_may_explain(&transport_of(own)->callers_quiet_ns))
 		explain(own, objection);
 	struct startup reply;
 	startup_object(&reply, objection);
@@ -138,7 +128,7 @@ static bool repeats_waiting_caller(const struct tcp_caller *own)
 static bool greet(struct tcp_caller *own, const struct startup *greeting)
 {
 	const struct tcp_listener *listener = own->caller.listener;
-	struct key *key = transport_of(listener)->key;
+	struct key *key = listener->transport->key;
 	uint16_t wanted = greeting_port(greeting);
 	if (wanted && wanted != port_of_qualifier(listener->qualifier))
 		return object(own, OBJECTION_WRONG_QUALIFIER);
@@ -171,7 +161,7 @@ static bool hear(struct caller *caller)
 	if (frame.kind == STARTUP_GREETING && !own->noise)
 		return greet(own, &frame);
 	bool requests = frame.kind == STARTUP_REQUEST || frame.kind == STARTUP_DATAGRAM_REQUEST;
-	if (requests && !own->noise && transport_of(caller->listener)->key)
+	if (requests && !own->noise && transport_of(own)->key)
 		return object(own, OBJECTION_ONLY_PRIVATE);
 	if (requests || frame.kind == STARTUP_PROBE)
 		answer(own, &frame);
@@ -183,38 +173,14 @@ static void forget(struct caller *caller)
 	noise_free(container_of(caller, struct tcp_caller, caller)->noise);
 }
 
-static bool make_room(struct acceptor *acceptor)
-{
-	return callers_make_room(
-		&transport_of(container_of(acceptor, struct entrance, acceptor)->listener)->callers);
-}
-
-static void admit(struct acceptor *acceptor, int fd, const union address *peer)
-{
-	struct tcp_listener *listener = container_of(acceptor, struct entrance, acceptor)->listener;
-	struct tcp_caller *own = calloc(1, sizeof *own);
-	if (!own) {
-		fd_close(fd);
-		return;
-	}
-	own->caller = (struct caller){.hear = hear, .forget = forget, .listener = listener};
-	own->peer = *peer;
-	callers_admit(&transport_of(listener)->callers, &own->caller, fd);
-}
+const struct caller_ops tcp_caller_ops = {sizeof(struct tcp_caller), hear, forget};
 
 static int open_entrance(struct tcp_listener *listener, const union address *address, uint16_t port)
 {
-	struct tcp_transport *transport = transport_of(listener);
-	struct entrance *entrance = &listener->entrances[listener->count];
-	*entrance = (struct entrance){
-		{.loop = transport->transport.loop,
-	         .qualifier = listener->qualifier,
-	         .accepted = admit,
-	         .make_room = make_room},
-		listener,
-	};
-	int error = acceptor_start(&entrance->acceptor,
-	                           socket_listen(transport->device, address, port, transport->timeout_ms));
+	struct tcp_transport *transport = listener->transport;
+	int error = entrance_open(&listener->entrances[listener->count], &transport->callers, listener,
+	                          listener->qualifier,
+	                          socket_listen(transport->device, address, port, transport->timeout_ms));
 	listener->count += !error;
 	return error;
 }
@@ -223,7 +189,7 @@ static int open_entrance(struct tcp_listener *listener, const union address *add
 static int open_chosen_entrances(struct tcp_listener *listener, uint16_t port)
 {
 	int error = 0;
-	host_for_each (own, transport_of(listener)->host)
+	host_for_each (own, listener->transport->host)
 		if (!error && own->chosen && (!listener->count || own->merit != MERIT_LINK_LOCAL_IPV6))
 			error = open_entrance(listener, &own->address, port);
 	return error;
@@ -232,13 +198,13 @@ static int open_chosen_entrances(struct tcp_listener *listener, uint16_t port)
 static void close_entrances(struct tcp_listener *listener)
 {
 	while (listener->count)
-		acceptor_stop(&listener->entrances[--listener->count].acceptor);
+		entrance_close(&listener->entrances[--listener->count]);
 }
 
 /* Adapters of different networks may listen on one qualifier. */
 static int claim_qualifier(struct tcp_listener *listener, uint16_t usual_port)
 {
-	const struct adapter *adapter = transport_of(listener)->transport.adapter;
+	const struct adapter *adapter = listener->transport->transport.adapter;
 	char address[INET6_ADDRSTRLEN], name[sizeof "dapple-tcp/65535/" + sizeof address];
 	(void)snprintf(name, sizeof name, "dapple-tcp/%u/%s", usual_port,
 	               adapter->confined ? address_format(&adapter->address, address) : "");
@@ -248,7 +214,7 @@ static int claim_qualifier(struct tcp_listener *listener, uint16_t usual_port)
 
 static int take_port(struct tcp_listener *listener)
 {
-	const struct tcp_transport *transport = transport_of(listener);
+	const struct tcp_transport *transport = listener->transport;
 	uint16_t usual_port = port_of_qualifier(listener->qualifier);
 	int error = transport->ports.choices > 1 ? claim_qualifier(listener, usual_port) : 0;
 	if (error)
@@ -295,6 +261,5 @@ void tcp_unlisten(struct listener *listener)
 	struct tcp_listener *own = container_of(listener, struct tcp_listener, listener);
 	close_entrances(own);
 	fd_close(own->claim);
-	callers_dismiss(&transport_of(own)->callers, own);
 	dispose(own);
 }

@@ -1,6 +1,5 @@
 /* scm: each connection is arranged over a TCP stream of its own, which then stays open to show its end. */
 #include "base/log.h"
-#include "base/loop/acceptor.h"
 #include "base/loop/callers.h"
 #include "base/mem/dispose.h"
 #include "base/os/fd.h"
@@ -30,7 +29,7 @@ struct scm {
 
 struct scm_listener {
 	struct listener listener;
-	struct acceptor acceptor;
+	struct entrance entrance;
 };
 
 struct input {
@@ -40,7 +39,6 @@ struct input {
 
 struct scm_caller {
 	struct caller caller;
-	struct sockaddr_in peer;
 	struct input input;
 };
 
@@ -424,7 +422,7 @@ static void take_request(struct scm_caller *caller, const struct cm_message *mes
 		return;
 	self->handshake.request = *message;
 	struct conn_request request = {
-		.address.v4 = caller->peer,
+		.address = caller->caller.peer,
 		.datagrams = message->source.qp_type == CM_QP_UD,
 		.private_data = handshake_data(message),
 	};
@@ -445,27 +443,6 @@ static bool hear(struct caller *base)
 	return reading == INCOMPLETE;
 }
 
-static struct listener *listener_of(struct acceptor *acceptor)
-{
-	return &container_of(acceptor, struct scm_listener, acceptor)->listener;
-}
-
-static void greet(struct acceptor *acceptor, int fd, const union address *peer)
-{
-	struct scm_caller *caller = malloc(sizeof *caller);
-	if (!caller) {
-		fd_close(fd);
-		return;
-	}
-	*caller = (struct scm_caller){{.hear = hear, .listener = listener_of(acceptor)}, .peer = peer->v4};
-	callers_admit(&scm_of(listener_of(acceptor)->transport)->callers, &caller->caller, fd);
-}
-
-static bool make_room(struct acceptor *acceptor)
-{
-	return callers_make_room(&scm_of(listener_of(acceptor)->transport)->callers);
-}
-
 static int scm_listen(struct transport *transport, uint64_t qualifier, struct listener **made)
 {
 	struct sockaddr_in at = host_service(transport->adapter->address.v4.sin_addr, qualifier);
@@ -474,8 +451,6 @@ static int scm_listen(struct transport *transport, uint64_t qualifier, struct li
 	struct scm_listener *listener = calloc(1, sizeof *listener);
 	if (!listener)
 		return ENOMEM;
-	listener->acceptor = (struct acceptor){
-		.loop = transport->loop, .qualifier = qualifier, .accepted = greet, .make_room = make_room};
 	int fd = open_socket();
 	if (fd >= 0)
 		keep_alive(fd, transport);
@@ -483,7 +458,8 @@ static int scm_listen(struct transport *transport, uint64_t qualifier, struct li
 		fd_close(fd);
 		fd = -1;
 	}
-	int error = acceptor_start(&listener->acceptor, fd);
+	int error = entrance_open(&listener->entrance, &scm_of(transport)->callers, &listener->listener,
+	                          qualifier, fd);
 	if (error)
 		dispose(listener);
 	else
@@ -494,8 +470,7 @@ static int scm_listen(struct transport *transport, uint64_t qualifier, struct li
 static void scm_unlisten(struct listener *base)
 {
 	struct scm_listener *listener = container_of(base, struct scm_listener, listener);
-	callers_dismiss(&scm_of(base->transport)->callers, base);
-	acceptor_stop(&listener->acceptor);
+	entrance_close(&listener->entrance);
 	dispose(listener);
 }
 
@@ -521,9 +496,10 @@ static void scm_close(struct transport *transport)
 static int scm_open(struct transport *transport, const char *parameters, struct adapter *adapter)
 {
 	static const struct manager_ops manager = {.leave = leave, .retire = retire};
+	static const struct caller_ops callers = {.size = sizeof(struct scm_caller), .hear = hear};
 	struct verbs *verbs = verbs_of(transport);
 	verbs_init(verbs, &manager);
-	callers_init(&scm_of(transport)->callers, transport->loop, transport->peer_timeout_ns);
+	callers_init(&scm_of(transport)->callers, &callers, transport->loop, transport->peer_timeout_ns);
 	list_init(&scm_of(transport)->confirming);
 	adapter->max_private_data = CM_MAX_DATA;
 	int error = port_open_named(&verbs->port, parameters, MANAGER_SCM);
