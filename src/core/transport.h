@@ -139,11 +139,10 @@ struct transport_ops {
 	 * Starts an attempt, and calls nothing below before it returns. ECONNREFUSED stands for
 	 * CAUSE_NO_LISTENER, and EHOSTUNREACH for an address that this transport does not serve. [both]
 	 */
-	int (*connect)(struct transport *transport, const struct conn_request *request,
-	               const DAT_EP_ATTR *attributes, struct conn **conn);
+	int (*connect)(struct transport *transport, const struct conn_request *request, struct conn **conn);
 
 	/* Leads, now or later, to conn_established() or conn_ended(). The core keeps the deadline. [both] */
-	void (*accept)(struct conn *conn, const struct private_data *reply, const DAT_EP_ATTR *attributes);
+	void (*accept)(struct conn *conn, const struct private_data *reply);
 
 	/* release() follows at once. Released without this, an unanswered request is refused. [IA] */
 	void (*reject)(struct conn *conn, const struct private_data *reply);

@@ -39,6 +39,11 @@ void conn_mark_issued(struct conn *conn)
 	conn->ep->issued++;
 }
 
+uint32_t conn_max_reads(const struct conn *conn)
+{
+	return (uint32_t)conn->ep->attributes.max_rdma_read_out;
+}
+
 uint32_t conn_issued(const struct conn *conn)
 {
 	return conn->ep->issued;

@@ -21,6 +21,9 @@ void conn_mark_issued(struct conn *conn);
 uint32_t conn_issued(const struct conn *conn);
 const struct work *conn_request(const struct conn *conn, uint32_t number);
 
+/* How many reads and atomics the program wants to have under way at once. */
+uint32_t conn_max_reads(const struct conn *conn);
+
 /* During the transport's send(): the one that was just posted. */
 const struct work *conn_newest_request(const struct conn *conn);
 

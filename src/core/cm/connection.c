@@ -344,7 +344,7 @@ static int dial(struct ep *ep)
 	while (ep->attempt.transport < ia->transport_count) {
 		struct transport *transport = ia->transports[ep->attempt.transport++];
 		struct conn *conn;
-		int error = transport->ops->connect(transport, &ep->request, &ep->attributes, &conn);
+		int error = transport->ops->connect(transport, &ep->request, &conn);
 		if (!error) {
 			attach(ep, conn);
 			ia_count(ia, DCNT_IA_CM_REQ_TX);
@@ -421,5 +421,5 @@ void connection_accept(struct ep *ep, struct conn *conn, const struct conn_reque
 	attach(ep, conn);
 	ia_count(ep->ia, DCNT_IA_CM_REP_TX);
 	timer_start(&ep->ia->loop, &ep->timer, now_ns() + ep->ia->peer_timeout_ns);
-	conn->transport->ops->accept(conn, reply, &ep->attributes);
+	conn->transport->ops->accept(conn, reply);
 }

@@ -58,8 +58,8 @@ struct tcp_conn {
 	struct tcp_transport *transport;
 	struct list node;
 	enum phase phase;
+	uint32_t interest; /* The watch's events. */
 	struct watch watch;
-	uint32_t interest;  /* The watch's events. */
 	struct timer timer; /* For whatever the phase waits for. */
 	union address peer;
 	bool local; /* The peer is on this host. */
@@ -93,7 +93,6 @@ struct tcp_conn {
 	unsigned dials;
 	struct search *search;
 	bool may_search; /* It dials where an earlier search ended, and the network may have changed. */
-	uint32_t usual_reads;
 	struct startups {
 		struct startup request; /* Ours or the peer's. */
 		struct startup_reader reader;
@@ -142,13 +141,12 @@ void tcp_unlisten(struct listener *listener);
 uint64_t tcp_suggest_qualifier(struct transport *transport);
 
 /* dial.c */
-int tcp_connect(struct transport *transport, const struct conn_request *request,
-                const DAT_EP_ATTR *attributes, struct conn **conn);
+int tcp_connect(struct transport *transport, const struct conn_request *request, struct conn **conn);
 void dial_step(struct tcp_conn *tcp, bool timer_due);
 
 /* handshake.c */
 void handshake_take_reply(struct tcp_conn *tcp, const struct startup *reply);
-void tcp_accept(struct conn *conn, const struct private_data *reply, const DAT_EP_ATTR *attributes);
+void tcp_accept(struct conn *conn, const struct private_data *reply);
 void tcp_reject(struct conn *conn, const struct private_data *reply);
 void handshake_step(struct tcp_conn *tcp);
 

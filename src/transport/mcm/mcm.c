@@ -137,10 +137,8 @@ static void mcm_unlisten(struct listener *listener)
 	channel_attend(channel);
 }
 
-static int mcm_connect(struct transport *transport, const struct conn_request *request,
-                       const DAT_EP_ATTR *attributes, struct conn **conn)
+static int mcm_connect(struct transport *transport, const struct conn_request *request, struct conn **conn)
 {
-	(void)attributes;
 	struct channel *channel;
 	int error = claim_channel(mcm_of(transport), PHASE_CALLING, request->qualifier, &channel);
 	if (error)
@@ -153,9 +151,8 @@ static int mcm_connect(struct transport *transport, const struct conn_request *r
 	return 0;
 }
 
-static void mcm_accept(struct conn *conn, const struct private_data *reply, const DAT_EP_ATTR *attributes)
+static void mcm_accept(struct conn *conn, const struct private_data *reply)
 {
-	(void)attributes;
 	channel_of(conn)->phase = PHASE_ACCEPTED;
 	outbound_say(channel_of(conn), STEP_ACCEPT, 0, reply);
 }

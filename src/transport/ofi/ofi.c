@@ -138,10 +138,9 @@ static uint64_t suggest_qualifier(struct transport *transport)
 	return private_transport.core.suggest_qualifier(ofi_of(transport)->tcp);
 }
 
-static int connect_to(struct transport *transport, const struct conn_request *request,
-                      const DAT_EP_ATTR *attributes, struct conn **conn)
+static int connect_to(struct transport *transport, const struct conn_request *request, struct conn **conn)
 {
-	return private_transport.core.connect(ofi_of(transport)->tcp, request, attributes, conn);
+	return private_transport.core.connect(ofi_of(transport)->tcp, request, conn);
 }
 
 static void catch_up(struct transport *transport)

@@ -159,10 +159,8 @@ static void set_request(struct link_user *user, const struct conn_request *reque
 	}
 }
 
-static int shm_connect(struct transport *transport, const struct conn_request *request,
-                       const DAT_EP_ATTR *attributes, struct conn **conn)
+static int shm_connect(struct transport *transport, const struct conn_request *request, struct conn **conn)
 {
-	(void)attributes;
 	struct shm *shm = shm_of(transport);
 	bool local = address_means_same(&request->address, &shm->known_local) ||
 	             address_means_same(&request->address, &transport->adapter->address);
@@ -182,9 +180,8 @@ static int shm_connect(struct transport *transport, const struct conn_request *r
 	return error;
 }
 
-static void shm_accept(struct conn *conn, const struct private_data *reply, const DAT_EP_ATTR *attributes)
+static void shm_accept(struct conn *conn, const struct private_data *reply)
 {
-	(void)attributes;
 	struct channel *channel = channel_of(conn);
 	channel->stage = STAGE_ACCEPTED;
 	atomic_store_explicit(&channel->own->zone, conn_zone(conn), memory_order_release);

@@ -286,15 +286,13 @@ static int start(struct tcp_conn *tcp)
 	return error ? try_again(tcp, error) : 0;
 }
 
-int tcp_connect(struct transport *transport, const struct conn_request *request,
-                const DAT_EP_ATTR *attributes, struct conn **conn)
+int tcp_connect(struct transport *transport, const struct conn_request *request, struct conn **conn)
 {
 	struct tcp_conn *tcp = tcp_conn_new(tcp_transport_of(transport), &request->address);
 	if (!tcp)
 		return ENOMEM;
 	tcp->usual_port = port_of_qualifier(request->qualifier);
 	choose_port(tcp, 0);
-	tcp->usual_reads = (uint32_t)attributes->max_rdma_read_out;
 	startup_request(&tcp->startups->request, request, false);
 	tcp->startups->request.addressed = contact_of(&request->address, &tcp->startups->request.callee);
 	int error = start(tcp);

@@ -8,7 +8,7 @@ enum { NUDGES = 5, LAST_NUDGE_MS = 2048 };
 
 static bool begin_stream(struct tcp_conn *tcp, const struct startup *ours, const struct startup *theirs)
 {
-	stream_init(&tcp->stream, &tcp->conn, startup_terms(ours, theirs, tcp->usual_reads),
+	stream_init(&tcp->stream, &tcp->conn, startup_terms(ours, theirs, conn_max_reads(&tcp->conn)),
 	            socket_segment_size(tcp->watch.fd), tcp->transport->timeout_ms);
 	tcp->stream.outbox.sealed = tcp->noise;
 	tcp->phase = PHASE_OPENING;
@@ -90,12 +90,11 @@ void handshake_step(struct tcp_conn *tcp)
 	}
 }
 
-void tcp_accept(struct conn *conn, const struct private_data *reply, const DAT_EP_ATTR *attributes)
+void tcp_accept(struct conn *conn, const struct private_data *reply)
 {
 	struct tcp_conn *tcp = tcp_conn_of(conn);
 	struct startup answer;
 	startup_accept(&answer, &tcp->startups->request, reply, tcp_wants_crc(tcp));
-	tcp->usual_reads = (uint32_t)attributes->max_rdma_read_out;
 	if (socket_send_startup(tcp->watch.fd, tcp->noise, &answer, tcp_own(tcp->transport)) != 0) {
 		conn_ended(conn, CAUSE_BROKEN, NULL);
 		return;

@@ -456,10 +456,8 @@ static void call(struct qp *qp)
 		resolve(cma_conn_of(&qp->conn), start_resolving);
 }
 
-static int cma_connect(struct transport *transport, const struct conn_request *request,
-                       const DAT_EP_ATTR *attributes, struct conn **conn)
+static int cma_connect(struct transport *transport, const struct conn_request *request, struct conn **conn)
 {
-	(void)attributes;
 	if (request->address.any.sa_family != AF_INET)
 		return EAFNOSUPPORT;
 	struct cma_conn *self = create(verbs_of(transport));
@@ -496,9 +494,8 @@ static void answer(struct qp *qp)
 	}
 }
 
-static void cma_accept(struct conn *conn, const struct private_data *data, const DAT_EP_ATTR *attributes)
+static void cma_accept(struct conn *conn, const struct private_data *data)
 {
-	(void)attributes;
 	cma_conn_of(conn)->data = *data;
 	qp_claim(qp_of(conn), conn->ep);
 	qp_defer(qp_of(conn), answer);

@@ -364,10 +364,8 @@ static void call(struct qp *qp)
 		qp_give_up(qp, error);
 }
 
-static int scm_connect(struct transport *transport, const struct conn_request *request,
-                       const DAT_EP_ATTR *attributes, struct conn **conn)
+static int scm_connect(struct transport *transport, const struct conn_request *request, struct conn **conn)
 {
-	(void)attributes;
 	if (request->address.any.sa_family != AF_INET)
 		return EAFNOSUPPORT;
 	int fd = open_socket();
@@ -401,9 +399,8 @@ static void answer(struct qp *qp)
 	handshake_reply(&scm_conn_of(&qp->conn)->handshake);
 }
 
-static void scm_accept(struct conn *conn, const struct private_data *data, const DAT_EP_ATTR *attributes)
+static void scm_accept(struct conn *conn, const struct private_data *data)
 {
-	(void)attributes;
 	handshake_begin_reply(&scm_conn_of(conn)->handshake, data);
 	qp_defer(qp_of(conn), answer);
 }

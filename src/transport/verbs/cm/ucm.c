@@ -314,10 +314,8 @@ static void call(struct qp *qp)
 		qp_give_up(qp, error);
 }
 
-static int connect_conn(struct transport *transport, const struct conn_request *request,
-                        const DAT_EP_ATTR *attributes, struct conn **conn)
+static int connect_conn(struct transport *transport, const struct conn_request *request, struct conn **conn)
 {
-	(void)attributes;
 	if ((uint16_t)request->qualifier == 0)
 		return EADDRNOTAVAIL;
 	struct ucm_conn *self = create(ucm_of(transport), confirm);
@@ -336,9 +334,8 @@ static void answer(struct qp *qp)
 	handshake_reply(&ucm_conn_of(&qp->conn)->handshake);
 }
 
-static void accept_conn(struct conn *conn, const struct private_data *data, const DAT_EP_ATTR *attributes)
+static void accept_conn(struct conn *conn, const struct private_data *data)
 {
-	(void)attributes;
 	handshake_begin_reply(&ucm_conn_of(conn)->handshake, data);
 	qp_defer(qp_of(conn), answer);
 }
