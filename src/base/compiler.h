@@ -10,3 +10,6 @@
  */
 #define FAST_PATH __attribute__((flatten))
 #define OUT_OF_LINE __attribute__((noinline))
+#define ALWAYS_INLINE                                                                                        \
+	__attribute__((always_inline)) /* FAST_PATH misses what several files have a copy of.                \
+	                                */

@@ -19,8 +19,8 @@ struct region;
 struct srq;
 
 struct backend {
-	/* The core's table of calls, with fast paths put in. The last two are for live objects only. */
-	const DAT_PROVIDER *calls, *ep_calls, *evd_calls;
+	/* The core's table of calls, with fast paths put in. Only live objects of that kind have them. */
+	const DAT_PROVIDER *ep_calls, *evd_calls;
 
 	uint64_t lease_check_ns; /* See struct domain_set. */
 	bool counts_peers;       /* It keeps `by_peer` in an endpoint's record. */

@@ -6,47 +6,54 @@
 
 #include <sys/param.h>
 
+/*
+ * These take `op` beside the work, so that a caller which knows it spares them the tests. A write may pass
+ * for a send, and an atomic for a read.
+ */
+
 /* NULL if the work may not use it. */
-static inline struct region *region_of(const struct ep *ep, const struct work *work,
+static inline struct region *region_of(const struct ep *ep, const struct work *work, enum op op,
                                        const DAT_LMR_TRIPLET *segment)
 {
 	struct region *region = region_find_for(ep, segment->lmr_context);
-	const struct pz *pz = work->op == OP_RECEIVE ? ep->supply->pz : ep->pz;
+	const struct pz *pz = op == OP_RECEIVE ? ep->supply->pz : ep->pz;
 	if (!region || region->pz != pz ||
 	    !region_covers(region, segment->virtual_address, segment->segment_length))
 		return NULL;
 	bool allowed;
 	if (unlikely(region->rmr))
-		allowed = work->op == OP_READ && work->flags & WORK_INTO_WINDOW &&
+		allowed = op == OP_READ && work->flags & WORK_INTO_WINDOW &&
 		          window_serves(region, &ep->object) && region->rights & DAT_MEM_PRIV_WRITE_FLAG;
 	else /* Cards do not ask for the right to read locally, so programs leave it out. */
-		allowed = !op_fills_local_memory(work->op) || region->rights & DAT_MEM_PRIV_LOCAL_WRITE_FLAG;
+		allowed = !op_fills_local_memory(op) || region->rights & DAT_MEM_PRIV_LOCAL_WRITE_FLAG;
 	return allowed ? region : NULL;
 }
 
 /* Part of a segment, or NULL. `filled` is how much of it the caller is going to store. */
-static inline char *segment_memory(const struct ep *ep, const struct work *work,
+static inline char *segment_memory(const struct ep *ep, const struct work *work, enum op op,
                                    const DAT_LMR_TRIPLET *segment, uint32_t offset, uint32_t filled)
 {
-	struct region *region = region_of(ep, work, segment);
-	char *memory = likely(region) ? region_memory(region, segment->virtual_address) + offset : NULL;
-	return !memory || !filled || likely(region_pages_allow(region, memory, filled, PAGE_WRITABLE))
-	               ? memory
-	               : NULL;
+	struct region *region = region_of(ep, work, op, segment);
+	if (unlikely(!region))
+		return NULL;
+	char *memory = region_memory(region, segment->virtual_address) + offset;
+	return op == OP_SEND || likely(region_pages_allow(region, memory, filled, PAGE_WRITABLE)) ? memory
+	                                                                                          : NULL;
 }
 
-static uint32_t skipped(const struct work *work)
+static uint32_t skipped(const struct work *work, enum op op)
 {
-	return work->op == OP_RECEIVE ? work->skipped : 0;
+	return op == OP_RECEIVE ? work->skipped : 0;
 }
 
 /* The usual case, in which the bytes lie in one piece. NULL if not, or if the key is bad. */
-static inline char *locate(const struct ep *ep, const struct work *work, uint32_t offset, uint32_t filled)
+static inline char *locate(const struct ep *ep, const struct work *work, enum op op, uint32_t offset,
+                           uint32_t filled)
 {
 	if (likely(work->storage == STORED_IN_SEGMENTS))
-		return likely(work->segment_count == 1)
-		               ? segment_memory(ep, work, work->segments, skipped(work) + offset, filled)
-		               : NULL;
+		return likely(work->segment_count == 1) ? segment_memory(ep, work, op, work->segments,
+		                                                         skipped(work, op) + offset, filled)
+		                                        : NULL;
 	return (char *)(work->storage == STORED_INLINE ? work->bytes : work->copy) + offset;
 }
 
@@ -56,20 +63,20 @@ static int map(const struct ep *ep, const struct work *work, uint32_t offset, ui
 {
 	if (!length)
 		return 0;
-	char *whole = locate(ep, work, offset, to_fill ? length : 0);
+	char *whole = locate(ep, work, work->op, offset, to_fill ? length : 0);
 	if (whole) {
 		pieces[0] = (struct iovec){whole, length};
 		return 1;
 	}
 	int count = 0;
-	offset += skipped(work);
+	offset += skipped(work, work->op);
 	for (const DAT_LMR_TRIPLET *segment = work->segments; segment < work->segments + work->segment_count;
 	     segment++) {
 		if (!segment->segment_length)
 			continue;
 		uint32_t before = MIN(offset, segment->segment_length);
 		uint32_t size = MIN(length, segment->segment_length - before);
-		char *memory = segment_memory(ep, work, segment, before, to_fill ? size : 0);
+		char *memory = segment_memory(ep, work, work->op, segment, before, to_fill ? size : 0);
 		if (!memory)
 			return -1;
 		if (size)
@@ -105,7 +112,7 @@ OUT_OF_LINE static bool gather_pieces(const struct ep *ep, const struct work *wo
 
 bool ep_gather(const struct ep *ep, const struct work *work, uint32_t offset, void *to, uint32_t length)
 {
-	const char *from = locate(ep, work, offset, 0);
+	const char *from = locate(ep, work, OP_SEND, offset, 0);
 	return likely(from) ? copy_from_program(to, from, length)
 	                    : gather_pieces(ep, work, offset, to, length);
 }
@@ -126,12 +133,20 @@ OUT_OF_LINE static bool scatter_pieces(const struct ep *ep, const struct work *w
 	return count >= 0;
 }
 
+static inline bool scatter(const struct ep *ep, const struct work *work, enum op op, uint32_t offset,
+                           const void *from, uint32_t length, bool last)
+{
+	char *to = locate(ep, work, op, offset, length);
+	return likely(to) ? copy_to_program(to, from, length, last)
+	                  : scatter_pieces(ep, work, offset, from, length, last);
+}
+
 bool conn_scatter(const struct conn *conn, const struct work *work, uint32_t offset, const void *from,
                   uint32_t length, bool last)
 {
-	char *to = locate(conn->ep, work, offset, length);
-	return likely(to) ? copy_to_program(to, from, length, last)
-	                  : scatter_pieces(conn->ep, work, offset, from, length, last);
+	return likely(work->op == OP_RECEIVE)
+	               ? scatter(conn->ep, work, OP_RECEIVE, offset, from, length, last)
+	               : scatter(conn->ep, work, OP_READ, offset, from, length, last);
 }
 
 uint32_t right_for(enum op op)
@@ -173,17 +188,18 @@ void conn_count_mapped(const struct conn *conn, enum op op, uint32_t length)
 enum outcome conn_access(const struct conn *conn, enum op op, uint32_t key, uint64_t address, uint32_t length,
                          uint32_t touched, void **memory)
 {
+	struct ep *ep = conn->ep;
 	*memory = (void *)(uintptr_t)address;
 	if (!length)
 		return OUTCOME_DONE;
-	if (unlikely(ep_is_path(conn->ep))) {
-		*memory = take_notice(conn->ep, op, key, length);
+	if (unlikely(ep_is_path(ep))) {
+		*memory = take_notice(ep, op, key, length);
 		return *memory ? OUTCOME_DONE : OUTCOME_BAD_KEY;
 	}
-	struct region *region = region_find_for(conn->ep, key);
-	if (!region || (unlikely(region->rmr) && !window_serves(region, &conn->ep->object)))
+	struct region *region = region_find_for(ep, key);
+	if (!region || (unlikely(region->rmr) && !window_serves(region, &ep->object)))
 		return OUTCOME_BAD_KEY;
-	if (region->pz != conn->ep->pz)
+	if (region->pz != ep->pz)
 		return OUTCOME_OTHER_ZONE;
 	if (!region_covers(region, address, length))
 		return OUTCOME_OUT_OF_RANGE;
@@ -194,7 +210,7 @@ enum outcome conn_access(const struct conn *conn, enum op op, uint32_t key, uint
 		return OUTCOME_MISALIGNED;
 	if (!region_pages_allow(region, *memory, touched, op == OP_READ ? PAGE_READABLE : PAGE_WRITABLE))
 		return OUTCOME_BAD_MEMORY;
-	conn_count_access(conn, op, touched);
+	count_in(&ep->record->by_peer, op, touched);
 	return OUTCOME_DONE;
 }
 

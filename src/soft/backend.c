@@ -54,6 +54,7 @@ static int create_region(struct ia *ia, const struct region *model, struct regio
 	if (!own)
 		return ENOMEM;
 	own->region = *model;
+	own->first_page = (uintptr_t)model->start / PROBED_BYTES;
 	if (!keys_add(soft_of(ia), &own->region)) {
 		pool_put(&regions, own);
 		return ENOMEM;
@@ -134,9 +135,8 @@ static bool released(struct conn *conn)
 }
 
 const struct backend soft_backend = {
-	.calls = &soft_calls,
-	.ep_calls = &soft_calls,
-	.evd_calls = &soft_calls,
+	.ep_calls = &soft_ep_calls,
+	.evd_calls = &soft_evd_calls,
 	.lease_check_ns = LEASE_CHECK_NS,
 	.counts_peers = true,
 	.open = open_adapter,

@@ -1,22 +1,27 @@
 #include "soft/fast_path.h"
 
 #include "base/mem/copy.h"
+#include "core/event/dequeue.h"
 #include "core/transfer/completion.h"
 #include "core/transfer/post.h"
 #include "soft/zero_copy.h"
 
 #include <sys/param.h>
 
-DAT_PROVIDER soft_calls;
+DAT_PROVIDER soft_ep_calls, soft_evd_calls;
 
-/* Whether a request needs no look at keys, fences or other requests before it goes to the transport. */
+static inline bool is_small(DAT_COUNT count, const DAT_LMR_TRIPLET *segments)
+{
+	return count == 1 && segments && segments->segment_length <= INLINE_BYTES;
+}
+
+/* Whether a small request needs no look at keys, fences or other requests before it goes to the transport. */
 static inline bool has_fast_path(const struct ep *ep, const DAT_LMR_TRIPLET *segment,
                                  DAT_COMPLETION_FLAGS flags)
 {
 	const struct queue *queue = &ep->requests;
-	return segment->segment_length <= INLINE_BYTES && segment->virtual_address &&
-	       !(flags & ~(unsigned)DAT_COMPLETION_SUPPRESS_FLAG) && ep->state == DAT_EP_STATE_CONNECTED &&
-	       !ep_is_datagram(ep) && ep->issued == queue->count &&
+	return segment->virtual_address && !(flags & ~(unsigned)DAT_COMPLETION_SUPPRESS_FLAG) &&
+	       ep->state == DAT_EP_STATE_CONNECTED && !ep_is_datagram(ep) && ep->issued == queue->count &&
 	       queue->count + queue->lent < MIN(queue->depth, queue->capacity) && queue->max_segments &&
 	       !atomic_load_explicit(&soft_of(ep->ia)->zero_based_lmrs, memory_order_relaxed);
 }
@@ -60,7 +65,7 @@ FAST_PATH static DAT_RETURN post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT
                                       DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
 {
 	struct bias *bias = NULL;
-	if (likely(count == 1 && segments && object_enter(handle, KIND_EP, &bias) &&
+	if (likely(is_small(count, segments) && object_enter(handle, &bias) &&
 	           has_fast_path(handle, segments, flags)))
 		return post_small(handle, bias, OP_SEND, segments, cookie, NULL, flags);
 	if (bias)
@@ -109,9 +114,9 @@ FAST_PATH static DAT_RETURN post_write(DAT_EP_HANDLE handle, DAT_COUNT count, DA
 {
 	struct ep *ep = handle;
 	struct bias *bias = NULL;
-	if (likely(count == 1 && segments && remote && object_enter(handle, KIND_EP, &bias))) {
+	if (likely(remote && object_enter(handle, &bias))) {
 		bool mapped = fetch_if_mapped(ep, remote);
-		if (likely(has_fast_path(ep, segments, flags)))
+		if (likely(is_small(count, segments) && has_fast_path(ep, segments, flags)))
 			return mapped && !ep->requests.count
 			               ? write_now(ep, bias, segments, cookie, remote, flags)
 			               : post_small(ep, bias, OP_WRITE, segments, cookie, remote, flags);
@@ -135,7 +140,7 @@ FAST_PATH static DAT_RETURN post_receive(DAT_EP_HANDLE handle, DAT_COUNT count, 
 {
 	struct ep *ep = handle;
 	struct bias *bias = NULL;
-	if (unlikely(count != 1 || !segments || flags || !object_enter(handle, KIND_EP, &bias) ||
+	if (unlikely(count != 1 || !segments || flags || !object_enter(handle, &bias) ||
 	             !takes_receive_quietly(ep))) {
 		if (bias)
 			bias_leave(bias);
@@ -148,10 +153,11 @@ FAST_PATH static DAT_RETURN post_receive(DAT_EP_HANDLE handle, DAT_COUNT count, 
 	return DAT_SUCCESS;
 }
 
-__attribute__((constructor)) static void fill_table(void)
+__attribute__((constructor)) static void fill_tables(void)
 {
-	soft_calls = core_calls;
-	soft_calls.ep_post_send_func = post_send;
-	soft_calls.ep_post_rdma_write_func = post_write;
-	soft_calls.ep_post_recv_func = post_receive;
+	soft_ep_calls = soft_evd_calls = core_calls;
+	soft_ep_calls.ep_post_send_func = post_send;
+	soft_ep_calls.ep_post_rdma_write_func = post_write;
+	soft_ep_calls.ep_post_recv_func = post_receive;
+	soft_evd_calls.evd_dequeue_func = evd_dequeue_fast;
 }

@@ -4,4 +4,4 @@
 
 #include "core/calls.h"
 
-extern DAT_PROVIDER soft_calls;
+extern DAT_PROVIDER soft_ep_calls, soft_evd_calls;

@@ -12,7 +12,8 @@ enum page_right { PAGE_UNTRIED, PAGE_READABLE, PAGE_WRITABLE };
 struct soft_region {
 	struct region region;
 	_Atomic(_Atomic uint8_t *) pages; /* An enum page_right for each, once a peer has used one. */
-	bool shared;                      /* See zero_copy_share(). */
+	uintptr_t first_page;
+	bool shared; /* See zero_copy_share(). */
 };
 
 static inline struct soft_region *soft_region_of(struct region *region)
@@ -55,9 +56,9 @@ static inline struct region *region_find_for(const struct ep *ep, uint32_t key)
 	return region_find(ep->ia, key);
 }
 
-static inline size_t region_page(const struct region *region, const char *byte)
+static inline size_t region_page(struct region *region, const char *byte)
 {
-	return (uintptr_t)byte / PROBED_BYTES - region->start / PROBED_BYTES;
+	return (uintptr_t)byte / PROBED_BYTES - soft_region_of(region)->first_page;
 }
 
 bool region_try_pages(struct region *region, const char *memory, uint32_t length, enum page_right needed);
@@ -67,7 +68,8 @@ static inline bool region_pages_allow(struct region *region, const char *memory,
                                       enum page_right needed)
 {
 	_Atomic uint8_t *pages = atomic_load_explicit(&soft_region_of(region)->pages, memory_order_acquire);
-	return likely(pages && (uintptr_t)memory % PROBED_BYTES + length <= PROBED_BYTES && length &&
+	bool in_one_page = ((uintptr_t)memory ^ ((uintptr_t)memory + length - 1)) < PROBED_BYTES;
+	return likely(pages && in_one_page &&
 	              atomic_load_explicit(&pages[region_page(region, memory)], memory_order_relaxed) >=
 	                      needed) ||
 	       region_try_pages(region, memory, length, needed);

@@ -114,18 +114,15 @@ const struct work *conn_receive(struct conn *conn)
 	if (unlikely(!ep->inbox.queue.count))
 		return borrow_receive(ep);
 	const struct work *receive = queue_at(&ep->inbox.queue, 0);
-	if (!receive ||
-	    receive->op != OP_RECEIVE) /* Knowing this, the compiler drops a third of the checks. */
+	/* Spares the responder two tests. */
+	if (!receive || receive->op != OP_RECEIVE)
 		__builtin_unreachable();
 	return receive;
 }
 
 void conn_complete_receive(struct conn *conn, struct arrival arrival)
 {
-	struct ep *ep = conn->ep;
-	if (unlikely(!ep->owner))
-		return; /* An orphaned path keeps its one receive, in which all that comes is dropped. */
-	ep_complete_receive(ep, arrival);
+	ep_complete_receive(conn->ep, arrival);
 }
 
 /* In the order in which they began to wait, for as long as the receives last. */

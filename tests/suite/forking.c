@@ -63,6 +63,8 @@ TEST(child_cannot_use_or_harm_inherited_handles)
 {
 	struct side a, b;
 	pair_connect(&a, &b);
+	for (int i = 0; i < 2048; i++) /* Wins the lock's bias, and with it the fast paths. */
+		CHECK_FAILS(dat_evd_dequeue(a.recv_evd, &(DAT_EVENT){0}), DAT_QUEUE_EMPTY);
 	run_in_child(try_inherited_handles, &a);
 	check_traffic(&a, &b);
 	pair_close(&a, &b);

@@ -1,6 +1,8 @@
 /* Copies for the data path. */
 #pragma once
 
+#include "base/compiler.h"
+
 #include <stdatomic.h>
 #include <stdint.h>
 #include <string.h>
@@ -30,19 +32,10 @@ static inline void copy_words(void *restrict to, const void *restrict from, size
 	memcpy((char *)to + length - 8, (const char *)from + length - 8, 8);
 }
 
-/* memcpy() without the call for a few bytes. */
-static inline void copy_bytes(void *restrict to, const void *restrict from, size_t length)
-{
-	if (length >= 8 && length <= 32)
-		copy_words(to, from, length);
-	else if (length)
-		memcpy(to, from, length);
-}
-
 /* Up to 64 bytes, with no call at all. */
-static inline void copy_small(void *restrict to, const void *restrict from, size_t length)
+static inline ALWAYS_INLINE void copy_small(void *restrict to, const void *restrict from, size_t length)
 {
-	if (__builtin_expect(length >= 8 && length <= 32, 1)) {
+	if (likely(length >= 8 && length <= 32)) {
 		copy_words(to, from, length);
 	} else if (length > 32) {
 		memcpy(to, from, 32);
@@ -53,29 +46,45 @@ static inline void copy_small(void *restrict to, const void *restrict from, size
 	}
 }
 
+/* memcpy() without the call for a few bytes. */
+static inline ALWAYS_INLINE void copy_bytes(void *restrict to, const void *restrict from, size_t length)
+{
+	if (length <= 64)
+		copy_small(to, from, length);
+	else
+		memcpy(to, from, length);
+}
+
 #define COPY_WITH_TAIL_OF(type)                                                                              \
 	do {                                                                                                 \
 		type tail;                                                                                   \
 		size_t body = length - sizeof tail;                                                          \
 		memcpy(&tail, (const char *)from + body, sizeof tail);                                       \
-		copy_bytes(to, from, body);                                                                  \
+		if (body)                                                                                    \
+			copy_bytes(to, from, body);                                                          \
 		atomic_store_explicit((_Atomic(type) *)(void *)((char *)to + body), tail,                    \
 		                      memory_order_release);                                                 \
 	} while (0)
 
-/*
- * For the last piece of a transfer, which must hold its last TAIL_BYTES. The final aligned word
- * lands last, once and whole: programs poll it, read the rest, and reset it.
- */
-static inline void copy_tail_last(void *restrict to, const void *restrict from, size_t length)
+static inline void copy_short_tail_last(void *restrict to, const void *restrict from, size_t length)
 {
 	uintptr_t end = (uintptr_t)to + length;
-	if (length >= 8 && end % 8 == 0)
-		COPY_WITH_TAIL_OF(uint64_t);
-	else if (length >= 4 && end % 4 == 0)
+	if (length >= 4 && end % 4 == 0)
 		COPY_WITH_TAIL_OF(uint32_t);
 	else if (length >= 2 && end % 2 == 0)
 		COPY_WITH_TAIL_OF(uint16_t);
 	else if (length)
 		COPY_WITH_TAIL_OF(uint8_t);
+}
+
+/*
+ * For the last piece of a transfer, which must hold its last TAIL_BYTES. The final aligned word
+ * lands last, once and whole: programs poll it, read the rest, and reset it.
+ */
+static inline ALWAYS_INLINE void copy_tail_last(void *restrict to, const void *restrict from, size_t length)
+{
+	if (likely(length >= 8 && ((uintptr_t)to + length) % 8 == 0))
+		COPY_WITH_TAIL_OF(uint64_t);
+	else
+		copy_short_tail_last(to, from, length);
 }

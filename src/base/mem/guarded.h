@@ -25,7 +25,7 @@ bool guarded_store(void *to, const void *from, size_t length, bool last);
 bool guarded_load(void *to, const void *from, size_t length);
 
 /* `last` says that the transfer ends here: see copy_tail_last(). */
-static inline bool copy_to_program(void *to, const void *from, size_t length, bool last)
+static inline ALWAYS_INLINE bool copy_to_program(void *to, const void *from, size_t length, bool last)
 {
 	if (unlikely(copies_are_guarded))
 		return guarded_store(to, from, length, last);

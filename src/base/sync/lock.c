@@ -68,9 +68,19 @@ static void give_back(void *bias)
 	atomic_store_explicit(&((struct bias *)bias)->thread, NULL, memory_order_release);
 }
 
+/* No thread of a forked child may take a fast path into its parent's objects. */
+static void disown_biases(void)
+{
+	for (struct padded_bias *padded = atomic_load_explicit(&biases, memory_order_relaxed); padded;
+	     padded = padded->next)
+		atomic_store_explicit(&padded->bias.thread, padded, memory_order_relaxed);
+	pthread_setspecific(bias_key, NULL);
+}
+
 static void create_key(void)
 {
-	has_key = pthread_key_create(&bias_key, give_back) == 0;
+	has_key = pthread_key_create(&bias_key, give_back) == 0 &&
+	          pthread_atfork(NULL, NULL, disown_biases) == 0;
 }
 
 void biased_locks_enable(void)

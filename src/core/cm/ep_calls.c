@@ -186,6 +186,9 @@ static DAT_RETURN follow_recipe(struct ep *ep, const struct recipe *recipe)
 		ep->inbox.pz = recipe->pz;
 		ep->supply = recipe->srq ? &recipe->srq->inbox : &ep->inbox;
 		ep->attributes = recipe->attributes;
+		ep->plain_receives =
+			!ep->srq && !ep_is_datagram(ep) &&
+			!(ep->attributes.recv_completion_flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG);
 		/* These would point into the caller's memory, and no transport has any. */
 		ep->attributes.ep_transport_specific_count = ep->attributes.ep_provider_specific_count = 0;
 		ep->attributes.ep_transport_specific = ep->attributes.ep_provider_specific = NULL;

@@ -20,7 +20,7 @@ static inline DAT_EVENT *evd_append(struct evd *evd)
 {
 	if (unlikely(evd->count > evd->mask) && !evd_grow(evd))
 		return NULL;
-	return &evd->events[(evd->head + evd->count++) & evd->mask];
+	return &evd->events[(evd->head + evd->count++) & evd->mask].event;
 }
 
 /* Tells the waiter or the CNO that an event has come. */

@@ -26,25 +26,25 @@ DAT_RETURN evd_dequeue_nothing(struct evd *evd)
 	evd->counters[DCNT_EVD_DEQUEUE_NOT_FOUND]++;
 	if (unlikely(evd->cno) && domain->leased)
 		cno_follow(evd);
-	/* Programs compare the whole word, which the old library left bare on DTO EVDs only. */
-	DAT_RETURN status = evd->flags & DAT_EVD_DTO_FLAG ? DAT_QUEUE_EMPTY : DAT_ERROR(DAT_QUEUE_EMPTY, 0);
+	bool takes_dtos = evd->flags & DAT_EVD_DTO_FLAG;
 	domain->idleness += DEQUEUE_COST;
 	bool long_idle = domain_is_long_idle(domain);
 	/* Other EVDs' pollers do not expect to touch the program's buffers. */
-	if (unlikely(domain_has_wards(domain)) && evd->flags & DAT_EVD_DTO_FLAG)
+	if (unlikely(domain_has_wards(domain)) && takes_dtos)
 		long_idle |= domain_unlock_and_poll_wards(domain);
 	else
 		domain_unlock(domain);
 	if (unlikely(long_idle))
 		sched_yield(); /* Whoever the program is waiting for may need its core. */
-	return status;
+	/* Programs compare the whole word, which the old library left bare on DTO EVDs only. */
+	return likely(takes_dtos) ? DAT_QUEUE_EMPTY : DAT_ERROR(DAT_QUEUE_EMPTY, 0);
 }
 
-DAT_RETURN evd_dequeue_locked(struct evd *evd, DAT_EVENT *event)
+static inline DAT_RETURN dequeue_locked(struct evd *evd, DAT_EVENT *event, bool is_empty)
 {
 	struct domain *domain = member_domain(&evd->object.member);
 	evd->counters[DCNT_EVD_DEQUEUE]++;
-	if (!evd->count) {
+	if (is_empty) {
 		evd->counters[DCNT_EVD_DEQUEUE_POLL]++;
 		domain_poll(domain);
 	}
@@ -58,10 +58,13 @@ DAT_RETURN evd_dequeue_locked(struct evd *evd, DAT_EVENT *event)
 	return DAT_SUCCESS;
 }
 
-OUT_OF_LINE static DAT_RETURN dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event, struct bias *bias)
+DAT_RETURN evd_dequeue_locked(struct evd *evd, DAT_EVENT *event)
 {
-	if (bias)
-		bias_leave(bias);
+	return dequeue_locked(evd, event, !evd->count);
+}
+
+FAST_PATH OUT_OF_LINE DAT_RETURN dp_evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
+{
 	struct evd *evd = object_lock(handle, KIND_EVD);
 	if (unlikely(!evd))
 		return BAD_HANDLE(1);
@@ -74,15 +77,23 @@ OUT_OF_LINE static DAT_RETURN dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event, s
 FAST_PATH OUT_OF_LINE static DAT_RETURN poll_with_bias(struct evd *evd, DAT_EVENT *event, struct bias *bias)
 {
 	bias_keep(bias);
-	return evd_dequeue_locked(evd, event);
+	return dequeue_locked(evd, event, true);
 }
 
-FAST_PATH DAT_RETURN dp_evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
+OUT_OF_LINE static DAT_RETURN leave_and_dequeue(struct evd *evd, DAT_EVENT *event, struct bias *bias)
+{
+	if (bias)
+		bias_leave(bias);
+	return dp_evd_dequeue(evd, event);
+}
+
+FAST_PATH OUT_OF_LINE DAT_RETURN evd_dequeue_fast(DAT_EVD_HANDLE handle, DAT_EVENT *event)
 {
 	struct evd *evd = handle;
 	struct bias *bias;
-	if (unlikely(!object_enter(handle, KIND_EVD, &bias) || !event || evd->waiter || evd->cno))
-		return dequeue(handle, event, bias);
+	if (unlikely(!object_enter(handle, &bias)) || unlikely(!event) ||
+	    unlikely((uintptr_t)evd->waiter | (uintptr_t)evd->cno))
+		return leave_and_dequeue(evd, event, bias);
 	if (!evd->count)
 		return poll_with_bias(evd, event, bias);
 	evd->counters[DCNT_EVD_DEQUEUE]++;

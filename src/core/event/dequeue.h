@@ -3,6 +3,9 @@
 
 #include "core/event/evd.h"
 
+/* The whole call, for the table of a live EVD: see object_enter(). With no lock. */
+DAT_RETURN evd_dequeue_fast(DAT_EVD_HANDLE handle, DAT_EVENT *event);
+
 /* Catches up on the books for the events that the fast path has handed out. */
 void evd_count_fast_path(struct evd *evd);
 

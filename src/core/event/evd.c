@@ -8,7 +8,7 @@ bool evd_reallocate(struct evd *evd, uint32_t at_least)
 	uint32_t capacity = 8;
 	while (capacity < at_least)
 		capacity *= 2;
-	DAT_EVENT *events = malloc(capacity * sizeof *events);
+	union event_slot *events = malloc(capacity * sizeof *events);
 	if (!events)
 		return false;
 	for (uint32_t i = 0; i < evd->count; i++)
@@ -43,7 +43,7 @@ struct evd *evd_lock_ref(struct evd_ref ref)
 
 void evd_take(struct evd *evd, DAT_EVENT *event)
 {
-	const DAT_EVENT *slot = &evd->events[evd->head];
+	const DAT_EVENT *slot = &evd->events[evd->head].event;
 	if (likely(slot->event_number == DAT_DTO_COMPLETION_EVENT)) {
 		/* By field, as they were just stored: see copy_words(). */
 		const DAT_DTO_COMPLETION_EVENT_DATA *from = &slot->event_data.dto_completion_event_data;

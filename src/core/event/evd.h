@@ -12,9 +12,15 @@ struct waiter {
 	bool asleep;
 };
 
+/* A power of two in size, so that it is found with one shift. */
+union event_slot {
+	DAT_EVENT event;
+	char padding[128];
+};
+
 struct evd {
 	struct object object;
-	DAT_EVENT *events; /* A ring. It grows past `length` rather than lose an event. */
+	union event_slot *events; /* A ring. It grows past `length` rather than lose an event. */
 	uint32_t mask, head, count;
 	struct waiter *waiter;
 	struct cno *cno; /* Changes under the IA's lock too. */

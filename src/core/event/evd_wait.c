@@ -39,7 +39,7 @@ static int sleep_unlocked(struct evd_wait *self)
 {
 	self->waiter.asleep = true;
 	self->evd->counters[DCNT_EVD_WAIT_BLOCKED]++;
-	domain_unlock_and_dismiss_wards(self->domain);
+	domain_unlock(self->domain);
 	biased_resign(&self->domain->lock);
 	volatile int error; /* The clean-up handler is set with a setjmp(). */
 	pthread_cleanup_push(abandon, self);
@@ -52,8 +52,14 @@ static int sleep_unlocked(struct evd_wait *self)
 static int await(struct evd_wait *self, bool interruptible)
 {
 	const struct member *member = &self->evd->object.member;
-	for (bool spinning = self->domain->hot_count > 0, progressed = false; spinning;) {
+	if (self->domain->wards[0]) {
 		domain_unlock_and_dismiss_wards(self->domain);
+		self->domain = member_lock(member);
+		if (is_finished(&self->waiter))
+			return 0;
+	}
+	for (bool spinning = self->domain->hot_count > 0, progressed = false; spinning;) {
+		domain_unlock(self->domain);
 		spinning = wait_spin(&self->wait, progressed);
 		self->domain = member_lock(member);
 		/* On a shared core the service thread always is first, until a lease keeps it asleep. */

@@ -1,5 +1,7 @@
 #include "core/object/ia.h"
 
+#include "core/calls.h"
+
 /* A call with a stale handle may be reading it. */
 static void set_calls(struct object *object, const DAT_PROVIDER *calls)
 {
@@ -13,7 +15,7 @@ void object_publish(struct object *object, enum kind kind, struct ia *ia)
 	if (kind != KIND_IA)
 		set_calls(object, kind == KIND_EP    ? ia->backend->ep_calls
 		                  : kind == KIND_EVD ? ia->backend->evd_calls
-		                                     : ia->backend->calls);
+		                                     : &core_calls);
 	atomic_store_explicit(&object->ia, ia, memory_order_release);
 	object->context.as_64 = 0;
 	list_append(&ia->objects[kind], &object->node);
@@ -28,7 +30,7 @@ void object_retire(struct object *object)
 	ia->object_counts[object_kind(object)]--;
 	list_remove(&object->node);
 	if (object != &ia->object)
-		set_calls(object, ia->backend->calls);
+		set_calls(object, &core_calls);
 	atomic_store_explicit(&object->tag, 0, memory_order_release);
 	atomic_fetch_add_explicit(&object->serial, 1, memory_order_release);
 }

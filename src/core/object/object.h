@@ -76,14 +76,15 @@ static inline void *object_lock(DAT_HANDLE handle, enum kind kind)
 /*
  * The same for a fast path that calls nothing, and so has no registers to save: false unless the lock is
  * biased to this thread. A bias that it sets has to be left in any case.
+ *
+ * The handle needs no check. Only a live object of the right kind has a table with fast paths (see struct
+ * backend), and a thread that still has the bias knows that no other has freed it or changed its domain.
  */
-static inline bool object_enter(DAT_HANDLE handle, enum kind kind, struct bias **bias)
+static inline bool object_enter(const struct object *object, struct bias **bias)
 {
-	const struct object *object = handle;
-	struct domain *domain = likely(handle_is_address(handle)) ? member_domain(&object->member) : NULL;
-	*bias = domain ? biased_to_self(&domain->lock) : NULL;
-	return likely(*bias) && likely(bias_enter(&domain->lock, *bias)) && likely(object_is(handle, kind)) &&
-	       likely(member_domain(&object->member) == domain);
+	struct biased_lock *lock = &member_domain(&object->member)->lock;
+	*bias = biased_to_self(lock);
+	return likely(*bias) && likely(bias_enter(lock, *bias));
 }
 
 static inline void object_unlock(void *object)

@@ -26,8 +26,8 @@ struct region {
 
 static inline bool region_covers(const struct region *region, uint64_t address, uint64_t length)
 {
-	uint64_t offset = address - region->base;
-	return offset <= region->length && length <= region->length - offset;
+	uint64_t end;
+	return !__builtin_add_overflow(address - region->base, length, &end) && end <= region->length;
 }
 
 static inline char *region_memory(const struct region *region, uint64_t address)

@@ -96,10 +96,10 @@ void domains_catch_up(struct domain_set *set);
 /* Whether it is time to yield the core. That starts the count anew. */
 static inline bool domain_is_long_idle(struct domain *domain)
 {
-	bool long_idle = domain->idleness >= YIELD_AFTER;
-	if (unlikely(long_idle))
-		domain->idleness = 0;
-	return long_idle;
+	if (likely(domain->idleness < YIELD_AFTER))
+		return false;
+	domain->idleness = 0;
+	return true;
 }
 
 static inline void source_lock(struct source *source)

@@ -185,12 +185,12 @@ void ep_complete_requests(struct ep *ep, uint32_t count)
 	}
 	/* Copies, which the stores below cannot be taken to change. */
 	const struct queue queue = ep->requests;
-	DAT_EVENT *events = evd->events;
+	union event_slot *events = evd->events;
 	uint32_t mask = evd->mask, end = evd->head + evd->count;
 	for (uint32_t i = 0; i < count; i++) {
 		const struct work *work = queue_at(&queue, i);
 		if (!(work->flags & DAT_COMPLETION_SUPPRESS_FLAG))
-			fill_completion(&events[end++ & mask], ep, work, DAT_DTO_SUCCESS, work->length,
+			fill_completion(&events[end++ & mask].event, ep, work, DAT_DTO_SUCCESS, work->length,
 			                work->op == OP_SEND ? DAT_DTO_SEND : DAT_DTO_RDMA_WRITE);
 	}
 	bool reported = end != evd->head + evd->count;
@@ -202,8 +202,21 @@ void ep_complete_requests(struct ep *ep, uint32_t count)
 
 void ep_complete_receive(struct ep *ep, struct arrival arrival)
 {
-	count_arrival(ep->owner, arrival);
-	finish_receive(ep, DAT_DTO_SUCCESS, arrival);
+	if (unlikely(!ep->plain_receives || ep->invalidated || arrival.has_immediate)) {
+		if (!ep->owner)
+			return; /* An orphaned path keeps its one receive, in which all that comes is dropped.
+			         */
+		count_arrival(ep->owner, arrival);
+		finish_receive(ep, DAT_DTO_SUCCESS, arrival);
+		return;
+	}
+	struct evd *evd = ep->receive_evd;
+	const struct work *work = queue_at(&ep->inbox.queue, 0);
+	queue_pop(&ep->inbox.queue);
+	ep->counters[DCNT_EP_RECV]++;
+	ep->counters[DCNT_EP_RECV_DATA] += arrival.length;
+	if (likely(append_completion(evd, ep, work, DAT_DTO_SUCCESS, arrival.length, DAT_DTO_RECEIVE)))
+		evd_notify(evd);
 }
 
 void ep_complete_shared(struct ep *ep, uint64_t cookie, DAT_DTO_COMPLETION_STATUS status,

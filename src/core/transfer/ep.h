@@ -51,6 +51,7 @@ struct ep {
 	struct inbox *supply; /* `inbox`, or a shared one from which that borrows one receive at a time. */
 	struct list starving;
 	uint32_t soft_watermark, hard_watermark;
+	bool plain_receives;  /* They are its own, take no datagrams, and each notifies. */
 	bool overdrawn;       /* It passed the hard one. */
 	uint32_t invalidated; /* The key that the arriving message has closed, or 0. */
 	struct evd *receive_evd;

@@ -79,11 +79,12 @@ int bounce_buffer_take(struct arenas *arenas, uint32_t held, uint32_t first)
 	uint32_t buffers = arenas->own.buffers, buffer;
 	uint64_t taken = atomic_load_explicit(&arenas->taken, memory_order_relaxed);
 	do {
-		if ((uint32_t)__builtin_popcountll(taken) + held >= (held ? buffers - buffers / 4 : buffers))
-			return -1;
 		buffer = first + (uint32_t)__builtin_ctzll(~taken >> first);
 		if (buffer >= buffers)
 			buffer = (uint32_t)__builtin_ctzll(~taken);
+		if (buffer >= buffers ||
+		    (held && (uint32_t)__builtin_popcountll(taken) + held >= buffers - buffers / 4))
+			return -1;
 	} while (!atomic_compare_exchange_weak_explicit(&arenas->taken, &taken, taken | UINT64_C(1) << buffer,
 	                                                memory_order_acquire, memory_order_relaxed));
 	return (int)buffer;

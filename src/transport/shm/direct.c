@@ -194,8 +194,7 @@ static void set_invited(struct channel *channel, bool invited)
 	update_exposure(channel);
 }
 
-OUT_OF_LINE enum outcome direct_respond(struct channel *channel, const struct piece *piece,
-                                        enum direct_step *step)
+OUT_OF_LINE enum outcome direct_respond(struct channel *channel, const struct piece *piece, enum step *step)
 {
 	struct directs *state = &channel->direct;
 	struct direct *direct = piece->data;
@@ -222,7 +221,7 @@ OUT_OF_LINE enum outcome direct_respond(struct channel *channel, const struct pi
 
 	uint32_t help =
 		state->invited ? atomic_load_explicit(&direct->help, memory_order_acquire) : HELP_UNASKED;
-	*step = DIRECT_PENDING;
+	*step = STEP_WAIT;
 	if (help == HELP_TAKEN &&
 	    (!zero_copy_is_catching_up(&channel->base) || cancel(channel, &state->invitation)))
 		return OUTCOME_DONE;
@@ -233,13 +232,13 @@ OUT_OF_LINE enum outcome direct_respond(struct channel *channel, const struct pi
 	bool helped = help == HELP_DONE && state->invitation.guard == guard_address();
 	/* A read that was not waited for may yet overwrite whatever is written for it now. */
 	bool spoiled = help == HELP_TAKEN && piece->op == OP_READ;
-	*step = DIRECT_COPIED;
+	*step = STEP_DONE;
 	if (!state->first_share_copied || spoiled ||
 	    (!helped &&
 	     !copy_share(channel, kind, &other, direct->requester, first, piece->length - first))) {
 		bool may_copy = atomic_load_explicit(&channel->user.link->may_copy, memory_order_relaxed);
 		direct->verdict = may_copy ? VERDICT_RESEND : VERDICT_RESEND_ALWAYS;
-		*step = DIRECT_REFUSED;
+		*step = STEP_SKIPPED;
 	}
 	return OUTCOME_DONE;
 }

@@ -18,9 +18,11 @@ void direct_retire(struct channel *channel);
 /* For its oldest fragment. Returns whether there was anything to help with. */
 bool direct_help(struct channel *channel, struct direct *direct, const struct sent *sent);
 
+/* What comes of a fragment. One whose direct copy was refused is skipped. */
+enum step { STEP_DONE, STEP_SKIPPED, STEP_WAIT, STEP_ENDED };
+
 /* The responder's side. `step` is set with OUTCOME_DONE. */
-enum direct_step { DIRECT_COPIED, DIRECT_PENDING, DIRECT_REFUSED };
-enum outcome direct_respond(struct channel *channel, const struct piece *piece, enum direct_step *step);
+enum outcome direct_respond(struct channel *channel, const struct piece *piece, enum step *step);
 
 /* The transport's revoke(), and half of its still_copies(). */
 void direct_revoke(struct conn *conn, uintptr_t start, size_t length);

@@ -10,8 +10,6 @@ enum {
 	LONG_PIECE = 8192, /* In a bounce buffer. The news of shorter ones is worth gathering. */
 };
 
-enum step { STEP_DONE, STEP_SKIPPED, STEP_WAIT, STEP_ENDED };
-
 struct fragment {
 	struct piece piece; /* Its data is a struct direct for a direct copy. */
 	uint8_t flags;
@@ -28,28 +26,25 @@ static void publish(struct channel *channel)
 	channel_ring(channel);
 }
 
-static inline struct piece piece_of(struct header header, struct slot *slot)
-{
-	return (struct piece){
-		.op = header.op,
-		.solicited = header.flags & FRAGMENT_SOLICITED,
-		.length = header.length,
-		.remaining = header.remaining,
-		.key = header.key,
-		.address = slot->address,
-		.immediate = header.immediate,
-		.data = slot_data(slot),
-	};
-}
-
 /* Returns whether it lies where it may. */
 static inline bool read_fragment(const struct channel *channel, struct slot *slot, struct fragment *fragment)
 {
 	struct header header = slot->header;
 	uint32_t bounce_offset = slot->bounce_offset, most = MAX_IN_RING;
-	*fragment = (struct fragment){piece_of(header, slot), header.flags, slots_for(header.length)};
-	fragment->piece.operand = slot->atomic.operand;
-	fragment->piece.compare = slot->atomic.compare;
+	/* By field: a copy of the whole would load in vectors what was just stored in words. */
+	struct piece *piece = &fragment->piece;
+	piece->op = header.op;
+	piece->solicited = header.flags & FRAGMENT_SOLICITED;
+	piece->length = header.length;
+	piece->remaining = header.remaining;
+	piece->key = header.key;
+	piece->address = slot->address;
+	piece->immediate = header.immediate;
+	piece->operand = slot->atomic.operand;
+	piece->compare = slot->atomic.compare;
+	piece->data = slot_data(slot);
+	fragment->flags = header.flags;
+	fragment->slots = slots_for(header.length);
 	atomic_signal_fence(
 		memory_order_seq_cst); /* No second look, by which the peer could slip past a check. */
 
@@ -63,7 +58,7 @@ static inline bool read_fragment(const struct channel *channel, struct slot *slo
 			return false;
 		most = BOUNCE_BYTES;
 		fragment->slots = 1;
-		fragment->piece.data = arena->memory->bounce_buffers + bounce_offset;
+		piece->data = arena->memory->bounce_buffers + bounce_offset;
 	}
 	return header.length <= most && channel->in.head % RING_SLOTS + fragment->slots <= RING_SLOTS;
 }
@@ -81,12 +76,10 @@ OUT_OF_LINE static enum outcome copy_directly(struct channel *channel, const str
                                               enum step *step)
 {
 	publish(channel); /* The peer helps only with its oldest fragment. */
-	enum direct_step result = DIRECT_COPIED;
-	enum outcome outcome = direct_respond(channel, piece, &result);
-	if (outcome == OUTCOME_DONE && result == DIRECT_COPIED && piece->op != OP_SEND)
+	enum outcome outcome = direct_respond(channel, piece, step);
+	if (outcome == OUTCOME_DONE && *step == STEP_DONE && piece->op != OP_SEND)
 		conn_count_access(&channel->base.conn, piece->op, piece->length);
-	channel->in.skipping = result == DIRECT_REFUSED;
-	*step = result == DIRECT_COPIED ? STEP_DONE : result == DIRECT_PENDING ? STEP_WAIT : STEP_SKIPPED;
+	channel->in.skipping = *step == STEP_SKIPPED;
 	return outcome;
 }
 

@@ -109,9 +109,7 @@ OUT_OF_LINE static enum issue plan_large(struct channel *channel, const struct w
 {
 	const struct outbound *out = &channel->out;
 	uint32_t remaining = work->length - sent->offset;
-	if (free_slots(out) < DIRECT_SLOTS)
-		return ISSUE_BLOCKED;
-	if (work->length < LEAST_DIRECT || out->avoid_direct || work->flags & WORK_INTO_WINDOW ||
+	if (out->avoid_direct || work->flags & WORK_INTO_WINDOW ||
 	    !atomic_load_explicit(&channel->user.link->may_send_direct, memory_order_relaxed))
 		return plan_bounced(channel, remaining, sent);
 	sent->timed = out->ways.present == WAY_BOUNCED;
@@ -136,6 +134,18 @@ OUT_OF_LINE static enum issue plan_large(struct channel *channel, const struct w
 	sent->slots = DIRECT_SLOTS;
 	sent->timed = true;
 	return ISSUE_READY;
+}
+
+static inline enum issue plan(struct channel *channel, const struct work *work, struct slot *slot,
+                              struct sent *sent)
+{
+	uint32_t remaining = work->length - sent->offset;
+	if (likely(remaining < LEAST_BOUNCED))
+		return plan_in_ring(&channel->out, remaining, sent);
+	if (free_slots(&channel->out) < DIRECT_SLOTS)
+		return ISSUE_BLOCKED;
+	return work->length < LEAST_DIRECT ? plan_bounced(channel, remaining, sent)
+	                                   : plan_large(channel, work, slot, sent);
 }
 
 static inline enum issue fill(struct channel *channel, const struct work *work, struct slot *slot,
@@ -175,7 +185,7 @@ static inline void fetch_ahead(const struct channel *channel, uint32_t slots, ui
 OUT_OF_LINE static void warm_next_buffer(struct channel *channel, const struct sent *sent)
 {
 	struct arenas *arenas = arenas_of(channel);
-	int buffer = bounce_buffer_take(arenas, channel->out.buffers, 0);
+	int buffer = bounce_buffer_take(arenas, 0, 0); /* Only for a moment, so any will do. */
 	if (buffer < 0)
 		return;
 	volatile uint8_t *next = bounced_data(channel, (uint32_t)buffer * BOUNCE_BYTES);
@@ -232,13 +242,11 @@ static inline enum issue issue_fragment(struct channel *channel, const struct wo
 	struct outbound *out = &channel->out;
 	struct slot *slot = &channel->own->ring[out->tail % RING_SLOTS];
 	struct sent *sent = &out->log[out->tail % RING_SLOTS];
-	uint32_t remaining = requester_remaining(&out->sequence, work);
 	sent->offset = out->sequence.offset;
 	sent->flags = 0;
 	sent->small = sent->timed = false;
-	sent->brings_data = op_fills_local_memory(work->op);
-	enum issue issue = likely(remaining < LEAST_BOUNCED) ? plan_in_ring(out, remaining, sent)
-	                                                     : plan_large(channel, work, slot, sent);
+	sent->brings_data = work->op >= OP_READ;
+	enum issue issue = plan(channel, work, slot, sent);
 	struct piece piece = requester_cut(&out->sequence, work, sent->length);
 	if (likely(issue == ISSUE_READY))
 		issue = fill(channel, work, slot, sent, &piece);

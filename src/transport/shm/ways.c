@@ -41,8 +41,8 @@ void ways_note_reaped(struct ways *ways, enum way way, uint32_t length, bool was
 	uint32_t to_beat = ways->ns_per_mib[ways->better];
 	if (way != ways->better && cost < to_beat - to_beat / MARGIN) {
 		ways->better = (uint8_t)way;
-		ways->stage =
-			0; /* The other may only have waited for a receive, so it is soon tried again. */
+		/* The other may only have waited for a receive, so it is soon tried again. */
+		ways->stage = 0;
 	}
 	ways->ns_per_mib[way] = cost;
 	ways->busy_ns = ways->reaped = 0;

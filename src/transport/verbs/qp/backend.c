@@ -69,7 +69,6 @@ static uint32_t resolve_address(struct ud_path *path)
 }
 
 const struct backend verbs_backend = {
-	.calls = &core_calls,
 	.ep_calls = &fast_ep_calls,
 	.evd_calls = &fast_evd_calls,
 	.lease_check_ns = LEASE_CHECK_NS,

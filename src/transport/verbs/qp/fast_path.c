@@ -321,7 +321,7 @@ static DAT_RETURN report(const struct polling *polling)
 OUT_OF_LINE static DAT_RETURN dequeue_generally(struct evd *evd, DAT_EVENT *event, struct bias *bias)
 {
 	fast_leave(bias);
-	return general->evd_dequeue_func(evd, event);
+	return evd_dequeue_fast(evd, event);
 }
 
 FAST_PATH static DAT_RETURN dequeue(DAT_EVD_HANDLE evd, DAT_EVENT *event)
@@ -342,17 +342,9 @@ FAST_PATH static DAT_RETURN dequeue(DAT_EVD_HANDLE evd, DAT_EVENT *event)
 	return report(&polling);
 }
 
-/* In a forked child the parent's handles look alive, and only the general calls know better. */
-static void withdraw(void)
-{
-	fast_ep_calls = fast_evd_calls = core_calls;
-}
-
 __attribute__((constructor)) static void fill_tables(void)
 {
-	withdraw();
-	if (pthread_atfork(NULL, NULL, withdraw) != 0)
-		return;
+	fast_ep_calls = fast_evd_calls = core_calls;
 	fast_ep_calls.ep_post_send_func = post_send;
 	fast_ep_calls.ep_post_rdma_write_func = post_write;
 	fast_ep_calls.ep_post_recv_func = post_receive;
