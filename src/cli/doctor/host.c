@@ -1,4 +1,5 @@
 #include "base/log.h"
+#include "base/os/sysfs.h"
 #include "base/settings.h"
 #include "cli/doctor/checks.h"
 #include "cli/output.h"
@@ -32,14 +33,7 @@ static void check_settings(struct findings *findings)
 /* The first line, or "". Of a state such as "4: ACTIVE", only the word. */
 static const char *read_line(const char *folder, const char *name, char line[static LINE_SIZE])
 {
-	OWNED_TEXT path = format("%s/%s", folder, name);
-	FILE *file = fopen(path, "re");
-	if (!file || !fgets(line, LINE_SIZE, file))
-		*line = '\0';
-	if (file)
-		(void)fclose(file);
-	line[strcspn(line, "\n")] = '\0';
-	const char *colon = strstr(line, ": ");
+	const char *colon = strstr(sysfs_read(line, LINE_SIZE, "%s/%s", folder, name), ": ");
 	return colon ? colon + 2 : line;
 }
 

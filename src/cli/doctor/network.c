@@ -1,4 +1,5 @@
 /* Whether other hosts can call this one, as far as it can tell alone. */
+#include "base/os/sysfs.h"
 #include "base/settings.h"
 #include "cli/doctor/checks.h"
 #include "cli/output.h"
@@ -104,11 +105,10 @@ static unsigned find_blocked(union address address, unsigned first, unsigned cou
 
 static char *describe_usual_ports(void)
 {
-	char range[32] = "";
-	FILE *file = fopen("/proc/sys/net/ipv4/ip_local_port_range", "re");
-	char *rest = file && fgets(range, sizeof range, file) ? range : "32768 60999";
-	if (file)
-		(void)fclose(file);
+	char range[32];
+	char *rest = *sysfs_read(range, sizeof range, "/proc/sys/net/ipv4/ip_local_port_range")
+	                     ? range
+	                     : "32768 60999";
 	unsigned long first = strtoul(rest, &rest, 10), last = strtoul(rest, NULL, 10);
 	return format("let the job's hosts in on TCP ports %lu to %lu, and on those that the program chooses "
 	              "itself; or name a range that is open in DAPPLE_PORTS",

@@ -1,4 +1,5 @@
 /* Which processes `dapple status` looks at. */
+#include "base/os/sysfs.h"
 #include "cli/output.h"
 #include "cli/status/status.h"
 
@@ -40,13 +41,8 @@ static const char *explain(int error)
 /* /proc/PID/stat starts "PID (NAME) STATE", and the name can hold anything. */
 static json_t *identify(pid_t pid)
 {
-	char text[256] = "";
-	OWNED_TEXT path = format("/proc/%d/stat", pid);
-	FILE *file = fopen(path, "re");
-	if (file) {
-		text[fread(text, 1, sizeof text - 1, file)] = '\0';
-		(void)fclose(file);
-	}
+	char text[256];
+	sysfs_read(text, sizeof text, "/proc/%d/stat", pid);
 	char *start = strchr(text, '('), *end = strrchr(text, ')');
 	bool known = start && end && end[1];
 	if (known)

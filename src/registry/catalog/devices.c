@@ -1,68 +1,45 @@
 #include "registry/catalog/devices.h"
 
+#include "base/os/sysfs.h"
+
 #include <arpa/inet.h>
 #include <errno.h>
 #include <glob.h>
 #include <ifaddrs.h>
-#include <limits.h>
 #include <net/ethernet.h>
 #include <net/if.h>
 #include <net/if_arp.h>
 #include <netpacket/packet.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #define DEVICES "/sys/class/infiniband/"
-#define VERBS_FILES "/sys/class/infiniband_verbs/"
 
 enum { GIDS_SEARCHED = 64, IPV4_OFFSET = 12 };
+enum { NODE_CHANNEL_ADAPTER = 1, NODE_IWARP = 4, PORT_ACTIVE = 4 };
 
-/* Empty if it cannot be read. */
-static void read_word(const char *folder, const char *name, char word[static INET6_ADDRSTRLEN])
+/* Of a file that reads like "4: ACTIVE". */
+static long read_number(const char *port, const char *name)
 {
-	char path[PATH_MAX];
-	(void)snprintf(path, sizeof path, "%s/%s", folder, name);
-	FILE *file = fopen(path, "re");
-	if (!file || fscanf(file, "%45s", word) != 1)
-		*word = '\0';
-	if (file)
-		(void)fclose(file);
+	char text[8];
+	return strtol(sysfs_read(text, sizeof text, "%s/%s", port, name), NULL, 10);
 }
 
 static bool is_iwarp(const char *port)
 {
-	char type[INET6_ADDRSTRLEN];
-	read_word(port, "../../node_type", type);
-	return strcmp(type, "4:") == 0;
-}
-
-/* A container sees the host's devices in /sys, whether or not it was given their files. */
-static bool may_open(const char *port)
-{
-	char device[INET6_ADDRSTRLEN];
-	glob_t files;
-	if (sscanf(port, DEVICES "%45[^/]", device) != 1 || glob(VERBS_FILES "uverbs*", 0, NULL, &files) != 0)
-		return false;
-	bool allowed = false;
-	for (size_t i = 0; i < files.gl_pathc && !allowed; i++) {
-		char served[INET6_ADDRSTRLEN], path[PATH_MAX];
-		read_word(files.gl_pathv[i], "ibdev", served);
-		(void)snprintf(path, sizeof path, "/dev/infiniband/%.32s",
-		               files.gl_pathv[i] + strlen(VERBS_FILES));
-		allowed = strcmp(served, device) == 0 && access(path, R_OK | W_OK) == 0;
-	}
-	globfree(&files);
-	return allowed;
+	return read_number(port, "../../node_type") == NODE_IWARP;
 }
 
 /* EFA and usNIC are of other types than a channel adapter and an iWARP card. */
 static bool is_ready(const char *port)
 {
-	char type[INET6_ADDRSTRLEN], state[INET6_ADDRSTRLEN];
-	read_word(port, "../../node_type", type);
-	read_word(port, "state", state);
-	return (strcmp(type, "1:") == 0 || is_iwarp(port)) && strcmp(state, "4:") == 0 && may_open(port);
+	char device[64];
+	long type = read_number(port, "../../node_type");
+	return (type == NODE_CHANNEL_ADAPTER || type == NODE_IWARP) &&
+	       read_number(port, "state") == PORT_ACTIVE && sscanf(port, DEVICES "%63[^/]", device) == 1 &&
+	       sysfs_may_open_device(device);
 }
 
 static bool find_ports(glob_t *ports)
@@ -88,10 +65,9 @@ bool devices_each_port(bool ready, bool (*found)(void *context, const char *devi
 static bool has_gid(const char *port, const struct in6_addr *wanted)
 {
 	for (int index = 0; index < GIDS_SEARCHED; index++) {
-		char name[24], text[INET6_ADDRSTRLEN];
+		char text[INET6_ADDRSTRLEN];
 		struct in6_addr gid;
-		(void)snprintf(name, sizeof name, "gids/%d", index);
-		read_word(port, name, text);
+		sysfs_read(text, sizeof text, "%s/gids/%d", port, index);
 		if (inet_pton(AF_INET6, text, &gid) != 1)
 			break;
 		if (IN6_ARE_ADDR_EQUAL(&gid, wanted) && !IN6_IS_ADDR_UNSPECIFIED(&gid))

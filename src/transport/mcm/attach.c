@@ -3,12 +3,11 @@
 #include "base/log.h"
 #include "base/mem/share.h"
 #include "base/os/fd.h"
+#include "base/os/sysfs.h"
 #include "base/settings.h"
 #include "relay/relay.h"
 
 #include <errno.h>
-#include <glob.h>
-#include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,27 +30,6 @@ static const struct relay_config direct_config = {
 	.events_per_turn = 64,
 	.hang_up = fd_close,
 };
-
-/* A container often sees its host's devices in /sys, and has none in /dev. */
-static bool may_open_device(const char *device)
-{
-	glob_t names;
-	bool usable = false;
-	if (glob("/sys/class/infiniband_verbs/*/ibdev", 0, NULL, &names) != 0)
-		return false;
-	for (size_t i = 0; i < names.gl_pathc && !usable; i++) {
-		char name[64], node[PATH_MAX];
-		FILE *file = fopen(names.gl_pathv[i], "re");
-		if (!file)
-			continue;
-		(void)snprintf(node, sizeof node, "/dev/infiniband/%s", basename(dirname(names.gl_pathv[i])));
-		usable = fscanf(file, "%63s", name) == 1 && strcmp(name, device) == 0 &&
-		         access(node, R_OK | W_OK) == 0;
-		(void)fclose(file);
-	}
-	globfree(&names);
-	return usable;
-}
 
 static int start_own_relay(struct attachment *attachment, const char *device, unsigned long port)
 {
@@ -179,7 +157,7 @@ int relay_attach(struct attachment *attachment, const char *parameters, uint64_t
 	uint64_t deadline = now_ns() + timeout_ns;
 
 	*attachment = (struct attachment){.area = {.side = CLIENT, .socket = -1}};
-	bool direct = *device && !setting_number(SETTING_MCM_ALWAYS_PROXY) && may_open_device(device) &&
+	bool direct = *device && !setting_number(SETTING_MCM_ALWAYS_PROXY) && sysfs_may_open_device(device) &&
 	              start_own_relay(attachment, device, port) == 0;
 	int error = direct ? 0 : call_daemon(&attachment->area, path, deadline);
 	if (!error)

@@ -1,4 +1,5 @@
 /* `dapple doctor --thorough`: what a bug report needs to say of the host and the adapter, and the trials. */
+#include "base/os/sysfs.h"
 #include "cli/doctor/checks.h"
 #include "cli/doctor/thorough/trials.h"
 #include "cli/output.h"
@@ -35,13 +36,9 @@ static void print_device(const char *device)
 	                                    "device/vendor", "device/device", "ports/1/link_layer",
 	                                    "ports/1/rate"};
 	for (size_t i = 0; i < sizeof files / sizeof *files; i++) {
-		OWNED_TEXT path = format("/sys/class/infiniband/%s/%s", device, files[i]);
 		char line[128];
-		FILE *file = fopen(path, "re");
-		if (file && fgets(line, sizeof line, file) && *line != '\n')
-			dprintf(STDOUT_FILENO, "%s %.*s, ", files[i], (int)strcspn(line, "\n"), line);
-		if (file)
-			(void)fclose(file);
+		if (*sysfs_read(line, sizeof line, "/sys/class/infiniband/%s/%s", device, files[i]))
+			dprintf(STDOUT_FILENO, "%s %s, ", files[i], line);
 	}
 }
 
