@@ -38,15 +38,9 @@ char *take_forced_adapter(void)
 
 struct adapter_list list_adapters(void)
 {
-	DAT_COUNT count = 0;
-	(void)dat_registry_list_providers(0, &count, NULL); /* It fails, and gives the number. */
-	struct adapter_list list = {.entries = must_have(calloc((size_t)count + 1, sizeof *list.entries))};
-	DAT_PROVIDER_INFO **places = must_have(calloc((size_t)count + 1, sizeof(DAT_PROVIDER_INFO *)));
-	for (DAT_COUNT i = 0; i < count; i++)
-		places[i] = &list.entries[i];
-	if (dat_registry_list_providers(count, &list.count, places) != DAT_SUCCESS)
+	struct adapter_list list = adapter_list_from(dat_registry_list_providers);
+	if (!list.entries)
 		errx(EXIT_FAILURE, "cannot list the adapters: out of memory");
-	free(places);
 	return list;
 }
 

@@ -1,8 +1,9 @@
 /* The adapters, and what comes of opening each. */
 #pragma once
 
+#include "base/adapter_list.h"
+
 #include <argp.h>
-#include <dat2/udat.h>
 #include <jansson.h>
 #include <stdbool.h>
 
@@ -11,11 +12,6 @@ const char *adapter_argument(const char *argument, const struct argp_state *stat
 
 /* Returns DAPPLE_IA, for free(), or NULL; and unsets it, as it would hide every other adapter. */
 char *take_forced_adapter(void);
-
-struct adapter_list {
-	DAT_PROVIDER_INFO *entries; /* For free(). */
-	DAT_COUNT count;
-};
 
 /* The library reports wrong lines of dat.conf on standard error meanwhile. */
 struct adapter_list list_adapters(void);

@@ -1,4 +1,5 @@
 /* Adapters: their list and their attributes. */
+#include "base/adapter_list.h"
 #include "dat12/dat1.h"
 
 #include <stdbool.h>
@@ -51,32 +52,14 @@ DAT1(dat_ia_query, DAT_IA_HANDLE ia, DAT_EVD_HANDLE *async_evd, DAT_IA_ATTR_MASK
 	return status_down(status);
 }
 
-/* All that libdat2 lists, for free(). NULL if memory ran out. */
-static DAT_PROVIDER_INFO *list_all(DAT_COUNT *count)
-{
-	*count = 0;
-	(void)v2_dat_registry_list_providers(0, count, NULL); /* It fails, and gives the number. */
-	DAT_PROVIDER_INFO *all = calloc((size_t)*count + 1, sizeof *all);
-	DAT_PROVIDER_INFO **places = calloc((size_t)*count + 1, sizeof(DAT_PROVIDER_INFO *));
-	for (DAT_COUNT i = 0; all && places && i < *count; i++)
-		places[i] = &all[i];
-	if (!all || !places || v2_dat_registry_list_providers(*count, count, places) != DAT_SUCCESS) {
-		free(all);
-		all = NULL;
-	}
-	free(places);
-	return all;
-}
-
 static bool has_version(const DAT_PROVIDER_INFO *info, DAT_UINT32 major, DAT_UINT32 minor)
 {
 	return info->dapl_version_major == major && info->dapl_version_minor == minor;
 }
 
-static bool is_hidden_by_own_line(const DAT_PROVIDER_INFO *info, const DAT_PROVIDER_INFO *all,
-                                  DAT_COUNT count)
+static bool is_hidden_by_own_line(const DAT_PROVIDER_INFO *info, struct adapter_list all)
 {
-	for (const DAT_PROVIDER_INFO *line = all; line < all + count; line++)
+	for (const DAT_PROVIDER_INFO *line = all.entries; line < all.entries + all.count; line++)
 		if (has_version(line, MAJOR, MINOR) && line->is_thread_safe == info->is_thread_safe &&
 		    strcmp(line->ia_name, info->ia_name) == 0)
 			return true;
@@ -88,17 +71,16 @@ DAT1(dat_registry_list_providers, DAT_COUNT capacity, DAT_COUNT *count, DAT_PROV
 {
 	if (!count)
 		return status_down(DAT_ERROR(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2));
-	DAT_COUNT known;
-	DAT_PROVIDER_INFO *all = list_all(&known);
+	struct adapter_list all = adapter_list_from(v2_dat_registry_list_providers);
 	*count = 0;
-	if (!all)
+	if (!all.entries)
 		return DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY);
 	bool has_places = list;
-	for (DAT_COUNT i = 0; i < 2 * known; i++) {
-		const DAT_PROVIDER_INFO *info = &all[i % known];
-		if (i < known ? !has_version(info, MAJOR, MINOR)
-		              : !has_version(info, DAT_VERSION_MAJOR, DAT_VERSION_MINOR) ||
-		                        is_hidden_by_own_line(info, all, known))
+	for (DAT_COUNT i = 0; i < 2 * all.count; i++) {
+		const DAT_PROVIDER_INFO *info = &all.entries[i % all.count];
+		if (i < all.count ? !has_version(info, MAJOR, MINOR)
+		                  : !has_version(info, DAT_VERSION_MAJOR, DAT_VERSION_MINOR) ||
+		                            is_hidden_by_own_line(info, all))
 			continue;
 		has_places = has_places && (*count >= capacity || list[*count]);
 		if (has_places && *count < capacity) {
@@ -108,7 +90,7 @@ DAT1(dat_registry_list_providers, DAT_COUNT capacity, DAT_COUNT *count, DAT_PROV
 		}
 		++*count;
 	}
-	free(all);
+	free(all.entries);
 	/* Programs learn the total from these two failures. */
 	if (capacity <= 0 || !has_places)
 		return status_down(DAT_ERROR(DAT_INVALID_PARAMETER,

@@ -1,9 +1,8 @@
 /* mpxyd: RDMA for processes that have no device. */
+#include "base/adapter_list.h"
 #include "base/log.h"
 #include "mpxyd/process.h"
 #include "mpxyd/server.h"
-
-#include <dat2/udat.h>
 
 #include <errno.h>
 #include <fcntl.h>
@@ -51,18 +50,13 @@ static void choose_files(const struct options *options, struct config *config)
 
 static void choose_adapter(struct config *config)
 {
-	enum { MOST_ADAPTERS = 1024 };
-	static DAT_PROVIDER_INFO adapters[MOST_ADAPTERS], *list[MOST_ADAPTERS];
-	for (size_t i = 0; i < MOST_ADAPTERS; i++)
-		list[i] = &adapters[i];
-	DAT_COUNT count;
-	if (dat_registry_list_providers(MOST_ADAPTERS, &count, list) != DAT_SUCCESS)
-		count = 0;
+	struct adapter_list list = adapter_list_from(dat_registry_list_providers);
 	const char *name = "dapple-tcp";
-	while (count--)
-		if (strncmp(adapters[count].ia_name, "dapple-ucm-", strlen("dapple-ucm-")) == 0)
-			name = adapters[count].ia_name;
+	for (DAT_COUNT i = list.count; i--;)
+		if (strncmp(list.entries[i].ia_name, "dapple-ucm-", strlen("dapple-ucm-")) == 0)
+			name = list.entries[i].ia_name;
 	(void)snprintf(config->adapter, sizeof config->adapter, "%s", name);
+	free(list.entries);
 }
 
 /* Each client takes a descriptor, and a device pins each one's pool. */
@@ -143,7 +137,7 @@ static bool run(const struct options *options)
 	if (signals < 0 || !process_lock(config.lock_file))
 		return false;
 	bool served = serve(&config, signals);
-	process_unlock(config.lock_file);
+	unlink(config.lock_file);
 	return served;
 }
 

@@ -93,11 +93,6 @@ bool process_lock(const char *path)
 	return false;
 }
 
-void process_unlock(const char *path)
-{
-	unlink(path);
-}
-
 static void interrupt(int signal)
 {
 	(void)signal;

@@ -8,7 +8,6 @@ bool process_detach(void);
 
 /* The lock ends with the process, so the file that SIGKILL leaves stops nobody. */
 bool process_lock(const char *path);
-void process_unlock(const char *path);
 
 /* Sends SIGTERM to the holder of the lock, and waits for its end. */
 bool process_stop_holder(const char *path);

@@ -30,28 +30,20 @@ static bool append_cma_interface(void *entries, const char *interface)
 	return append(entries, name, "libdaplofa.so.2", parameters);
 }
 
-static bool append_port(struct list *entries, const char *manager, const char *device, const char *port)
+/* Those of one connection manager. */
+struct device_entries {
+	struct list *entries;
+	const char *manager;
+};
+
+static bool append_port(void *context, const char *device, const char *port)
 {
+	const struct device_entries *to = context;
 	char name[96], library[32], parameters[96];
-	(void)snprintf(name, sizeof name, "dapple-%s-%s-%s", manager, device, port);
-	(void)snprintf(library, sizeof library, "libdaplo%s.so.2", manager);
+	(void)snprintf(name, sizeof name, "dapple-%s-%s-%s", to->manager, device, port);
+	(void)snprintf(library, sizeof library, "libdaplo%s.so.2", to->manager);
 	(void)snprintf(parameters, sizeof parameters, "%s %s", device, port);
-	return append(entries, name, library, parameters);
-}
-
-static bool append_scm_port(void *entries, const char *device, const char *port)
-{
-	return append_port(entries, "scm", device, port);
-}
-
-static bool append_ucm_port(void *entries, const char *device, const char *port)
-{
-	return append_port(entries, "ucm", device, port);
-}
-
-static bool append_mcm_port(void *entries, const char *device, const char *port)
-{
-	return append_port(entries, "mcm", device, port);
+	return append(to->entries, name, library, parameters);
 }
 
 static bool append_software(struct list *entries)
@@ -92,11 +84,6 @@ static bool append_plain(struct list *entries)
 	       append_interfaces(entries, "iwarp");
 }
 
-static bool append_proxy(struct list *entries)
-{
-	return append(entries, "dapple-mcm", "libdaplomcm.so.2", "");
-}
-
 /* Such an adapter opens even where its device cannot be seen, as it then goes through the daemon. */
 static bool append_named_mcm(struct list *entries, const char *name)
 {
@@ -104,7 +91,7 @@ static bool append_named_mcm(struct list *entries, const char *name)
 	if (!dash)
 		return true;
 	*dash = '\0';
-	return append_mcm_port(entries, device, dash + 1);
+	return append_port(&(struct device_entries){entries, "mcm"}, device, dash + 1);
 }
 
 static bool append_fabric(void *entries, const char *provider)
@@ -131,11 +118,12 @@ static bool may_name(const char *name, const char *prefix)
 
 static bool append_devices(struct list *entries, const char *name, bool ready)
 {
+	struct device_entries scm = {entries, "scm"}, ucm = {entries, "ucm"}, mcm = {entries, "mcm"};
 	return (!may_name(name, "dapple-cma-") ||
 	        devices_each_interface(ready, append_cma_interface, entries)) &&
-	       (!may_name(name, "dapple-scm-") || devices_each_port(ready, append_scm_port, entries)) &&
-	       (!may_name(name, "dapple-ucm-") || devices_each_port(ready, append_ucm_port, entries)) &&
-	       (!may_name(name, "dapple-mcm-") || devices_each_port(ready, append_mcm_port, entries));
+	       (!may_name(name, "dapple-scm-") || devices_each_port(ready, append_port, &scm)) &&
+	       (!may_name(name, "dapple-ucm-") || devices_each_port(ready, append_port, &ucm)) &&
+	       (!may_name(name, "dapple-mcm-") || devices_each_port(ready, append_port, &mcm));
 }
 
 /* Programs take the first, so devices that cannot work come last. */
@@ -144,7 +132,7 @@ bool builtin_append(struct list *entries, const char *name)
 	return append_devices(entries, name, true) &&
 	       (!may_name(name, "dapple") || append_software(entries)) && append_fabrics(entries, name) &&
 	       (!may_name(name, "dapple-tcp-") || append_interfaces(entries, "tcp")) &&
-	       (!may_name(name, "dapple-mcm") || append_proxy(entries)) &&
+	       (!may_name(name, "dapple-mcm") || append(entries, "dapple-mcm", "libdaplomcm.so.2", "")) &&
 	       (!may_name(name, "dapple-iwarp") || append_plain(entries)) &&
 	       append_devices(entries, name, false) && (!name || append_named_mcm(entries, name));
 }

@@ -1,17 +1,16 @@
 #include "registry/catalog/entry.h"
 
+#include "base/compare.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 int info_compare(const DAT_PROVIDER_INFO *a, const DAT_PROVIDER_INFO *b)
 {
-	if (a->dapl_version_major != b->dapl_version_major)
-		return a->dapl_version_major < b->dapl_version_major ? -1 : 1;
-	if (a->dapl_version_minor != b->dapl_version_minor)
-		return a->dapl_version_minor < b->dapl_version_minor ? -1 : 1;
-	if (a->is_thread_safe != b->is_thread_safe)
-		return a->is_thread_safe < b->is_thread_safe ? -1 : 1;
-	return strncmp(a->ia_name, b->ia_name, sizeof a->ia_name);
+	int order = compare_numbers(a->dapl_version_major, b->dapl_version_major);
+	order = order ?: compare_numbers(a->dapl_version_minor, b->dapl_version_minor);
+	order = order ?: compare_numbers(a->is_thread_safe, b->is_thread_safe);
+	return order ?: strncmp(a->ia_name, b->ia_name, sizeof a->ia_name);
 }
 
 bool entries_append(struct list *entries, const struct ia_entry *entry)
