@@ -137,15 +137,15 @@ static json_t *refusal(const struct probe *probe, char *output)
 static json_t *description(const struct probe *probe)
 {
 	const DAT_IA_ATTR *limits = &probe->limits;
-	OWNED_TEXT address = address_text(&probe->address);
 	return json_pack("{sb so so so so s{si si si si si sI si}}", "usable", true, "provider",
 	                 json_text(probe->provider), "transport",
 	                 json_text(*probe->transport ? probe->transport : NULL), "device",
-	                 json_text(*probe->device ? probe->device : NULL), "address", json_text(address),
-	                 "limits", "endpoints", limits->max_eps, "queue_depth", limits->max_dto_per_ep,
-	                 "events", limits->max_evd_qlen, "segments", limits->max_iov_segments_per_dto,
-	                 "reads", limits->max_rdma_read_per_ep_out, "message_bytes",
-	                 (json_int_t)limits->max_message_size, "private_data_bytes", probe->private_data);
+	                 json_text(*probe->device ? probe->device : NULL), "address",
+	                 json_address(&probe->address), "limits", "endpoints", limits->max_eps, "queue_depth",
+	                 limits->max_dto_per_ep, "events", limits->max_evd_qlen, "segments",
+	                 limits->max_iov_segments_per_dto, "reads", limits->max_rdma_read_per_ep_out,
+	                 "message_bytes", (json_int_t)limits->max_message_size, "private_data_bytes",
+	                 probe->private_data);
 }
 
 static json_t *outcome(const DAT_PROVIDER_INFO *entry)
@@ -194,8 +194,5 @@ bool is_usable(const json_t *adapter)
 
 void group_by_cure(json_t *by_cure, json_t *adapter)
 {
-	const char *cure = text_at(adapter, "cure");
-	if (!json_object_get(by_cure, cure))
-		json_object_set_new(by_cure, cure, json_array());
-	json_array_append(json_object_get(by_cure, cure), adapter);
+	json_group(by_cure, text_at(adapter, "cure"), json_incref(adapter));
 }

@@ -36,8 +36,8 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 static void print_usable(const json_t *adapters)
 {
 	struct table table = {"<<<>>>><", .indent = ""};
-	table_add_headings(&table, (const char *[]){"Adapter", "Transport", "Address", "Endpoints", "Queue",
-	                                            "Segments", "Message", ""});
+	table_add_texts(&table, "Adapter", "Transport", "Address", "Endpoints", "Queue", "Segments",
+	                "Message", "", NULL);
 	size_t i;
 	const json_t *adapter;
 	json_array_foreach (adapters, i, adapter) {
@@ -69,12 +69,10 @@ static void print_unusable(const json_t *adapters)
 	json_object_foreach (by_cure, cure, group) {
 		json_array_foreach (group, i, adapter) {
 			say(DOUBTFUL, "%s", text_at(adapter, "name"));
-			say(PLAIN, " cannot be used: %s", text_at(adapter, "cause"));
-			putchar('\n');
+			say(PLAIN, " cannot be used: %s\n", text_at(adapter, "cause"));
 		}
 		say(BOLD, "  Cure%s: ", json_array_size(group) > 1 ? " for these" : "");
-		say(PLAIN, "%s", cure);
-		putchar('\n');
+		say(PLAIN, "%s\n", cure);
 	}
 }
 
@@ -127,13 +125,11 @@ int info_main(int argc, char **argv)
 		print_usable(adapters);
 		if (file) {
 			putchar('\n');
-			say(PLAIN, "Adapters that are not built in come from %s.", file);
-			putchar('\n');
+			say(PLAIN, "Adapters that are not built in come from %s.\n", file);
 		}
 		if (forced) {
 			putchar('\n');
-			say(PLAIN, "DAPPLE_IA is set, so programs get %s whatever they ask for.", forced);
-			putchar('\n');
+			say(PLAIN, "DAPPLE_IA is set, so programs get %s whatever they ask for.\n", forced);
 		}
 	}
 	return (named ? usable == count : usable > 0) ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -105,6 +105,19 @@ json_t *json_text(const char *text)
 	return string;
 }
 
+json_t *json_address(const union address *address)
+{
+	char text[INET6_ADDRSTRLEN];
+	return json_text(address_format(address, text));
+}
+
+void json_group(json_t *groups, const char *key, json_t *value)
+{
+	if (!json_object_get(groups, key))
+		json_object_set_new(groups, key, json_array());
+	json_array_append_new(json_object_get(groups, key), value);
+}
+
 const char *text_at(const json_t *object, const char *key)
 {
 	const char *text = json_string_value(json_object_get(object, key));
@@ -153,10 +166,15 @@ void say(enum style style, const char *pattern, ...)
 	va_start(arguments, pattern);
 	OWNED_TEXT text = format_list(pattern, arguments);
 	va_end(arguments);
+	bool ends_line = *pattern && pattern[strlen(pattern) - 1] == '\n';
+	if (ends_line)
+		text[strlen(text) - 1] = '\0';
 	char *safe = printable(text);
 	if (style != PLAIN && has_colour())
 		printf("\033[%sm%s\033[0m", codes[style], safe);
 	else
 		printf("%s", safe);
 	free(safe);
+	if (ends_line)
+		putchar('\n');
 }

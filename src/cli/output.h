@@ -33,6 +33,10 @@ void output_start(void);
 
 /* A JSON string, or null for NULL. Bytes that are not UTF-8 become the four characters \xNN. */
 json_t *json_text(const char *text);
+json_t *json_address(const union address *address); /* Null unless it is IPv4 or IPv6. */
+
+/* Moves the value into the array that an object has under that key, which is made if need be. */
+void json_group(json_t *groups, const char *key, json_t *value);
 
 /* An object's member: "", 0 or false if it has none of that type. */
 const char *text_at(const json_t *object, const char *key);
@@ -50,7 +54,10 @@ bool is_screen(void);
 
 enum style { PLAIN, BOLD, FAINT, GOOD, DOUBTFUL, BAD };
 
-/* Prints printable text, in its style only on a terminal and without NO_COLOR. */
+/*
+ * Prints printable text, in its style only on a terminal and without NO_COLOR. A newline at the end of the
+ * pattern stays one.
+ */
 void say(enum style style, const char *pattern, ...) __attribute__((format(printf, 2, 3)));
 
 /* Moves the members of `from` into `object`, and frees it. Jansson has this only from 2.13 on. */

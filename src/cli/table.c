@@ -33,12 +33,6 @@ void table_add_texts(struct table *table, ...)
 	va_end(arguments);
 }
 
-void table_add_headings(struct table *table, const char *const headings[])
-{
-	for (size_t i = 0; table->alignments[i]; i++)
-		table_add(table, "%s", headings[i]);
-}
-
 static const char *cell(const struct table *table, size_t number)
 {
 	return json_string_value(json_array_get(table->cells, number));

@@ -15,7 +15,6 @@ struct table {
 void table_add(struct table *table, const char *pattern, ...) __attribute__((format(printf, 2, 3)));
 void table_add_bytes(struct table *table, json_int_t bytes);
 void table_add_texts(struct table *table, ...) __attribute__((sentinel));
-void table_add_headings(struct table *table, const char *const headings[]);
 
 /* Prints it, unless it has only headings, and frees the cells. */
 void table_print(struct table *table);

@@ -5,7 +5,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 enum { KIB = 1 << 10, MIB = 1 << 20 };
@@ -42,20 +41,11 @@ static const char *size_text(uint32_t size)
 	return text;
 }
 
-static void print_partner(const struct partner *partner)
-{
-	char *name = printable(partner->ia_name);
-	printf("%s on %s", name, partner->host);
-	free(name);
-}
-
 void report_heading(const struct conditions *conditions, const struct partner *partner)
 {
 	printf("Adapter %s", conditions->ia_name);
-	if (*partner->host) {
-		printf(" to ");
-		print_partner(partner);
-	}
+	if (*partner->host)
+		say(PLAIN, " to %s on %s", partner->ia_name, partner->host);
 	printf(", %s, ", conditions->blocking ? "waiting" : "polling");
 	if (conditions->mem_alloc)
 		printf("memory from dapple_mem_alloc, ");
@@ -121,9 +111,8 @@ void wipe_progress(void)
 
 void report_client(const struct partner *partner)
 {
-	printf("Serving the adapter ");
-	print_partner(partner);
-	printf(", which prints the results\n");
+	say(PLAIN, "Serving the adapter %s on %s, which prints the results\n", partner->ia_name,
+	    partner->host);
 	(void)fflush(stdout);
 }
 

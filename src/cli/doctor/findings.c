@@ -27,12 +27,10 @@ void find(struct findings *findings, enum level level, const char *check, const 
 		return;
 	}
 	say(levels[level].style, "%-9s", levels[level].name);
-	say(PLAIN, "%s", text);
-	putchar('\n');
+	say(PLAIN, "%s\n", text);
 	if (cure) {
 		say(level == NOTE ? PLAIN : BOLD, "%9s%s ", "", level == NOTE ? "If it matters:" : "Cure:");
-		say(PLAIN, "%s", cure);
-		putchar('\n');
+		say(PLAIN, "%s\n", cure);
 	}
 	(void)fflush(stdout);
 }

@@ -124,8 +124,7 @@ static void begin_frame(void)
 	time_t now = time(NULL);
 	(void)strftime(clock, sizeof clock, "%T", localtime_r(&now, &(struct tm){0}));
 	printf("%s", is_screen() ? "\033[H\033[2J" : "\n");
-	say(FAINT, "At %s", clock);
-	putchar('\n');
+	say(FAINT, "At %s\n", clock);
 }
 
 /* Until the process has gone, or nobody reads any more. Takes the first report. */

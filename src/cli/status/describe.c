@@ -59,12 +59,6 @@ static json_t *field_text(const char *field, size_t size)
 	return json_text(*text ? text : NULL);
 }
 
-static json_t *address_json(const union address *address)
-{
-	OWNED_TEXT text = address_text(address);
-	return json_text(text);
-}
-
 /* Jansson's integers are signed. Only a qualifier can really be larger, and is then given in a string. */
 static json_t *unsigned_json(uint64_t number)
 {
@@ -81,7 +75,7 @@ static json_t *count_json(uint64_t count)
 static json_t *describe_peer(const struct status_record *record)
 {
 	const struct identity *peer = &record->identity;
-	return json_pack("{so so so? so? so sb so}", "peer", address_json(&record->address), "peer_host",
+	return json_pack("{so so so? so? so sb so}", "peer", json_address(&record->address), "peer_host",
 	                 field_text(peer->host, sizeof peer->host), "peer_pid",
 	                 peer->process > 0 ? json_integer(peer->process) : NULL, "peer_rank",
 	                 peer->ordinal ? json_integer(peer->ordinal - 1) : NULL, "qualifier",
@@ -232,7 +226,7 @@ static json_t *describe_adapter(struct subject *subject, const struct status_tab
 	}
 	json_array_extend(connections, endpoints);
 	return json_pack("{so so so so sI sb so}", "name", field_text(adapter->name, sizeof adapter->name),
-	                 "address", address_json(&adapter->address), "listening", listening, "connections",
+	                 "address", json_address(&adapter->address), "listening", listening, "connections",
 	                 connections, "idle_endpoints", idle, "partial", table->left_out != 0, "ended",
 	                 endings);
 }

@@ -136,7 +136,7 @@ static void add_age(struct table *table, json_int_t then)
 static void print_endings(const json_t *endings)
 {
 	struct table table = {"<<<<<", .indent = "    "};
-	table_add_headings(&table, (const char *[]){"Ended", "Peer", "Qualifier", "Path", "Why"});
+	table_add_texts(&table, "Ended", "Peer", "Qualifier", "Path", "Why", NULL);
 	size_t i;
 	const json_t *ending;
 	json_array_foreach (endings, i, ending) {
@@ -179,8 +179,7 @@ static bool print_error(const json_t *object)
 {
 	const char *error = text_at(object, "error");
 	if (*error) {
-		say(DOUBTFUL, "  Not shown: %s", error);
-		putchar('\n');
+		say(DOUBTFUL, "  Not shown: %s\n", error);
 	}
 	return *error;
 }
@@ -191,8 +190,7 @@ static void print_process(const json_t *process)
 	say(BOLD, "Process %lld, %s", number_at(process, "pid"), text_at(process, "name"));
 	if (json_is_integer(json_object_get(process, "rank")))
 		say(BOLD, ", rank %lld", number_at(process, "rank"));
-	say(DOUBTFUL, "%s", flag_at(process, "stopped") ? " (stopped)" : "");
-	putchar('\n');
+	say(DOUBTFUL, "%s\n", flag_at(process, "stopped") ? " (stopped)" : "");
 	for (size_t i = 0; i < json_array_size(adapters); i++)
 		print_adapter(json_array_get(adapters, i));
 	print_error(process);
@@ -201,17 +199,15 @@ static void print_process(const json_t *process)
 static void print_daemon(const json_t *daemon)
 {
 	const json_t *counters = json_object_get(daemon, "counters"), *client;
-	say(BOLD, "mpxyd at %s", text_at(daemon, "socket"));
-	putchar('\n');
+	say(BOLD, "mpxyd at %s\n", text_at(daemon, "socket"));
 	if (print_error(daemon))
 		return;
-	say(PLAIN, "  Adapter %s; clients: %lld now, %lld refused and %lld expelled since the start",
+	say(PLAIN, "  Adapter %s; clients: %lld now, %lld refused and %lld expelled since the start\n",
 	    text_at(counters, "adapter"), number_at(counters, "clients"),
 	    number_at(counters, "clients_refused"), number_at(counters, "clients_expelled"));
-	putchar('\n');
 	struct table table = {"<>>>>>>", .indent = "    "};
-	table_add_headings(&table, (const char *[]){"Client", "User", "Listeners", "Connections", "Sent",
-	                                            "Received", "Pool stalls"});
+	table_add_texts(&table, "Client", "User", "Listeners", "Connections", "Sent", "Received",
+	                "Pool stalls", NULL);
 	size_t i;
 	json_array_foreach (json_object_get(daemon, "clients"), i, client) {
 		table_add(&table, "process %lld", number_at(client, "pid"));

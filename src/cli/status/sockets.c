@@ -33,8 +33,7 @@ static json_t *peer_of(const struct inet_diag_msg *socket)
 	else
 		memcpy(&peer.v6.sin6_addr, socket->id.idiag_dst, sizeof peer.v6.sin6_addr);
 	address_unmap(&peer);
-	OWNED_TEXT text = address_text(&peer);
-	return json_text(text);
+	return json_address(&peer);
 }
 
 /* Not by the RTA_ macros, which old headers write with signed arithmetic. */

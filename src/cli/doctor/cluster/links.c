@@ -299,7 +299,7 @@ static const json_t *usual_network(const struct survey *survey)
 			site->first == NOBODY ? NULL : first_network(survey->ranks[site->first].card);
 		if (!network)
 			continue;
-		add_to_set(users, text_at(network, "subnet"), site->first);
+		json_group(users, text_at(network, "subnet"), json_integer(site->first));
 		if (json_array_size(json_object_get(users, text_at(network, "subnet"))) >
 		    survey->site_count / 2)
 			return network;

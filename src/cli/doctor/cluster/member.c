@@ -39,10 +39,10 @@ static json_t *describe_host(void)
 	host_for_each (own, host) {
 		if (!own->chosen || own->merit <= MERIT_LINK_LOCAL)
 			continue;
-		OWNED_TEXT address = address_text(&own->address);
 		OWNED_TEXT subnet = subnet_of(own);
-		json_array_append_new(networks, json_pack("{so ss ss}", "interface", json_text(own->label),
-		                                          "address", address, "subnet", subnet));
+		json_array_append_new(networks,
+		                      json_pack("{so so ss}", "interface", json_text(own->label), "address",
+		                                json_address(&own->address), "subnet", subnet));
 	}
 	struct identity own = identity_own();
 	json_t *card = json_pack("{ss so so so so}", "version", DAPPLE_VERSION, "host",

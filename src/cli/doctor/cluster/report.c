@@ -43,8 +43,7 @@ static void print_matrix(const struct survey *survey, bool rates)
 	char alignments[FEW_HOSTS + 2] = "<";
 	memset(alignments + 1, '>', survey->site_count);
 	struct table table = {alignments, .indent = "  "};
-	say(BOLD, rates ? "Path and MiB/s, from each row to each column" : "Round trip in microseconds");
-	putchar('\n');
+	say(BOLD, rates ? "Path and MiB/s, from each row to each column\n" : "Round trip in microseconds\n");
 	table_add_texts(&table, "", NULL);
 	for (uint32_t to = 0; to < survey->site_count; to++)
 		table_add(&table, "%s", survey->sites[to].name);
@@ -96,7 +95,7 @@ static void sum_up(struct findings *findings, const struct survey *survey)
 		working += link_stage(link) == STAGE_WORKS;
 		OWNED_TEXT way = way_of(survey, link);
 		if (link_figure(link, "mib_per_s") > 0)
-			add_to_set(ways, way, (uint32_t)(link - survey->links));
+			json_group(ways, way, json_integer(link - survey->links));
 	}
 	find(findings, FINE, "job", NULL, "%u of %u ranks came, on %u host%s; calls that work: %zu of %zu",
 	     present, survey->rank_count, survey->site_count, survey->site_count == 1 ? "" : "s", working,

@@ -12,13 +12,6 @@ static uint32_t rank_at(const json_t *ranks, size_t index)
 	return (uint32_t)json_integer_value(json_array_get(ranks, index));
 }
 
-void add_to_set(json_t *sets, const char *key, uint32_t rank)
-{
-	if (!json_object_get(sets, key))
-		json_object_set_new(sets, key, json_array());
-	json_array_append_new(json_object_get(sets, key), json_integer(rank));
-}
-
 /* For free(). Takes the array of texts. */
 static char *list_of(json_t *names, size_t most)
 {
@@ -45,8 +38,8 @@ static json_t *by_site(const struct survey *survey, const json_t *ranks)
 	json_t *sites = json_object();
 	for (size_t i = 0; i < json_array_size(ranks); i++)
 		if (survey->ranks[rank_at(ranks, i)].card)
-			add_to_set(sites, survey->sites[survey->ranks[rank_at(ranks, i)].site].name,
-			           rank_at(ranks, i));
+			json_group(sites, survey->sites[survey->ranks[rank_at(ranks, i)].site].name,
+			           json_integer(rank_at(ranks, i)));
 	return sites;
 }
 
@@ -142,7 +135,7 @@ static void pass_on_findings(struct findings *findings, const struct survey *sur
 			if (!grave ||
 			    (survey->site_count == 1 && strcmp(text_at(finding, "check"), "key") == 0))
 				continue;
-			add_to_set(sets, text_at(finding, "text"), rank);
+			json_group(sets, text_at(finding, "text"), json_integer(rank));
 			json_object_set(examples, text_at(finding, "text"), finding);
 		}
 	}
@@ -188,7 +181,8 @@ static void compare(struct findings *findings, const struct survey *survey, cons
 	json_auto_t *sets = json_object(), *others = json_array();
 	for (uint32_t rank = 0; rank < survey->rank_count; rank++)
 		if (*text_at(survey->ranks[rank].card, trait->member))
-			add_to_set(sets, text_at(survey->ranks[rank].card, trait->member), rank);
+			json_group(sets, text_at(survey->ranks[rank].card, trait->member),
+			           json_integer(rank));
 	if (json_object_size(sets) < 2)
 		return;
 	const char *value, *usual = "";

@@ -13,9 +13,6 @@ __attribute__((format(printf, 7, 8))) void accuse(struct findings *findings, con
                                                   const json_t *ranks, enum level level, const char *check,
                                                   const char *cure, const char *pattern, ...);
 
-/* Adds a rank to the set that an object has under that key. */
-void add_to_set(json_t *sets, const char *key, uint32_t rank);
-
 /* Ranks that are absent, unfit, or unlike the rest. Marks in `odd` those whose failed calls that explains. */
 void judge_ranks(struct findings *findings, const struct survey *survey, bool odd[]);
 
