@@ -1,4 +1,4 @@
-/* Whole numbers as settings give them. */
+/* Numbers as settings give them. */
 #pragma once
 
 #include <ctype.h>
@@ -20,4 +20,14 @@ static inline bool number_parse(const char *text, int base, uint32_t least, uint
 	unsigned long long value = strtoull(text, &end, base);
 	*number = (uint32_t)value;
 	return isdigit((unsigned char)*text) && !*end && value >= least && value <= most;
+}
+
+/* They may have a fraction. False for a unit, or a time out of range. */
+static inline bool seconds_parse(const char *text, double least, double most, uint64_t *nanoseconds)
+{
+	char *end;
+	double seconds = strtod(text, &end);
+	bool valid = !*end && seconds >= least && seconds <= most;
+	*nanoseconds = valid ? (uint64_t)(seconds * 1e9) : 0;
+	return valid;
 }

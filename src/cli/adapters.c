@@ -52,7 +52,7 @@ DAT_PROVIDER_INFO entry_named(const char *name)
 	return entry;
 }
 
-static const char *attribute(const DAT_PROVIDER_ATTR *provider, const char *name)
+const char *provider_attribute(const DAT_PROVIDER_ATTR *provider, const char *name)
 {
 	for (DAT_COUNT i = 0; i < provider->num_provider_specific_attr; i++)
 		if (strcmp(provider->provider_specific_attr[i].name, name) == 0)
@@ -84,13 +84,14 @@ static void query(DAT_IA_HANDLE ia, struct probe *probe)
 		address_copy(&probe->address, probe->limits.ia_address_ptr);
 	reveal(&probe->address);
 	probe->private_data = provider.max_private_data_size;
-	probe->port_down = strcmp(attribute(&provider, "DAT_IB_PORT_STATUS"), "DOWN") == 0;
-	const char *version = attribute(&provider, "DAPPLE_VERSION");
+	probe->port_down = strcmp(provider_attribute(&provider, "DAT_IB_PORT_STATUS"), "DOWN") == 0;
+	const char *version = provider_attribute(&provider, "DAPPLE_VERSION");
 	(void)snprintf(probe->provider, sizeof probe->provider, *version ? "Dapple %.200s" : "%.255s",
 	               *version ? version : provider.provider_name);
 	(void)snprintf(probe->transport, sizeof probe->transport, "%s",
-	               attribute(&provider, "DAPPLE_TRANSPORTS"));
-	(void)snprintf(probe->device, sizeof probe->device, "%s", attribute(&provider, "DAT_IB_DEVICE_NAME"));
+	               provider_attribute(&provider, "DAPPLE_TRANSPORTS"));
+	(void)snprintf(probe->device, sizeof probe->device, "%s",
+	               provider_attribute(&provider, "DAT_IB_DEVICE_NAME"));
 }
 
 static int open_and_query(void *argument)

@@ -19,6 +19,9 @@ struct adapter_list list_adapters(void);
 /* The entry that an ordinary program would get for the name, whether or not it is listed. */
 DAT_PROVIDER_INFO entry_named(const char *name);
 
+/* The value of a provider-specific attribute, or "". */
+const char *provider_attribute(const DAT_PROVIDER_ATTR *provider, const char *name);
+
 /* Opens it in a child. The object has the members that docs/command.md lists for `dapple info`. */
 json_t *probe_adapter(const DAT_PROVIDER_INFO *entry);
 

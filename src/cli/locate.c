@@ -4,7 +4,6 @@
 
 #include <dlfcn.h>
 #include <err.h>
-#include <gnu/lib-names.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -26,7 +25,7 @@ char *find_program(const char *name)
 	return NULL;
 }
 
-static char *folder_of_loaded(const char *library)
+char *folder_of_loaded(const char *library)
 {
 	char origin[PATH_MAX];
 	void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
@@ -34,14 +33,4 @@ static char *folder_of_loaded(const char *library)
 	if (!folder)
 		errx(EXIT_FAILURE, "cannot tell where %s was loaded from", library);
 	return folder;
-}
-
-char *own_library_folder(void)
-{
-	return folder_of_loaded(LIBDAT);
-}
-
-char *system_library_folder(void)
-{
-	return folder_of_loaded(LIBC_SO);
 }

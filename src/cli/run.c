@@ -93,8 +93,8 @@ static void preload(const char *folder, const char *library)
  */
 static void put_libraries_first(bool prefer_1_2)
 {
-	OWNED_TEXT folder = own_library_folder();
-	OWNED_TEXT system_folder = system_library_folder();
+	OWNED_TEXT folder = folder_of_loaded(LIBDAT);
+	OWNED_TEXT system_folder = folder_of_loaded(LIBC_SO);
 	if (strpbrk(folder, ":;"))
 		errx(EXIT_CANNOT_PREPARE,
 		     "the loader cannot be told of %s; install Dapple where the path has no : or ;",

@@ -1,4 +1,5 @@
 /* `dapple bench`: its command line, and the run that this asks for. */
+#include "base/number.h"
 #include "base/os/clock.h"
 #include "cli/adapters.h"
 #include "cli/bench/endpoint.h"
@@ -36,7 +37,7 @@ struct request {
 	bool server, shapes_the_run; /* Only a client may do that. */
 	const char *bind, *connect;
 	bool port_given;
-	uint16_t port;
+	uint32_t port;
 	char *second_variable; /* NAME=VALUE */
 	bool any_named, named[TEST_COUNT];
 	size_t size_count;
@@ -114,23 +115,6 @@ static bool parse_sizes(char *text, struct request *request)
 	return false;
 }
 
-static bool parse_time(const char *text, uint64_t *duration_ns)
-{
-	char *end;
-	double seconds = strtod(text, &end);
-	if (*end || !(seconds >= 0.001 && seconds <= 3600))
-		return false;
-	*duration_ns = (uint64_t)(seconds * (double)NS_PER_S);
-	return true;
-}
-
-static bool parse_port(char *text, uint16_t *port)
-{
-	unsigned long long number = take_number(&text);
-	*port = (uint16_t)number;
-	return number <= UINT16_MAX && *text == '\0';
-}
-
 static void check_roles(const struct request *request, const struct argp_state *state)
 {
 	if (request->server && request->shapes_the_run)
@@ -164,7 +148,7 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 		return 0;
 	case OPTION_PORT:
 		request->port_given = true;
-		if (!parse_port(argument, &request->port))
+		if (!number_parse(argument, 10, 0, UINT16_MAX, &request->port))
 			argp_error(state, "--port %s: give a number from 0 to 65535", argument);
 		return 0;
 	case OPTION_CONNECT:
@@ -183,7 +167,7 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 			           argument, MOST_SIZES);
 		return 0;
 	case OPTION_TIME:
-		if (!parse_time(argument, &request->conditions.duration_ns))
+		if (!seconds_parse(argument, 0.001, 3600, &request->conditions.duration_ns))
 			argp_error(state, "--time %s: give a number of seconds from 0.001 to 3600", argument);
 		return 0;
 	case OPTION_WAIT:
@@ -254,7 +238,7 @@ static void serve(const struct request *request)
 	const char *ia_name = request->conditions.ia_name;
 	MUST(dat_ia_close, open_adapter(ia_name),
 	     DAT_CLOSE_ABRUPT_FLAG); /* Fail before anyone waits for us. */
-	struct partner partner = remote_accept(request->bind, request->port, ia_name);
+	struct partner partner = remote_accept(request->bind, (uint16_t)request->port, ia_name);
 	report_client(&partner);
 	follow_orders(ia_name, &partner, report_serving);
 	partner_leave(&partner);
@@ -276,7 +260,7 @@ int bench_main(int argc, char **argv)
 		serve(&request);
 		return EXIT_SUCCESS;
 	}
-	struct partner partner = request.connect ? remote_connect(request.connect, request.port,
+	struct partner partner = request.connect ? remote_connect(request.connect, (uint16_t)request.port,
 	                                                          conditions->ia_name, conditions->cpus)
 	                                         : partner_fork(conditions->cpus[0], conditions->cpus[1]);
 	if (partner.leading) {

@@ -183,7 +183,7 @@ int doctor_main(int argc, char **argv)
 	OWNED_TEXT forced = take_forced_adapter();
 	if (involves_others(&request))
 		return examine_cluster(&request, request.ia_name ?: forced ?: "dapple");
-	OWNED_TEXT folder = own_library_folder();
+	OWNED_TEXT folder = folder_of_loaded(LIBDAT);
 	struct findings findings = {.json = request.json, .list = json_array()};
 
 	find(&findings, FINE, "library", NULL, "Dapple " DAPPLE_VERSION ", with its libraries in %s", folder);

@@ -74,7 +74,7 @@ static bool try_system(struct loaded *object, const char *cache)
 		if (try_file(object, path, way))
 			return true;
 	}
-	OWNED_TEXT system_folder = system_library_folder();
+	OWNED_TEXT system_folder = folder_of_loaded(LIBC_SO);
 	OWNED_TEXT folders = format("%s:/lib:/usr/lib", system_folder);
 	return try_folders(object, folders, "", way);
 }

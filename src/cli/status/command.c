@@ -1,4 +1,5 @@
 /* `dapple status`: its command line, and watching. */
+#include "base/number.h"
 #include "base/os/clock.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -47,15 +48,6 @@ static const char help[] =
 	"  dapple status\n"
 	"  dapple status --watch 4711";
 
-static uint64_t parse_period(const char *text, const struct argp_state *state)
-{
-	char *end;
-	double seconds = strtod(text, &end);
-	if (*end || !(seconds >= 0.1 && seconds <= 86400))
-		argp_error(state, "--watch=%s: give seconds, from 0.1 to 86400", text);
-	return (uint64_t)(seconds * 1e9);
-}
-
 static error_t parse(int key, char *argument, struct argp_state *state)
 {
 	struct request *request = state->input;
@@ -67,7 +59,9 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 		request->prometheus = true;
 		return 0;
 	case OPTION_WATCH:
-		request->period_ns = argument ? parse_period(argument, state) : USUAL_PERIOD_S * NS_PER_S;
+		request->period_ns = USUAL_PERIOD_S * NS_PER_S;
+		if (argument && !seconds_parse(argument, 0.1, 86400, &request->period_ns))
+			argp_error(state, "--watch=%s: give seconds, from 0.1 to 86400", argument);
 		return 0;
 	case ARGP_KEY_ARG:
 		if (request->process || !(request->process = parse_pid(argument)))

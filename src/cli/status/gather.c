@@ -1,4 +1,5 @@
 /* Which processes `dapple status` looks at. */
+#include "base/number.h"
 #include "base/os/sysfs.h"
 #include "cli/output.h"
 #include "cli/status/status.h"
@@ -12,9 +13,8 @@
 
 pid_t parse_pid(const char *text)
 {
-	char *end;
-	unsigned long long number = strtoull(text, &end, 10);
-	return isdigit((unsigned char)*text) && !*end && number <= INT_MAX ? (pid_t)number : 0;
+	uint32_t number;
+	return number_parse(text, 10, 1, INT_MAX, &number) ? (pid_t)number : 0;
 }
 
 static const char *explain(int error)

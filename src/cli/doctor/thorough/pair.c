@@ -1,5 +1,6 @@
 #include "cli/doctor/thorough/pair.h"
 
+#include "cli/adapters.h"
 #include "cli/output.h"
 
 #include <dapple.h>
@@ -88,11 +89,7 @@ void pair_open(struct pair *pair, const char *ia_name)
 
 bool pair_offers(const struct pair *pair, const char *attribute)
 {
-	const DAT_PROVIDER_ATTR *provider = &pair->a.provider;
-	for (DAT_COUNT i = 0; i < provider->num_provider_specific_attr; i++)
-		if (strcmp(provider->provider_specific_attr[i].name, attribute) == 0)
-			return strcmp(provider->provider_specific_attr[i].value, "TRUE") == 0;
-	return false;
+	return strcmp(provider_attribute(&pair->a.provider, attribute), "TRUE") == 0;
 }
 
 void create_endpoint(struct end *end, DAT_COUNT depth, DAT_COUNT segments)
