@@ -41,14 +41,33 @@ static void prepare(const struct meeting *meeting)
 	(void)setsockopt(meeting->socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 }
 
-bool meeting_put(const struct meeting *meeting, const void *bytes, size_t size)
+static bool put(const struct meeting *meeting, const void *bytes, size_t size)
 {
 	return send(meeting->socket, bytes, size, MSG_NOSIGNAL) == (ssize_t)size;
 }
 
-bool meeting_get(const struct meeting *meeting, void *bytes, size_t size)
+static bool get(const struct meeting *meeting, void *bytes, size_t size)
 {
 	return recv(meeting->socket, bytes, size, MSG_WAITALL) == (ssize_t)size;
+}
+
+bool meeting_send(const struct meeting *meeting, const void *message, size_t size)
+{
+	static uint8_t record[RECORD_MAX_BYTES];
+	return size <= RECORD_PAYLOAD &&
+	       records_seal(meeting->noise, &(struct iovec){(void *)message, size}, 1, record) &&
+	       put(meeting, record, records_size(size));
+}
+
+size_t meeting_receive(const struct meeting *meeting, void *message, size_t room)
+{
+	static uint8_t record[RECORD_MAX_BYTES];
+	size_t size =
+		get(meeting, record, RECORD_HEADER_BYTES) ? record_size(record, RECORD_HEADER_BYTES) : 0;
+	bool opened = size && size - RECORD_OVERHEAD <= room &&
+	              get(meeting, record + RECORD_HEADER_BYTES, size - RECORD_HEADER_BYTES) &&
+	              record_open(meeting->noise, record, size, message);
+	return opened ? size - RECORD_OVERHEAD : 0;
 }
 
 struct key *must_have_key(void)
@@ -66,8 +85,8 @@ static bool shake_hands(const struct meeting *meeting, struct key *key)
 	for (int turn = 0; going && turn < 2; turn++)
 		going = meeting->calling == (turn == 0)
 		                ? noise_write(meeting->noise, key_ephemeral(key), NULL, 0, message) &&
-		                          meeting_put(meeting, message, sizeof message)
-		                : meeting_get(meeting, message, sizeof message) &&
+		                          put(meeting, message, sizeof message)
+		                : get(meeting, message, sizeof message) &&
 		                          noise_read(meeting->noise, message, NULL, 0);
 	return going;
 }
@@ -75,18 +94,10 @@ static bool shake_hands(const struct meeting *meeting, struct key *key)
 /* The caller goes first, which shows that its handshake was no recording. */
 static bool swap_greetings(const struct meeting *meeting, const struct greetings *greetings)
 {
-	uint8_t record[MOST_GREETING_BYTES + RECORD_OVERHEAD];
-	size_t size = records_size(greetings->size);
-	bool going = true;
-	for (int turn = 0; going && turn < 2; turn++)
-		going = meeting->calling == (turn == 0)
-		                ? records_seal(meeting->noise,
-		                               &(struct iovec){greetings->ours, greetings->size}, 1,
-		                               record) &&
-		                          meeting_put(meeting, record, size)
-		                : meeting_get(meeting, record, size) &&
-		                          record_open(meeting->noise, record, size, greetings->theirs);
-	return going;
+	size_t size = greetings->size;
+	return (!meeting->calling || meeting_send(meeting, greetings->ours, size)) &&
+	       meeting_receive(meeting, greetings->theirs, size) == size &&
+	       (meeting->calling || meeting_send(meeting, greetings->ours, size));
 }
 
 /* Hangs up if it fails. */
@@ -185,9 +196,10 @@ static void close_lobby(const struct lobby *lobby)
 			close(lobby->sockets[i].fd);
 }
 
-struct meeting meeting_await(const char *address, uint16_t port, struct key *key,
-                             const struct greetings *greetings, const char *command)
+struct meeting meeting_await(const char *address, uint16_t port, const struct greetings *greetings,
+                             const char *command)
 {
+	struct key *key = must_have_key();
 	int listener = open_listener(address, port);
 	union address own = {0};
 	char host[HOST_NAME_MAX + 1] = "HOST";
@@ -205,6 +217,7 @@ struct meeting meeting_await(const char *address, uint16_t port, struct key *key
 		prepare(&meeting);
 		if (greet(&meeting, key, greetings)) {
 			close_lobby(&lobby);
+			key_free(key);
 			return meeting;
 		}
 		if (!warned)

@@ -9,8 +9,6 @@ struct meeting {
 	struct noise *noise;
 };
 
-enum { MOST_GREETING_BYTES = 512 };
-
 /* Each end's first record. Only commands with the same title meet. */
 struct greetings {
 	const char *title;
@@ -27,14 +25,14 @@ struct key *must_have_key(void);
  * Waits for the first caller that has the key, on every address if `address` is NULL. It prints how to call,
  * with the host's name after `command`.
  */
-struct meeting meeting_await(const char *address, uint16_t port, struct key *key,
-                             const struct greetings *greetings, const char *command);
+struct meeting meeting_await(const char *address, uint16_t port, const struct greetings *greetings,
+                             const char *command);
 
 /* Returns an errno: EKEYREJECTED if what answers is not that command with this key. */
 int meeting_call(struct meeting *meeting, const char *host, uint16_t port, struct key *key,
                  const struct greetings *greetings);
 
-/* All of the bytes, as they are, within the patience. That starts as 10 s. */
-bool meeting_put(const struct meeting *meeting, const void *bytes, size_t size);
-bool meeting_get(const struct meeting *meeting, void *bytes, size_t size);
+/* A message is one record, and has to pass within the patience, which starts as 10 s. */
+bool meeting_send(const struct meeting *meeting, const void *message, size_t size);
+size_t meeting_receive(const struct meeting *meeting, void *message, size_t room); /* Its size, or 0. */
 void meeting_set_patience(const struct meeting *meeting, uint32_t seconds);

@@ -55,12 +55,10 @@ static struct partner describe(struct meeting meeting, struct greeting *theirs)
 
 struct partner remote_accept(const char *address, uint16_t port, const char *ia_name)
 {
-	struct key *key = must_have_key();
 	struct greeting ours = greeting_of(ia_name, UNPINNED), theirs;
 	struct meeting meeting =
-		meeting_await(address, port, key, &(struct greetings){TITLE, &ours, &theirs, sizeof ours},
+		meeting_await(address, port, &(struct greetings){TITLE, &ours, &theirs, sizeof ours},
 	                      "dapple bench --connect");
-	key_free(key);
 	struct partner partner = describe(meeting, &theirs);
 	pin(theirs.cpu);
 	return partner;

@@ -19,50 +19,38 @@ static struct {
 /* A failure shows when the next is read. */
 static void put(const json_t *letter)
 {
-	static uint8_t record[RECORD_MAX_BYTES];
 	OWNED_TEXT text = must_have(json_dumps(letter, JSON_COMPACT | JSON_ENCODE_ANY));
-	size_t size = strlen(text);
-	if (size > RECORD_PAYLOAD ||
-	    !records_seal(room.meeting.noise, &(struct iovec){text, size}, 1, record) ||
-	    !meeting_put(&room.meeting, record, records_size(size)))
+	if (!meeting_send(&room.meeting, text, strlen(text)))
 		shutdown(room.meeting.socket, SHUT_RDWR);
 }
 
 static json_t *get(void)
 {
-	static uint8_t record[RECORD_MAX_BYTES], text[RECORD_MAX_BYTES];
-	size_t size = meeting_get(&room.meeting, record, RECORD_HEADER_BYTES)
-	                      ? record_size(record, RECORD_HEADER_BYTES)
-	                      : 0;
-	if (!size || !meeting_get(&room.meeting, record + RECORD_HEADER_BYTES, size - RECORD_HEADER_BYTES) ||
-	    !record_open(room.meeting.noise, record, size, text))
-		return NULL;
-	return json_loadb((char *)text, size - RECORD_OVERHEAD, JSON_DECODE_ANY, NULL);
+	static char text[RECORD_PAYLOAD];
+	return json_loadb(text, meeting_receive(&room.meeting, text, sizeof text), JSON_DECODE_ANY, NULL);
 }
 
-static void tell(struct venue *venue, uint32_t rank, json_t *order)
+static void tell(uint32_t rank, json_t *order)
 {
-	(void)venue, (void)rank;
+	(void)rank;
 	put(order);
 }
 
-static void hear(struct venue *venue, json_t *answers)
+static void hear(json_t *answers)
 {
-	(void)venue;
 	json_auto_t *letter = json_is_true(json_array_get(answers, 1)) ? get() : NULL;
 	if (json_is_object(letter))
 		json_array_set(answers, 1, letter);
 }
 
-static void dismiss(struct venue *venue, uint32_t rank, bool present)
+static void dismiss(uint32_t rank, bool present)
 {
 	if (present)
-		tell(venue, rank, json_null());
+		tell(rank, json_null());
 }
 
-static json_t *await(struct venue *venue)
+static json_t *await(void)
 {
-	(void)venue;
 	json_t *letter = get();
 	if (!letter)
 		errx(EXIT_FAILURE, "the other doctor has gone or is silent; see its output");
@@ -71,26 +59,18 @@ static json_t *await(struct venue *venue)
 	return json_is_null(letter) ? NULL : letter;
 }
 
-static void answer(struct venue *venue, json_t *body)
-{
-	(void)venue;
-	put(body);
-}
-
 static struct venue *open_room(uint32_t rank, uint32_t timeout_s)
 {
 	meeting_set_patience(&room.meeting, (rank + 1) * timeout_s);
-	room.venue = (struct venue){rank, 2, timeout_s, NULL, tell, hear, dismiss, await, answer};
+	room.venue = (struct venue){rank, 2, timeout_s, NULL, tell, hear, dismiss, await, put};
 	return &room.venue;
 }
 
 struct venue *venue_listen(uint16_t port, uint32_t timeout_s)
 {
-	struct key *key = must_have_key();
 	char ours = 0, theirs;
-	room.meeting = meeting_await(NULL, port, key, &(struct greetings){title, &ours, &theirs, sizeof ours},
+	room.meeting = meeting_await(NULL, port, &(struct greetings){title, &ours, &theirs, sizeof ours},
 	                             "dapple doctor --peer");
-	key_free(key);
 	return open_room(1, timeout_s);
 }
 

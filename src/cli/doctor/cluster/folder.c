@@ -92,9 +92,8 @@ static json_t *last_for(uint32_t rank)
 	return json_array_get(room.last, rank);
 }
 
-static void tell(struct venue *venue, uint32_t rank, json_t *order)
+static void tell(uint32_t rank, json_t *order)
 {
-	(void)venue;
 	json_t *letter = last_for(rank);
 	json_merge(letter, json_pack("{ss sI sO}", "leader", room.token, "step",
 	                             number_at(letter, "step") + 1, "body", order));
@@ -126,17 +125,17 @@ static bool collect(json_t *answers)
 	return missing;
 }
 
-static void hear(struct venue *venue, json_t *answers)
+static void hear(json_t *answers)
 {
-	for (uint64_t began = now_ns(); collect(answers) && look_again(began, venue->timeout_s);)
+	for (uint64_t began = now_ns(); collect(answers) && look_again(began, room.venue.timeout_s);)
 		;
 }
 
 /* One that is present removes its own files. */
-static void dismiss(struct venue *venue, uint32_t rank, bool present)
+static void dismiss(uint32_t rank, bool present)
 {
 	if (present)
-		tell(venue, rank, json_null());
+		tell(rank, json_null());
 	else
 		discard(rank);
 }
@@ -148,11 +147,11 @@ static bool is_new(const json_t *letter)
 }
 
 /* The leader may take a whole timeout over its own work, and another over waiting for some rank. */
-static json_t *await(struct venue *venue)
+static json_t *await(void)
 {
 	uint64_t began = now_ns();
 	do {
-		json_auto_t *letter = get("order", venue->rank);
+		json_auto_t *letter = get("order", room.venue.rank);
 		if (!is_new(letter))
 			continue;
 		json_decref(room.last);
@@ -161,21 +160,21 @@ static json_t *await(struct venue *venue)
 		if (number_at(letter, "step") == 1)
 			return json_object(); /* It may be anyone's, so it asks for nothing but a card. */
 		if (!json_is_object(body))
-			discard(venue->rank);
+			discard(room.venue.rank);
 		return json_is_object(body) ? json_incref(body) : NULL;
-	} while (look_again(began, 2 * venue->timeout_s));
-	discard(venue->rank);
+	} while (look_again(began, 2 * room.venue.timeout_s));
+	discard(room.venue.rank);
 	errx(EXIT_FAILURE,
 	     "rank %" PRIu32 " has had no word from rank 0 for %" PRIu32
 	     " s; check that it runs, and that its host sees the same %s",
-	     venue->rank, 2 * venue->timeout_s, printable(venue->folder));
+	     room.venue.rank, 2 * room.venue.timeout_s, printable(room.venue.folder));
 }
 
-static void answer(struct venue *venue, json_t *body)
+static void answer(const json_t *body)
 {
 	json_auto_t *letter = json_pack("{ss sI ss sO}", "leader", text_at(room.last, "leader"), "step",
 	                                number_at(room.last, "step"), "member", room.token, "body", body);
-	put("answer", venue->rank, letter);
+	put("answer", room.venue.rank, letter);
 }
 
 struct venue *venue_in_folder(const char *folder, uint32_t rank, uint32_t ranks, uint32_t timeout_s)

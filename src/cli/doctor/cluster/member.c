@@ -131,8 +131,8 @@ json_t *member_obey(const struct member *member, const json_t *order)
 
 void member_follow(const struct member *member, struct venue *venue)
 {
-	for (json_t *order; (order = venue->await(venue)); json_decref(order)) {
+	for (json_t *order; (order = venue->await()); json_decref(order)) {
 		json_auto_t *answer = member_obey(member, order);
-		venue->answer(venue, answer);
+		venue->answer(answer);
 	}
 }

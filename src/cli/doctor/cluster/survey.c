@@ -83,13 +83,13 @@ static json_t *exchange(struct survey *survey, const struct member *member, cons
 	for (uint32_t rank = 0; rank < survey->rank_count; rank++) {
 		json_array_append_new(answers, json_boolean(survey->ranks[rank].staying));
 		if (rank && survey->ranks[rank].staying)
-			venue->tell(venue, rank, json_array_get(orders, rank));
+			venue->tell(rank, json_array_get(orders, rank));
 	}
 	json_array_set_new(answers, 0, member_obey(member, json_array_get(orders, 0)));
-	venue->hear(venue, answers);
+	venue->hear(answers);
 	for (uint32_t rank = 1; rank < survey->rank_count; rank++) {
 		if (json_is_true(json_array_get(answers, rank))) {
-			venue->dismiss(venue, rank, false);
+			venue->dismiss(rank, false);
 			survey->ranks[rank].staying = false;
 			survey->ranks[rank].lost = survey->ranks[rank].card;
 		}
@@ -131,7 +131,7 @@ static void gather_cards(struct survey *survey, const struct member *member)
 		if (json_object_get(own->card, "listener") && site->second == NOBODY) {
 			*(site->first == NOBODY ? &site->first : &site->second) = rank;
 		} else if (rank) {
-			survey->venue->dismiss(survey->venue, rank, true);
+			survey->venue->dismiss(rank, true);
 			own->staying = false;
 		}
 	}
@@ -231,7 +231,7 @@ struct survey survey_lead(const struct member *member, struct venue *venue)
 		;
 	for (uint32_t rank = 1; rank < survey.rank_count; rank++)
 		if (survey.ranks[rank].staying)
-			venue->dismiss(venue, rank, true);
+			venue->dismiss(rank, true);
 	return survey;
 }
 

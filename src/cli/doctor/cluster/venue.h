@@ -15,16 +15,16 @@ struct venue {
 
 	/* The leader's. hear() puts an answer in place of each `true` in an array by rank, until the timeout.
 	 */
-	void (*tell)(struct venue *venue, uint32_t rank, json_t *order);
-	void (*hear)(struct venue *venue, json_t *answers);
-	void (*dismiss)(struct venue *venue, uint32_t rank, bool present);
+	void (*tell)(uint32_t rank, json_t *order);
+	void (*hear)(json_t *answers);
+	void (*dismiss)(uint32_t rank, bool present);
 
 	/* The others'. await() gives NULL once dismissed, and ends the program if the leader is lost. */
-	json_t *(*await)(struct venue *venue);
-	void (*answer)(struct venue *venue, json_t *answer);
+	json_t *(*await)(void);
+	void (*answer)(const json_t *answer);
 };
 
-/* Each of these can be used once. What fails on this host ends the program. */
+/* A process can have one venue. What fails on this host ends the program. */
 struct venue *venue_in_folder(const char *folder, uint32_t rank, uint32_t ranks, uint32_t timeout_s);
 
 /* Waits for a caller, who leads. */
