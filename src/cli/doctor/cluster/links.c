@@ -12,37 +12,28 @@ struct trial {
 	struct findings *findings;
 	const struct survey *survey;
 	bool *settled; /* For each link: it is accounted for. */
-	double usual_rate;
 };
 
-typedef bool symptom(const struct trial *trial, const struct link *link);
+typedef bool symptom(const struct link *link);
 
-static bool does_not_connect(const struct trial *trial, const struct link *link)
+static bool does_not_connect(const struct link *link)
 {
-	(void)trial;
 	return link_stage(link) == STAGE_CALLED;
 }
 
-static bool loses_large(const struct trial *trial, const struct link *link)
+static bool loses_large(const struct link *link)
 {
-	(void)trial;
 	return link_stage(link) == STAGE_SMALL_WORKS;
 }
 
-static bool fails(const struct trial *trial, const struct link *link)
+static bool fails(const struct link *link)
 {
-	(void)trial;
 	return link_stage(link) != STAGE_WORKS;
 }
 
-static bool is_slow(const struct trial *trial, const struct link *link)
+static bool is_slow(const struct link *link)
 {
-	return link_is_slow(trial->survey, link, trial->usual_rate);
-}
-
-static uint32_t site_of(const struct trial *trial, uint32_t rank)
-{
-	return trial->survey->ranks[rank].site;
+	return link->slow;
 }
 
 static const json_t *card_of(const struct trial *trial, uint32_t rank)
@@ -52,7 +43,7 @@ static const json_t *card_of(const struct trial *trial, uint32_t rank)
 
 static bool is_open(const struct trial *trial, const struct link *link)
 {
-	return !trial->settled[link - trial->survey->links] && !link_is_local(trial->survey, link);
+	return !trial->settled[link - trial->survey->links] && !link_is_local(link);
 }
 
 /* One host's open links in one direction. */
@@ -83,16 +74,15 @@ static struct tallies *count(const struct trial *trial, symptom *shows)
 {
 	struct tallies *all = must_have(calloc(trial->survey->site_count, sizeof *all));
 	survey_for_each_link (link, trial->survey) {
-		struct tally *out = &all[site_of(trial, link->from)].out,
-			     *in = &all[site_of(trial, link->to)].in;
-		if (is_open(trial, link) && shows(trial, link))
+		struct tally *out = &all[link->from_site].out, *in = &all[link->to_site].in;
+		if (is_open(trial, link) && shows(link))
 			out->sick++, in->sick++;
 		else if (is_open(trial, link))
 			out->sound++, in->sound++;
 	}
 	survey_for_each_link (link, trial->survey) {
-		struct tallies *from = &all[site_of(trial, link->from)], *to = &all[site_of(trial, link->to)];
-		if (is_open(trial, link) && shows(trial, link)) {
+		struct tallies *from = &all[link->from_site], *to = &all[link->to_site];
+		if (is_open(trial, link) && shows(link)) {
 			add_example(&from->out, link, to);
 			add_example(&to->in, link, from);
 		}
@@ -115,13 +105,13 @@ static uint8_t *blame(const struct trial *trial, const struct tallies all[], sym
 		if (is_all_sick(&all[site].in) && (all[site].in.witnessed || !any_sound))
 			ways[site] = INWARD;
 	survey_for_each_link (link, survey)
-		if (is_open(trial, link) && !(ways[site_of(trial, link->to)] & INWARD) &&
-		    is_all_sick(&all[site_of(trial, link->from)].out))
-			ways[site_of(trial, link->from)] |= OUTWARD;
+		if (is_open(trial, link) && !(ways[link->to_site] & INWARD) &&
+		    is_all_sick(&all[link->from_site].out))
+			ways[link->from_site] |= OUTWARD;
 	survey_for_each_link (link, survey)
-		if (is_open(trial, link) && shows(trial, link))
-			trial->settled[link - survey->links] = ways[site_of(trial, link->to)] & INWARD ||
-			                                       ways[site_of(trial, link->from)] & OUTWARD;
+		if (is_open(trial, link) && shows(link))
+			trial->settled[link - survey->links] =
+				ways[link->to_site] & INWARD || ways[link->from_site] & OUTWARD;
 	return ways;
 }
 
@@ -148,7 +138,7 @@ static const char *best_network(const json_t *card)
 
 static const char *name_of(const struct trial *trial, uint32_t rank)
 {
-	return trial->survey->sites[site_of(trial, rank)].name;
+	return trial->survey->sites[trial->survey->ranks[rank].site].name;
 }
 
 /* For free(). */
@@ -156,7 +146,7 @@ static char *describe(const struct trial *trial, const struct link *link)
 {
 	OWNED_TEXT cause = link_stage(link) == STAGE_WORKS
 	                           ? format("%.1f MiB/s, where %.0f is usual", link_figure(link, "mib_per_s"),
-	                                    trial->usual_rate)
+	                                    trial->survey->usual_rate)
 	                           : format("%s", text_at(link->result, "cause"));
 	cut_cure(cause);
 	return format("from %s to %s: %s", name_of(trial, link->from), name_of(trial, link->to), cause);
@@ -234,7 +224,7 @@ static json_t *ranks_with(const struct trial *trial, const uint8_t marks[], unsi
 {
 	json_t *ranks = json_array();
 	for (uint32_t rank = 0; rank < trial->survey->rank_count; rank++)
-		if (card_of(trial, rank) && marks[site_of(trial, rank)] == mark)
+		if (card_of(trial, rank) && marks[trial->survey->ranks[rank].site] == mark)
 			json_array_append_new(ranks, json_integer(rank));
 	return ranks;
 }
@@ -271,15 +261,14 @@ static void judge_pairs(const struct trial *trial, symptom *shows, enum level le
 {
 	size_t found = 0;
 	survey_for_each_link (link, trial->survey) {
-		if (trial->settled[link - trial->survey->links] || !shows(trial, link))
+		if (trial->settled[link - trial->survey->links] || !shows(link))
 			continue;
 		trial->settled[link - trial->survey->links] = true;
 		if (++found > PAIRS_SHOWN)
 			continue;
 		OWNED_TEXT text = describe(trial, link);
 		find(trial->findings, level, check,
-		     link_is_local(trial->survey, link) ? "run 'dapple doctor' on that host" : cure, "%s",
-		     text);
+		     link_is_local(link) ? "run 'dapple doctor' on that host" : cure, "%s", text);
 		findings_annotate(trial->findings,
 		                  json_pack("{s[ss] s[II]}", "hosts", name_of(trial, link->from),
 		                            name_of(trial, link->to), "ranks", (json_int_t)link->from,
@@ -316,7 +305,7 @@ static void judge_networks(const struct trial *trial)
 		const json_t *network = link_network(trial->survey, link), *card = card_of(trial, link->to);
 		if (usual && network && !network_with(card, "subnet", text_at(usual, "subnet")) &&
 		    !network_with(card, "interface", text_at(usual, "interface"))) {
-			strays[site_of(trial, link->to)] = true;
+			strays[link->to_site] = true;
 			example = example ?: network;
 		}
 	}
@@ -335,7 +324,7 @@ static void judge_chosen_ports(const struct trial *trial)
 	uint8_t *blocked = must_have(calloc(trial->survey->site_count, 1));
 	survey_for_each_link (link, trial->survey) {
 		if (link->chosen_blocked) {
-			blocked[site_of(trial, link->to)] = true;
+			blocked[link->to_site] = true;
 			example = example ?: link;
 		}
 	}
@@ -354,11 +343,9 @@ static void judge_chosen_ports(const struct trial *trial)
 void judge_links(struct findings *findings, const struct survey *survey, const bool odd[])
 {
 	struct trial trial = {findings, survey,
-	                      must_have(calloc(survey->link_count + 1, sizeof *trial.settled)),
-	                      survey_usual_rate(survey)};
+	                      must_have(calloc(survey->link_count + 1, sizeof *trial.settled))};
 	survey_for_each_link (link, survey)
-		trial.settled[link - survey->links] =
-			fails(&trial, link) && (odd[link->from] || odd[link->to]);
+		trial.settled[link - survey->links] = fails(link) && (odd[link->from] || odd[link->to]);
 	judge_hosts(&trial, does_not_connect);
 	judge_hosts(&trial, loses_large);
 	judge_pairs(&trial, fails, PROBLEM, "connection",

@@ -17,7 +17,7 @@ static const char *const stages[] = {
 static const struct link *link_between(const struct survey *survey, uint32_t from, uint32_t to)
 {
 	survey_for_each_link (link, survey)
-		if (survey->ranks[link->from].site == from && survey->ranks[link->to].site == to)
+		if (link->from_site == from && link->to_site == to)
 			return link;
 	return NULL;
 }
@@ -60,7 +60,7 @@ static void print_matrix(const struct survey *survey, bool rates)
 static char *way_of(const struct survey *survey, const struct link *link)
 {
 	const char *path = *text_at(link->result, "path") ? text_at(link->result, "path") : "the adapter";
-	if (link_is_local(survey, link))
+	if (link_is_local(link))
 		return format("within a host by %s", path);
 	const char *interface = text_at(link_network(survey, link), "interface");
 	return format("between hosts by %s%s%s", path, *interface ? " on " : "", interface);
@@ -147,9 +147,8 @@ static json_t *describe_calls(const struct survey *survey)
 	survey_for_each_link (link, survey) {
 		json_array_append_new(
 			calls,
-			json_pack("{ss ss ss so so so so so}", "from",
-		                  survey->sites[survey->ranks[link->from].site].name, "to",
-		                  survey->sites[survey->ranks[link->to].site].name, "outcome",
+			json_pack("{ss ss ss so so so so so}", "from", survey->sites[link->from_site].name,
+		                  "to", survey->sites[link->to_site].name, "outcome",
 		                  stages[link_stage(link)], "path", member_or_null(link->result, "path"),
 		                  "address", member_or_null(link->result, "address"), "rtt_us",
 		                  figure_or_null(link, "rtt_us"), "mib_per_s",

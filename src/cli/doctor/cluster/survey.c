@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { SAMPLED_PEERS = 3 };
+enum { SAMPLED_PEERS = 3, SLOW_FACTOR = 4 };
 
 enum stage link_stage(const struct link *link)
 {
@@ -33,7 +33,7 @@ const json_t *network_with(const json_t *card, const char *member, const char *v
 
 const json_t *link_network(const struct survey *survey, const struct link *link)
 {
-	return link_stage(link) == STAGE_WORKS && !link_is_local(survey, link)
+	return link_stage(link) == STAGE_WORKS && !link_is_local(link)
 	               ? network_with(survey->ranks[link->to].card, "address",
 	                              text_at(link->result, "address"))
 	               : NULL;
@@ -51,11 +51,11 @@ double median(double *values, size_t count)
 	return count ? values[count / 2] : 0;
 }
 
-double survey_usual_rate(const struct survey *survey)
+static double usual_rate(const struct survey *survey)
 {
 	double *best = must_have(calloc(survey->site_count, sizeof *best));
 	survey_for_each_link (link, survey) {
-		uint32_t from = survey->ranks[link->from].site, to = survey->ranks[link->to].site;
+		uint32_t from = link->from_site, to = link->to_site;
 		double rate = from != to ? link_figure(link, "mib_per_s") : 0;
 		best[from] = MAX(best[from], rate);
 		best[to] = MAX(best[to], rate);
@@ -69,10 +69,13 @@ double survey_usual_rate(const struct survey *survey)
 	return usual;
 }
 
-bool link_is_slow(const struct survey *survey, const struct link *link, double usual_rate)
+static void mark_slow_links(struct survey *survey)
 {
-	double rate = link_figure(link, "mib_per_s");
-	return !link_is_local(survey, link) && rate > 0 && rate < usual_rate / SLOW_FACTOR;
+	survey->usual_rate = usual_rate(survey);
+	survey_for_each_link (link, survey) {
+		double rate = link_figure(link, "mib_per_s");
+		link->slow = !link_is_local(link) && rate > 0 && rate < survey->usual_rate / SLOW_FACTOR;
+	}
 }
 
 /* Gives each rank that is staying its order, and returns the answers. Both are arrays by rank. */
@@ -139,7 +142,8 @@ static void gather_cards(struct survey *survey, const struct member *member)
 
 static void add_link(struct survey *survey, uint32_t from, uint32_t to)
 {
-	survey->links[survey->link_count++] = (struct link){from, to, .due = true};
+	survey->links[survey->link_count++] =
+		(struct link){from, to, survey->ranks[from].site, survey->ranks[to].site, .due = true};
 }
 
 /* Of many hosts, each calls its neighbour and two that are far from it, and so is called by three. */
@@ -186,7 +190,7 @@ static bool run_round(struct survey *survey, const struct member *member, bool m
 		json_array_append_new(orders, json_pack("{s[] sb}", "call", "measure", measuring));
 	bool *busy = must_have(calloc(survey->site_count, sizeof *busy));
 	survey_for_each_link (link, survey) {
-		uint32_t from = survey->ranks[link->from].site, to = survey->ranks[link->to].site;
+		uint32_t from = link->from_site, to = link->to_site;
 		if (!can_be_tried(survey, link) || busy[from] || busy[to])
 			continue;
 		busy[from] = busy[to] = measuring;
@@ -224,11 +228,12 @@ struct survey survey_lead(const struct member *member, struct venue *venue)
 		link->due = link_stage(link) == STAGE_WORKS;
 	while (run_round(&survey, member, true))
 		;
-	double usual_rate = survey_usual_rate(&survey);
+	mark_slow_links(&survey);
 	survey_for_each_link (link, &survey) /* It may have met a moment's load. */
-		link->due = link_is_slow(&survey, link, usual_rate);
+		link->due = link->slow;
 	while (run_round(&survey, member, true))
 		;
+	mark_slow_links(&survey);
 	for (uint32_t rank = 1; rank < survey.rank_count; rank++)
 		if (survey.ranks[rank].staying)
 			venue->dismiss(rank, true);

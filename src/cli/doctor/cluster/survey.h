@@ -5,7 +5,7 @@
 #include "cli/doctor/cluster/member.h"
 #include "cli/doctor/cluster/probe.h"
 
-enum { FEW_HOSTS = 8, SLOW_FACTOR = 4 };
+enum { FEW_HOSTS = 8 };
 
 #define NOBODY UINT32_MAX
 
@@ -25,8 +25,10 @@ struct rank {
 
 struct link {
 	uint32_t from, to; /* Ranks. */
-	json_t *result;    /* As from probe_call(), or NULL. */
+	uint32_t from_site, to_site;
+	json_t *result; /* As from probe_call(), or NULL. */
 	bool due;
+	bool slow;           /* It is between hosts, and far below the usual rate. */
 	bool chosen_blocked; /* As its first result said. */
 };
 
@@ -37,6 +39,9 @@ struct survey {
 	struct link *links;
 	uint32_t rank_count, site_count;
 	size_t link_count;
+	/* In MiB/s: the median of each host's best link to or from another, so that many slow links do not
+	 * lower it. */
+	double usual_rate;
 };
 
 #define survey_for_each_link(link, survey)                                                                   \
@@ -52,20 +57,15 @@ enum stage link_stage(const struct link *link);
 /* A result's `rtt_us` or `mib_per_s`; 0 unless it was measured. */
 double link_figure(const struct link *link, const char *name);
 
-static inline bool link_is_local(const struct survey *survey, const struct link *link)
+static inline bool link_is_local(const struct link *link)
 {
-	return survey->ranks[link->from].site == survey->ranks[link->to].site;
+	return link->from_site == link->to_site;
 }
 
 /* One of a card's `networks`: the first with that member, or the callee's that a working link took. Or NULL.
  */
 const json_t *network_with(const json_t *card, const char *member, const char *value);
 const json_t *link_network(const struct survey *survey, const struct link *link);
-
-/* In MiB/s: the median of each host's best link to or from another, so that many slow links do not lower it.
- */
-double survey_usual_rate(const struct survey *survey);
-bool link_is_slow(const struct survey *survey, const struct link *link, double usual_rate);
 
 /* Sorts them. 0 for none. */
 double median(double *values, size_t count);

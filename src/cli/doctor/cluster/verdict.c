@@ -43,7 +43,8 @@ static json_t *by_site(const struct survey *survey, const json_t *ranks)
 	return sites;
 }
 
-char *name_ranks(const struct survey *survey, const json_t *ranks)
+/* As in "node1, rank 5 on node2 and 7 more", for free(). */
+static char *name_ranks(const struct survey *survey, const json_t *ranks)
 {
 	json_auto_t *sites = by_site(survey, ranks);
 	json_t *names = json_array(), *own;

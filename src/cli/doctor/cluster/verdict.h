@@ -5,9 +5,6 @@
 
 /* A set of ranks is an array of their numbers, in rising order. */
 
-/* As in "node1, rank 5 on node2 and 7 more", for free(). */
-char *name_ranks(const struct survey *survey, const json_t *ranks);
-
 /* find(), about some ranks. The text follows their names. */
 __attribute__((format(printf, 7, 8))) void accuse(struct findings *findings, const struct survey *survey,
                                                   const json_t *ranks, enum level level, const char *check,
