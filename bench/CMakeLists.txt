@@ -1,8 +1,9 @@
-add_executable(limits limits.c ${PROJECT_SOURCE_DIR}/src/cli/bench/partner.c)
-target_link_libraries(limits private)
-foreach(program growth habits)
-	add_executable(${program} ${program}.c host.c ${PROJECT_SOURCE_DIR}/src/cli/bench/partner.c)
-	target_link_libraries(${program} private dat2)
+add_library(bench_parts STATIC host.c
+	${PROJECT_SOURCE_DIR}/src/cli/bench/partner.c ${PROJECT_SOURCE_DIR}/src/cli/output.c)
+target_link_libraries(bench_parts PUBLIC private dat2 jansson)
+foreach(program growth habits limits)
+	add_executable(${program} ${program}.c)
+	target_link_libraries(${program} bench_parts)
 endforeach()
 add_executable(contained EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tests/cli/filtered.c)
 

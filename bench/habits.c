@@ -4,8 +4,8 @@
  */
 #include "base/os/clock.h"
 #include "host.h"
+#include "sockets.h"
 
-#include <errno.h>
 #include <netinet/tcp.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -146,29 +146,12 @@ static void post_receive(const struct rank *rank, size_t offset, size_t size)
 	MUST(dat_ep_post_recv, rank->ep, 1, &to, (DAT_DTO_COOKIE){0}, DAT_COMPLETION_DEFAULT_FLAG);
 }
 
-static void socket_send(const struct rank *rank, size_t size)
-{
-	if (send(rank->socket, rank->out, size, 0) != (ssize_t)size)
-		err(EXIT_FAILURE, "send");
-}
-
-static void socket_receive(const struct rank *rank, size_t size, int flags)
-{
-	for (size_t done = 0; done < size;) {
-		ssize_t got = recv(rank->socket, rank->in + done, size - done, flags);
-		if (got > 0)
-			done += (size_t)got;
-		else if (got == 0 || errno != EAGAIN)
-			errx(EXIT_FAILURE, "the socket's other end is gone");
-	}
-}
-
 /* Sends all of `out`, and polls until that has completed and `in` is filled. */
 static void swap(struct rank *rank)
 {
 	if (rank->socket) {
-		socket_send(rank, rank->size);
-		socket_receive(rank, rank->size, MSG_DONTWAIT);
+		send_all(rank->socket, rank->out, rank->size);
+		receive_all(rank->socket, rank->in, rank->size, MSG_DONTWAIT);
 		return;
 	}
 	post_receive(rank, 0, rank->size);
@@ -259,10 +242,10 @@ static void polled_evd(const struct request *request)
 static void send_and_block(struct rank *rank)
 {
 	if (rank->partner.leading)
-		socket_send(rank, rank->number);
-	socket_receive(rank, rank->number, 0);
+		send_all(rank->socket, rank->out, rank->number);
+	receive_all(rank->socket, rank->in, rank->number, 0);
 	if (!rank->partner.leading)
-		socket_send(rank, rank->number);
+		send_all(rank->socket, rank->out, rank->number);
 }
 
 /* A ping-pong of so many bytes with a blocking recv(), whatever the adapter. */

@@ -8,13 +8,6 @@
 
 enum { PATIENCE_S = 120 }; /* For a whole test, beyond the time asked for. */
 
-void fail_call(const char *function, DAT_RETURN status)
-{
-	const char *type = "an unknown error", *subtype;
-	dat_strerror(status, &type, &subtype);
-	errx(EXIT_FAILURE, "%s failed with %s", function, type);
-}
-
 DAT_EVD_HANDLE create_evd(const struct host *host, size_t length, DAT_EVD_FLAGS flags)
 {
 	DAT_EVD_HANDLE evd;

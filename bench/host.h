@@ -1,6 +1,7 @@
 /* What the benchmark's DAT programs share. A failure ends the program. */
 #pragma once
 
+#include "cli/bench/must.h"
 #include "cli/bench/partner.h"
 
 #include <dapple.h>
@@ -9,15 +10,6 @@
 #include <stdlib.h>
 
 enum { DEPTH = 64 }; /* Of queues, and the connects under way at once. */
-
-#define MUST(function, ...) must_succeed(#function, function(__VA_ARGS__))
-_Noreturn void fail_call(const char *function, DAT_RETURN status);
-
-static inline void must_succeed(const char *function, DAT_RETURN status)
-{
-	if (status != DAT_SUCCESS)
-		fail_call(function, status);
-}
 
 struct request {
 	const char *ia_name;

@@ -4,9 +4,9 @@
  */
 #include "base/os/clock.h"
 #include "cli/bench/partner.h"
+#include "sockets.h"
 
 #include <err.h>
-#include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <signal.h>
@@ -95,20 +95,13 @@ static unsigned rest(struct rig *rig)
 
 static unsigned socket_send(struct rig *rig)
 {
-	if (send(rig->socket, rig->source, rig->size, 0) != (ssize_t)rig->size)
-		err(EXIT_FAILURE, "send");
+	send_all(rig->socket, rig->source, rig->size);
 	return 1;
 }
 
 static unsigned socket_receive(struct rig *rig)
 {
-	for (size_t done = 0; done < rig->size;) {
-		ssize_t got = recv(rig->socket, rig->destination + done, rig->size - done, MSG_DONTWAIT);
-		if (got > 0)
-			done += (size_t)got;
-		else if (got == 0 || errno != EAGAIN)
-			errx(EXIT_FAILURE, "the socket's other end is gone");
-	}
+	receive_all(rig->socket, rig->destination, rig->size, MSG_DONTWAIT);
 	return 1;
 }
 

@@ -22,11 +22,6 @@ struct listen_address {
 	DAT_CONN_QUAL qualifier;
 };
 
-void fail_call(const char *function, DAT_RETURN status)
-{
-	errx(EXIT_FAILURE, "%s failed: %s", function, status_text(status));
-}
-
 void fail_completion(const DAT_EVENT *event, uint64_t expected_cookie)
 {
 	const DAT_DTO_COMPLETION_EVENT_DATA *done = &event->event_data.dto_completion_event_data;

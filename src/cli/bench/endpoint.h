@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "cli/bench/must.h"
 #include "cli/bench/partner.h"
 
 #include <dat2/udat.h>
@@ -63,17 +64,8 @@ void endpoint_check_destination(struct bench_endpoint *endpoint, uint64_t count)
 /* The slow halves of the functions below. */
 void endpoint_await_event(const struct bench_endpoint *endpoint, DAT_EVD_HANDLE evd, DAT_EVENT *event);
 void endpoint_tick(const struct bench_endpoint *endpoint, struct spin *spin);
-__attribute__((cold)) _Noreturn void fail_call(const char *function, DAT_RETURN status);
 __attribute__((cold)) _Noreturn void fail_completion(const DAT_EVENT *event, uint64_t expected_cookie);
 __attribute__((cold)) _Noreturn void fail_data(uint64_t message);
-
-#define MUST(function, ...) must_succeed(#function, function(__VA_ARGS__))
-
-static inline void must_succeed(const char *function, DAT_RETURN status)
-{
-	if (status != DAT_SUCCESS)
-		fail_call(function, status);
-}
 
 /* Call on each turn of a spinning wait. It makes no DAT call. */
 static inline void keep_spinning(const struct bench_endpoint *endpoint, struct spin *spin)
