@@ -7,11 +7,14 @@
  * child finds that state whole. The argument, which may be empty, is run in the child with the mutex held.
  * Only fork() holds several of these at once, and the rules do not apply to it.
  */
-#define PROCESS_LOCK(in_child)                                                                               \
+#define PROCESS_LOCK(in_child) RANKED_PROCESS_LOCK(LOCK_PROCESS, in_child)
+
+/* A higher rank registers earlier, so that a fork takes it later. */
+#define RANKED_PROCESS_LOCK(rank, in_child)                                                                  \
 	static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;                                            \
 	static void lock(void)                                                                               \
 	{                                                                                                    \
-		mutex_lock(&mutex, LOCK_PROCESS);                                                            \
+		mutex_lock(&mutex, rank);                                                                    \
 	}                                                                                                    \
 	static void unlock(void)                                                                             \
 	{                                                                                                    \
@@ -30,7 +33,7 @@
 		in_child;                                                                                    \
 		pthread_mutex_unlock(&mutex);                                                                \
 	}                                                                                                    \
-	__attribute__((constructor)) static void watch_forks(void)                                           \
+	__attribute__((constructor(200 - (rank)))) static void watch_forks(void)                             \
 	{                                                                                                    \
 		pthread_atfork(lock_for_fork, unlock_in_parent, unlock_in_child);                            \
 	}

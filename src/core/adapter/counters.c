@@ -50,17 +50,12 @@ static bool chosen(const struct reading *reading, int which, int counter)
 	return which == reading->count || which == counter;
 }
 
-static void add_fast_dequeues(struct evd *evd)
-{
-	struct domain *domain = member_lock(&evd->object.member);
-	evd_count_fast_path(evd);
-	domain_unlock(domain);
-}
-
 static void read_member(struct object *object, uint64_t *counters, int which, bool reset,
                         struct reading *reading)
 {
 	struct domain *domain = member_lock(&object->member);
+	if (object_kind(object) == KIND_EVD)
+		evd_count_fast_path(container_of(object, struct evd, object));
 	for (int i = 0; i < reading->count; i++) {
 		reading->values[i] = counters[i];
 		if (reset && chosen(reading, which, i))
@@ -90,7 +85,6 @@ static DAT_RETURN take_reading(DAT_HANDLE handle, int which, bool reset, struct 
 		break;
 	case KIND_EVD:
 		*reading = (struct reading){.names = evd_names, .count = DCNT_EVD_ALL_COUNTERS};
-		add_fast_dequeues(handle);
 		read_member(object, ((struct evd *)handle)->counters, which, reset, reading);
 		break;
 	default:

@@ -124,17 +124,15 @@ DAT_RETURN dp_cr_query(DAT_CR_HANDLE handle, DAT_CR_PARAM_MASK mask, DAT_CR_PARA
 	struct cr *cr = call_enter(&call, handle, KIND_CR);
 	if (!cr)
 		return BAD_HANDLE(_CR);
-	if (mask & ~(unsigned)DAT_CR_FIELD_ALL)
-		return BAD_ARGUMENT(2);
-	if (!param)
-		return BAD_ARGUMENT(3);
-	*param = (DAT_CR_PARAM){
-		.remote_ia_address_ptr = &cr->request.address.any,
-		.private_data_size = cr->request.private_data.size,
-		.private_data = cr->request.private_data.bytes,
-		.local_ep_handle = cr->ep,
-	};
-	return DAT_SUCCESS;
+	DAT_RETURN status = check_query(mask, DAT_CR_FIELD_ALL, param);
+	if (status == DAT_SUCCESS)
+		*param = (DAT_CR_PARAM){
+			.remote_ia_address_ptr = &cr->request.address.any,
+			.private_data_size = cr->request.private_data.size,
+			.private_data = cr->request.private_data.bytes,
+			.local_ep_handle = cr->ep,
+		};
+	return status;
 }
 
 DAT_RETURN dp_cr_accept(DAT_CR_HANDLE handle, DAT_EP_HANDLE ep_handle, DAT_COUNT size, DAT_PVOID bytes)

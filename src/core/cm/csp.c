@@ -61,12 +61,10 @@ DAT_RETURN dp_csp_query(DAT_CSP_HANDLE handle, DAT_CSP_PARAM_MASK mask, DAT_CSP_
 	struct sp *sp = call_enter(&call, handle, KIND_CSP);
 	if (!sp)
 		return BAD_HANDLE(_CSP);
-	if (mask & ~(unsigned)DAT_CSP_FIELD_ALL)
-		return BAD_ARGUMENT(2);
-	if (!param)
-		return BAD_ARGUMENT(3);
-	*param = (DAT_CSP_PARAM){ia_handle(call.ia), &sp->comm, &sp->address.any, sp->evd};
-	return DAT_SUCCESS;
+	DAT_RETURN status = check_query(mask, DAT_CSP_FIELD_ALL, param);
+	if (status == DAT_SUCCESS)
+		*param = (DAT_CSP_PARAM){ia_handle(call.ia), &sp->comm, &sp->address.any, sp->evd};
+	return status;
 }
 
 DAT_RETURN dp_ep_common_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR given, DAT_TIMEOUT timeout,

@@ -110,26 +110,15 @@ static bool shape_queues(struct ep *ep, const struct recipe *recipe)
 	                             request_segments(&ep->ia->adapter, attributes));
 }
 
-static void hold_parts(const struct recipe *recipe)
+static void count_users(const struct recipe *recipe, int change)
 {
 	if (recipe->pz)
-		recipe->pz->users++;
+		recipe->pz->users += change;
 	if (recipe->srq)
-		recipe->srq->users++;
-	evd_hold(recipe->receive_evd);
-	evd_hold(recipe->request_evd);
-	evd_hold(recipe->connect_evd);
-}
-
-static void drop_parts(const struct recipe *recipe)
-{
-	if (recipe->pz)
-		recipe->pz->users--;
-	if (recipe->srq)
-		recipe->srq->users--;
-	evd_drop(recipe->receive_evd);
-	evd_drop(recipe->request_evd);
-	evd_drop(recipe->connect_evd);
+		recipe->srq->users += change;
+	evd_count_users(recipe->receive_evd, change);
+	evd_count_users(recipe->request_evd, change);
+	evd_count_users(recipe->connect_evd, change);
 }
 
 static struct recipe recipe_of(const struct ep *ep)
@@ -196,8 +185,8 @@ static DAT_RETURN follow_recipe(struct ep *ep, const struct recipe *recipe)
 	}
 	domain_unlock(domain);
 	if (status == DAT_SUCCESS) {
-		hold_parts(recipe);
-		drop_parts(&before);
+		count_users(recipe, +1);
+		count_users(&before, -1);
 	}
 	return status;
 }
@@ -332,12 +321,10 @@ DAT_RETURN dp_ep_query(DAT_EP_HANDLE handle, DAT_EP_PARAM_MASK mask, DAT_EP_PARA
 	struct ep *ep = call_enter(&call, handle, KIND_EP);
 	if (!ep)
 		return BAD_HANDLE(_EP);
-	if (mask & ~DAT_EP_FIELD_ALL)
-		return BAD_ARGUMENT(2);
-	if (!param)
-		return BAD_ARGUMENT(3);
-	*param = describe(ep);
-	return DAT_SUCCESS;
+	DAT_RETURN status = check_query(mask, DAT_EP_FIELD_ALL, param);
+	if (status == DAT_SUCCESS)
+		*param = describe(ep);
+	return status;
 }
 
 static void overlay(DAT_EP_PARAM *param, DAT_EP_PARAM_MASK mask, const DAT_EP_PARAM *changes)
@@ -441,7 +428,7 @@ void ep_destroy(struct object *object)
 	discard(ep);
 	member_leave(&object->member);
 	struct recipe recipe = recipe_of(ep);
-	drop_parts(&recipe);
+	count_users(&recipe, -1);
 	ia_count(ep->ia, DCNT_IA_EP_FREE);
 	deallocate(ep);
 }

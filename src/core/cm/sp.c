@@ -76,12 +76,12 @@ DAT_RETURN sp_create(struct ia *ia, enum kind kind, const DAT_CONN_QUAL *qualifi
 	struct sp *sp = ia_has_room(ia, kind) ? pool_get(&sps) : NULL;
 	if (!sp)
 		return OUT_OF(MEMORY);
-	evd_hold(evd); /* First, as starting and listening may let go of the lock. */
+	evd_count_users(evd, +1); /* First, as starting and listening may let go of the lock. */
 	int error = loop_start(&ia->loop);
 	if (!error)
 		error = qualifier ? listen_on(ia, sp, *qualifier) : listen_on_any(ia, sp);
 	if (error) {
-		evd_drop(evd);
+		evd_count_users(evd, -1);
 		pool_put(&sps, sp);
 		return status_of_errno(error);
 	}
@@ -161,12 +161,10 @@ DAT_RETURN dp_psp_query(DAT_PSP_HANDLE handle, DAT_PSP_PARAM_MASK mask, DAT_PSP_
 	const struct sp *sp = call_enter(&call, handle, KIND_PSP);
 	if (!sp)
 		return BAD_HANDLE(_PSP);
-	if (mask & ~(unsigned)DAT_PSP_FIELD_ALL)
-		return BAD_ARGUMENT(2);
-	if (!param)
-		return BAD_ARGUMENT(3);
-	*param = (DAT_PSP_PARAM){ia_handle(call.ia), sp->qualifier, sp->evd, sp->flags};
-	return DAT_SUCCESS;
+	DAT_RETURN status = check_query(mask, DAT_PSP_FIELD_ALL, param);
+	if (status == DAT_SUCCESS)
+		*param = (DAT_PSP_PARAM){ia_handle(call.ia), sp->qualifier, sp->evd, sp->flags};
+	return status;
 }
 
 DAT_RETURN dp_rsp_query(DAT_RSP_HANDLE handle, DAT_RSP_PARAM_MASK mask, DAT_RSP_PARAM *param)
@@ -175,12 +173,10 @@ DAT_RETURN dp_rsp_query(DAT_RSP_HANDLE handle, DAT_RSP_PARAM_MASK mask, DAT_RSP_
 	const struct sp *sp = call_enter(&call, handle, KIND_RSP);
 	if (!sp)
 		return BAD_HANDLE(_RSP);
-	if (mask & ~(unsigned)DAT_RSP_FIELD_ALL)
-		return BAD_ARGUMENT(2);
-	if (!param)
-		return BAD_ARGUMENT(3);
-	*param = (DAT_RSP_PARAM){ia_handle(call.ia), sp->qualifier, sp->evd, sp->ep};
-	return DAT_SUCCESS;
+	DAT_RETURN status = check_query(mask, DAT_RSP_FIELD_ALL, param);
+	if (status == DAT_SUCCESS)
+		*param = (DAT_RSP_PARAM){ia_handle(call.ia), sp->qualifier, sp->evd, sp->ep};
+	return status;
 }
 
 void sp_destroy(struct object *object)
@@ -190,7 +186,7 @@ void sp_destroy(struct object *object)
 	status_remove(sp->record);
 	if (sp->ep && !sp->spent)
 		ep_change_state(sp->ep, DAT_EP_STATE_RESERVED, DAT_EP_STATE_UNCONNECTED);
-	evd_drop(evd_ref(sp->evd));
+	evd_count_users(evd_ref(sp->evd), -1);
 	ia_count(object_ia(object), sp->ep ? DCNT_IA_RSP_FREE : DCNT_IA_PSP_FREE);
 	object_retire(object);
 	pool_put(&sps, sp);

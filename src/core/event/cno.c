@@ -1,5 +1,4 @@
 #include "core/event/cno.h"
-#include "base/mem/dispose.h"
 #include "base/mem/pool.h"
 #include "base/os/fd.h"
 #include "base/os/futex.h"
@@ -7,7 +6,6 @@
 #include "core/object/call.h"
 #include "core/progress/source.h"
 
-#include <stdlib.h>
 #include <sys/eventfd.h>
 
 struct cno {
@@ -30,6 +28,7 @@ struct cno {
 	struct list evds;
 	bool has_thread; /* An agent may block or call the library, so it cannot borrow the service thread. */
 	pthread_t thread;
+	uint32_t thread_serial; /* The CNO's, when that was started. */
 };
 
 static struct pool cnos = {.size = sizeof(struct cno), .kept = offsetof(struct cno, triggered)};
@@ -127,18 +126,12 @@ void cno_assign(struct evd *evd, struct cno *cno)
 	}
 }
 
-struct agent_start {
-	struct cno *cno;
-	uint32_t serial;
-};
-
 static void *run_agents(void *argument)
 {
-	struct agent_start start = *(struct agent_start *)argument;
-	free(argument);
-	struct cno *cno = start.cno;
+	struct cno *cno = argument;
+	uint32_t serial = cno->thread_serial; /* An agent may free the CNO. */
 	mutex_lock(&cno->mutex, LOCK_CNO);
-	while (object_serial(&cno->object) == start.serial) {
+	while (object_serial(&cno->object) == serial) {
 		DAT_OS_WAIT_PROXY_AGENT agent = cno->due_agent;
 		DAT_EVD_HANDLE evd = cno->due_evd;
 		if (agent.proxy_agent_func) {
@@ -158,15 +151,10 @@ static void *run_agents(void *argument)
 static DAT_RETURN set_agent(struct ia *ia, struct cno *cno, DAT_OS_WAIT_PROXY_AGENT agent)
 {
 	if (agent.proxy_agent_func && !cno->has_thread) {
-		struct agent_start *start = malloc(sizeof *start);
-		if (!start)
-			return OUT_OF(MEMORY);
-		*start = (struct agent_start){.cno = cno, .serial = object_serial(&cno->object)};
-		int error = loop_start_thread(&ia->loop, &cno->thread, "dapple-agent", run_agents, start);
-		if (error) {
-			dispose(start);
+		cno->thread_serial = object_serial(&cno->object);
+		int error = loop_start_thread(&ia->loop, &cno->thread, "dapple-agent", run_agents, cno);
+		if (error)
 			return status_of_errno(error);
-		}
 		cno->has_thread = true;
 	}
 	mutex_lock(&cno->mutex, LOCK_CNO);
@@ -252,11 +240,10 @@ DAT_RETURN dp_cno_query(DAT_CNO_HANDLE handle, DAT_CNO_PARAM_MASK mask, DAT_CNO_
 	struct cno *cno = call_enter(&call, handle, KIND_CNO);
 	if (!cno)
 		return BAD_HANDLE(_CNO);
-	if (mask &
-	    ~((unsigned)DAT_CNO_FIELD_ALL | DAT_CNO_FIELD_PROXY)) /* "All" does not cover the others. */
-		return BAD_ARGUMENT(2);
-	if (!param)
-		return BAD_ARGUMENT(3);
+	/* "All" does not cover the others. */
+	DAT_RETURN status = check_query(mask, DAT_CNO_FIELD_ALL | DAT_CNO_FIELD_PROXY, param);
+	if (status != DAT_SUCCESS)
+		return status;
 	param->ia_handle = ia_handle(call.ia);
 	mutex_lock(&cno->mutex, LOCK_CNO);
 	param->proxy_type = cno->agent.proxy_agent_func ? DAT_PROXY_TYPE_AGENT : DAT_PROXY_TYPE_NONE;

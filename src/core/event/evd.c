@@ -73,18 +73,10 @@ struct evd_ref evd_find(DAT_EVD_HANDLE handle, DAT_EVD_FLAGS flag)
 	return ref;
 }
 
-void evd_hold(struct evd_ref ref)
+void evd_count_users(struct evd_ref ref, int change)
 {
 	if (evd_lock_ref(ref)) {
-		ref.evd->users++;
-		object_unlock(ref.evd);
-	}
-}
-
-void evd_drop(struct evd_ref ref)
-{
-	if (evd_lock_ref(ref)) {
-		ref.evd->users--;
+		ref.evd->users += change;
 		object_unlock(ref.evd);
 	}
 }

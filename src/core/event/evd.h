@@ -31,7 +31,7 @@ struct evd {
 	DAT_EVD_FLAGS flags;
 	bool disabled, unwaitable;
 	struct wait_habits habits;
-	size_t users;
+	int users;
 	struct list cno_node;  /* Guarded by the IA's lock. */
 	struct list triggered; /* Guarded by the CNO's. */
 };
@@ -43,8 +43,7 @@ static inline struct evd_ref evd_ref(struct evd *evd)
 
 /* These need the IA's lock and no domain's. */
 struct evd_ref evd_find(DAT_EVD_HANDLE handle, DAT_EVD_FLAGS flag); /* Empty, unless it has the flag. */
-void evd_hold(struct evd_ref ref);
-void evd_drop(struct evd_ref ref);
+void evd_count_users(struct evd_ref ref, int change);               /* One in use cannot be freed. */
 
 /* Takes its lock. NULL if it has been freed. */
 struct evd *evd_lock_ref(struct evd_ref ref);

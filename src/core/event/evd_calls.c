@@ -116,10 +116,9 @@ DAT_RETURN dp_evd_query(DAT_EVD_HANDLE handle, DAT_EVD_PARAM_MASK mask, DAT_EVD_
 	struct evd *evd = call_enter(&call, handle, KIND_EVD);
 	if (!evd)
 		return BAD_HANDLE(1);
-	if (mask & ~(unsigned)DAT_EVD_FIELD_ALL)
-		return BAD_ARGUMENT(2);
-	if (!param)
-		return BAD_ARGUMENT(3);
+	DAT_RETURN status = check_query(mask, DAT_EVD_FIELD_ALL, param);
+	if (status != DAT_SUCCESS)
+		return status;
 	param->ia_handle = ia_handle(call.ia);
 	struct domain *domain = member_lock(&evd->object.member);
 	param->evd_qlen = evd->length;

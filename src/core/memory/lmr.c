@@ -163,24 +163,22 @@ DAT_RETURN dp_lmr_query(DAT_LMR_HANDLE handle, DAT_LMR_PARAM_MASK mask, DAT_LMR_
 	const struct lmr *lmr = call_enter(&call, handle, KIND_LMR);
 	if (!lmr)
 		return BAD_HANDLE(_LMR);
-	if (mask & ~(unsigned)DAT_LMR_FIELD_ALL)
-		return BAD_ARGUMENT(2);
-	if (!param)
-		return BAD_ARGUMENT(3);
-	*param = (DAT_LMR_PARAM){
-		.ia_handle = ia_handle(call.ia),
-		.mem_type = lmr->type,
-		.region_desc = lmr->description,
-		.length = lmr->region->length,
-		.pz_handle = lmr->region->pz,
-		.mem_priv = lmr->region->rights,
-		.va_type = lmr->va_type,
-		.lmr_context = lmr->region->key,
-		.rmr_context = lmr->region->remote_key,
-		.registered_size = lmr->region->length,
-		.registered_address = lmr->region->base,
-	};
-	return DAT_SUCCESS;
+	DAT_RETURN status = check_query(mask, DAT_LMR_FIELD_ALL, param);
+	if (status == DAT_SUCCESS)
+		*param = (DAT_LMR_PARAM){
+			.ia_handle = ia_handle(call.ia),
+			.mem_type = lmr->type,
+			.region_desc = lmr->description,
+			.length = lmr->region->length,
+			.pz_handle = lmr->region->pz,
+			.mem_priv = lmr->region->rights,
+			.va_type = lmr->va_type,
+			.lmr_context = lmr->region->key,
+			.rmr_context = lmr->region->remote_key,
+			.registered_size = lmr->region->length,
+			.registered_address = lmr->region->base,
+		};
+	return status;
 }
 
 void lmr_destroy(struct object *object)

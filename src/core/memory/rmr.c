@@ -81,10 +81,9 @@ DAT_RETURN dp_rmr_query(DAT_RMR_HANDLE handle, DAT_RMR_PARAM_MASK mask, DAT_RMR_
 	const struct rmr *rmr = call_enter(&call, handle, KIND_RMR);
 	if (!rmr)
 		return BAD_HANDLE(_RMR);
-	if (mask & ~(unsigned)DAT_RMR_FIELD_ALL)
-		return BAD_ARGUMENT(2);
-	if (!param)
-		return BAD_ARGUMENT(3);
+	DAT_RETURN status = check_query(mask, DAT_RMR_FIELD_ALL, param);
+	if (status != DAT_SUCCESS)
+		return status;
 	*param = (DAT_RMR_PARAM){
 		.ia_handle = ia_handle(call.ia), .pz_handle = rmr->pz, .rmr_scope = rmr->scope};
 	if (rmr->bound && window_is_live(rmr->bound)) {

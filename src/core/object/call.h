@@ -17,3 +17,9 @@ struct call {
 void *call_enter(struct call *call, DAT_HANDLE handle, enum kind kind);
 void call_lock(struct call *call, struct ia *ia);
 void call_leave(struct call *call);
+
+/* The second and third arguments of every dat_*_query(). `known` has the fields that the mask may name. */
+static inline DAT_RETURN check_query(uint64_t mask, uint64_t known, const void *param)
+{
+	return mask & ~known ? BAD_ARGUMENT(2) : param ? DAT_SUCCESS : BAD_ARGUMENT(3);
+}

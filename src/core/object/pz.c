@@ -30,12 +30,10 @@ DAT_RETURN dp_pz_query(DAT_PZ_HANDLE handle, DAT_PZ_PARAM_MASK mask, DAT_PZ_PARA
 	CALL(call);
 	if (!call_enter(&call, handle, KIND_PZ))
 		return BAD_HANDLE(_PZ);
-	if (mask & ~(unsigned)DAT_PZ_FIELD_ALL)
-		return BAD_ARGUMENT(2);
-	if (!param)
-		return BAD_ARGUMENT(3);
-	param->ia_handle = ia_handle(call.ia);
-	return DAT_SUCCESS;
+	DAT_RETURN status = check_query(mask, DAT_PZ_FIELD_ALL, param);
+	if (status == DAT_SUCCESS)
+		param->ia_handle = ia_handle(call.ia);
+	return status;
 }
 
 void pz_destroy(struct object *object)

@@ -5,7 +5,7 @@
 
 struct pz {
 	struct object object;
-	size_t users;
+	int users;
 	void *backend_state;
 };
 

@@ -1,5 +1,4 @@
 #include "core/progress/wait.h"
-#include "base/compiler.h"
 #include "base/os/clock.h"
 #include "base/os/futex.h"
 

@@ -1,6 +1,7 @@
 #include "core/status/table.h"
 
 #include "base/mem/dispose.h"
+#include "base/mem/share.h"
 #include "base/os/fd.h"
 #include "base/os/memory_file.h"
 #include "base/sync/process_lock.h"
@@ -10,8 +11,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
-#include <sys/resource.h>
-#include <time.h>
 #include <unistd.h>
 
 static struct {
@@ -27,9 +26,8 @@ PROCESS_LOCK(memset(&shared, 0, sizeof shared)) /* A child inherits neither the 
 
 static bool give_size(int file, size_t size)
 {
-	struct rlimit limit; /* Going past it would raise SIGXFSZ. */
-	return file >= 0 && getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= size &&
-	       ftruncate(file, (off_t)size) == 0 && memory_file_seal(file, true);
+	return file >= 0 && size <= share_size_limit() && ftruncate(file, (off_t)size) == 0 &&
+	       memory_file_seal(file, true);
 }
 
 /* Without a descriptor to spare, the program runs unseen. */

@@ -3,7 +3,6 @@
 #include "core/event/deliver.h"
 #include "core/transfer/watermark.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
 
 static inline void fill_completion(DAT_EVENT *event, struct ep *ep, const struct work *work,

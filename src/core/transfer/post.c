@@ -5,8 +5,6 @@
 #include "core/transfer/completion.h"
 #include "core/transfer/watermark.h"
 
-#include <sys/param.h>
-
 static DAT_RETURN check_segments(const struct queue *queue, DAT_COUNT count, const DAT_LMR_TRIPLET *segments)
 {
 	if (unlikely((uint32_t)count > queue->max_segments))
@@ -14,7 +12,7 @@ static DAT_RETURN check_segments(const struct queue *queue, DAT_COUNT count, con
 	return unlikely(count && !segments) ? BAD_ARGUMENT(3) : DAT_SUCCESS;
 }
 
-static DAT_RETURN describe(const struct ep *ep, const struct post *post, struct work *work)
+DAT_RETURN post_describe(const struct ep *ep, const struct post *post, struct work *work)
 {
 	DAT_RETURN status = check_segments(&ep->requests, post->segment_count, post->segments);
 	if (unlikely(status != DAT_SUCCESS))
@@ -58,11 +56,6 @@ static DAT_RETURN describe(const struct ep *ep, const struct post *post, struct 
 		work->storage = STORED_INLINE;
 	}
 	return DAT_SUCCESS;
-}
-
-DAT_RETURN post_describe(const struct ep *ep, const struct post *post, struct work *work)
-{
-	return describe(ep, post, work);
 }
 
 /* A program that suppresses completions need never poll, so its queue may hold finished work. */
@@ -121,7 +114,7 @@ static DAT_RETURN queue_request(struct ep *ep, const struct post *post)
 	DAT_RETURN status = find_room(ep, &work);
 	if (unlikely(!work))
 		return status;
-	status = describe(ep, post, work);
+	status = post_describe(ep, post, work);
 	if (unlikely(status != DAT_SUCCESS))
 		return status;
 	queue_push(&ep->requests);

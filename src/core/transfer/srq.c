@@ -99,10 +99,9 @@ DAT_RETURN dp_srq_query(DAT_SRQ_HANDLE handle, DAT_SRQ_PARAM_MASK mask, DAT_SRQ_
 	struct srq *srq = call_enter(&call, handle, KIND_SRQ);
 	if (!srq)
 		return BAD_HANDLE(_SRQ);
-	if (mask & ~(unsigned)DAT_SRQ_FIELD_ALL)
-		return BAD_ARGUMENT(2);
-	if (!param)
-		return BAD_ARGUMENT(3);
+	DAT_RETURN status = check_query(mask, DAT_SRQ_FIELD_ALL, param);
+	if (status != DAT_SUCCESS)
+		return status;
 	DAT_IA_HANDLE ia = ia_handle(call.ia);
 	struct domain *domain = member_lock(&srq->object.member);
 	const struct queue *queue = &srq->inbox.queue;

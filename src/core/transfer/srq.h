@@ -10,8 +10,8 @@ struct srq {
 	uint32_t handed_over; /* Receives that the back end keeps itself. They count as lent. */
 	struct status_record *record;
 	DAT_COUNT low_watermark;
-	bool armed;   /* To report it once. */
-	size_t users; /* Guarded by the IA's lock. */
+	bool armed; /* To report it once. */
+	int users;  /* Guarded by the IA's lock. */
 };
 
 static inline uint32_t srq_available(const struct srq *srq)

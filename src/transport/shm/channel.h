@@ -61,11 +61,11 @@ struct sent {
 struct outbound {
 	uint32_t tail, reaped; /* Positions in the own ring. */
 	struct sequence sequence;
-	uint32_t overrun; /* Slots to go until none that held data comes round again. */
-	uint32_t buffers; /* Bounce buffers that hold its fragments. If there are any: */
-	uint32_t last_bounced,
-		bounce_end;   /* The position of the latest such fragment, and the offset after it. */
-	uint32_t next_buffer; /* A stream goes round them all, so that each has left the peer's cache. */
+	uint32_t overrun;      /* Slots to go until none that held data comes round again. */
+	uint32_t buffers;      /* Bounce buffers that hold its fragments. If there are any: */
+	uint32_t last_bounced; /* The position of the latest such fragment, */
+	uint32_t bounce_end;   /* and the offset after it. */
+	uint32_t next_buffer;  /* A stream goes round them all, so that each has left the peer's cache. */
 	uint32_t mapped; /* So much of the next request has gone to the peer's memory through a mapping. */
 	bool unfinished; /* That was cut short, so as to let go of the lock. */
 	bool lost_write; /* See MAPPED_LOST. It is the next request. */

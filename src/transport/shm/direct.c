@@ -127,8 +127,8 @@ OUT_OF_LINE bool direct_help(struct channel *channel, struct direct *direct, con
 
 	const struct work *work = conn_request(&channel->base.conn, 0);
 	struct exposure invitation = direct->responder;
-	atomic_signal_fence(
-		memory_order_seq_cst); /* No second look, by which the peer could slip past a check. */
+	/* No second look, by which the peer could slip past a check. */
+	atomic_signal_fence(memory_order_seq_cst);
 	uint32_t share = (uint32_t)MIN(invitation.length, sent->length);
 	struct local local;
 	local.count = conn_map(&channel->base.conn, work, sent->offset + sent->length - share, share,

@@ -45,8 +45,8 @@ static inline bool read_fragment(const struct channel *channel, struct slot *slo
 	piece->data = slot_data(slot);
 	fragment->flags = header.flags;
 	fragment->slots = slots_for(header.length);
-	atomic_signal_fence(
-		memory_order_seq_cst); /* No second look, by which the peer could slip past a check. */
+	/* No second look, by which the peer could slip past a check. */
+	atomic_signal_fence(memory_order_seq_cst);
 
 	if (unlikely(header.flags & FRAGMENT_DIRECT)) {
 		most = MAX_DIRECT;

@@ -53,7 +53,7 @@ struct link {
 	atomic_bool sent_arena, may_send_direct, may_copy;
 
 	pthread_mutex_t mutex;
-	struct list outbox; /* Ports with unsent messages. */
+	struct list outbox; /* Users with unsent messages. */
 
 	/* Guarded by the IA's lock. */
 	struct watch socket, peer_exit;

@@ -7,12 +7,12 @@
 
 #include "transport/shm/channel.h"
 
-/* Zeroed at first, but for `arenas`. */
 struct shared_region {
 	uint64_t start, length;
 	struct file_place place;
 };
 
+/* Zeroed at first, but for `arenas`. */
 struct offering {
 	struct arenas *arenas;
 	pthread_mutex_t mutex;         /* Guards `regions`. */

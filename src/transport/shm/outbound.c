@@ -281,8 +281,9 @@ static enum mapped bypass_ring(struct channel *channel, const struct work *work,
 	return mapped;
 }
 
-FAST_PATH OUT_OF_LINE void outbound_issue(struct channel *channel)
+FAST_PATH OUT_OF_LINE void outbound_issue(struct conn *conn)
 {
+	struct channel *channel = channel_of(conn);
 	struct outbound *out = &channel->out;
 	if (unlikely(out->discarding))
 		return;
@@ -290,11 +291,10 @@ FAST_PATH OUT_OF_LINE void outbound_issue(struct channel *channel)
 	out->unfinished = false;
 	enum issue issue = ISSUE_READY;
 	uint32_t moved = 0;
-	for (const struct work *work;
-	     issue == ISSUE_READY && (work = conn_next_request(&channel->base.conn));) {
+	for (const struct work *work; issue == ISSUE_READY && (work = conn_next_request(conn));) {
 		if (unlikely(moved >= MAX_MAPPED_PIECE)) {
 			out->unfinished = true;
-			source_schedule(&channel->base.conn.source);
+			source_schedule(&conn->source);
 			return;
 		}
 		enum mapped mapped = bypass_ring(channel, work, &moved);
@@ -312,11 +312,6 @@ FAST_PATH OUT_OF_LINE void outbound_issue(struct channel *channel)
 	/* Those before it get to succeed first. */
 	if (unlikely(issue == ISSUE_BAD_KEY) && out->reaped == out->tail)
 		channel_fail(channel, DAT_DTO_ERR_LOCAL_PROTECTION, 0, 0);
-}
-
-void outbound_post(struct conn *conn)
-{
-	outbound_issue(channel_of(conn));
 }
 
 OUT_OF_LINE static bool ring_after_post(struct channel *channel)

@@ -5,10 +5,8 @@
 #include "transport/shm/channel.h"
 
 /* The transport's send() and send_small(). */
-void outbound_post(struct conn *conn);
+void outbound_issue(struct conn *conn);
 bool outbound_post_small(struct conn *conn, const struct work *work);
-
-void outbound_issue(struct channel *channel);
 
 /* Returns whether it did anything. Without `all`, it may leave that for a later poll. */
 bool outbound_reap(struct channel *channel, bool all);

@@ -19,7 +19,7 @@ FAST_PATH static bool poll(struct source *source)
 	    !(outbound_reap(channel, source->watched) || unlikely(channel->out.unfinished)))
 		return served;
 	if (likely(source->started) && conn_next_request(&channel->base.conn))
-		outbound_issue(channel);
+		outbound_issue(&channel->base.conn);
 	return true;
 }
 

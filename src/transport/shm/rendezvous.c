@@ -17,8 +17,7 @@
 enum { FIRST_CAPACITY = 4, GROWTH = 8 };
 
 struct shm_listener {
-	uint64_t qualifier;
-	struct shm_listener *next; /* In its bucket. */
+	struct table_entry entry;
 	struct listener listener;
 	struct rendezvous *rendezvous;
 	struct acceptor acceptor;
@@ -61,35 +60,25 @@ static int open_listening_socket(uint64_t qualifier)
 	return -1;
 }
 
-/* What points at the qualifier's listener, or the end of its bucket. */
-static struct shm_listener **place_of(struct rendezvous *rendezvous, uint64_t qualifier)
-{
-	struct shm_listener **place = &rendezvous->listeners[qualifier % LISTENER_BUCKETS];
-	while (*place && (*place)->qualifier != qualifier)
-		place = &(*place)->next;
-	return place;
-}
-
 int rendezvous_listen(struct rendezvous *rendezvous, uint64_t qualifier, struct listener **made)
 {
 	struct shm_listener *listener = malloc(sizeof *listener);
 	if (!listener)
 		return ENOMEM;
 	*listener = (struct shm_listener){
-		.qualifier = qualifier,
 		.rendezvous = rendezvous,
 		.acceptor = {.loop = rendezvous->links.transport->loop,
 	                     .qualifier = qualifier,
 	                     .accepted = accept_link},
 	};
-	int error = acceptor_start(&listener->acceptor, open_listening_socket(qualifier));
+	int error = table_insert(&rendezvous->listeners, &listener->entry, qualifier)
+	                    ? acceptor_start(&listener->acceptor, open_listening_socket(qualifier))
+	                    : ENOMEM;
 	if (error) {
+		table_remove(&rendezvous->listeners, &listener->entry);
 		dispose(listener);
 		return error;
 	}
-	struct shm_listener **place = place_of(rendezvous, qualifier);
-	listener->next = *place;
-	*place = listener;
 	*made = &listener->listener;
 	return 0;
 }
@@ -100,21 +89,18 @@ void rendezvous_unlisten(struct rendezvous *rendezvous, struct listener *listene
 	list_for_each (node, &rendezvous->links.all) {
 		struct link *link = container_of(node, struct link, node);
 		if (link->side == ACCEPTOR && link->shared &&
-		    atomic_load_explicit(&link->shared->listening, memory_order_relaxed) == own->qualifier)
+		    atomic_load_explicit(&link->shared->listening, memory_order_relaxed) == own->entry.key)
 			atomic_store_explicit(&link->shared->listening, 0, memory_order_release);
 	}
-	struct shm_listener **place = place_of(rendezvous, own->qualifier);
-	while (*place != own) /* The kernel lets two share a qualifier if the process has changed its user. */
-		place = &(*place)->next;
-	*place = own->next;
+	table_remove(&rendezvous->listeners, &own->entry);
 	acceptor_stop(&own->acceptor);
 	dispose(own);
 }
 
 struct listener *rendezvous_find(struct rendezvous *rendezvous, uint64_t qualifier)
 {
-	struct shm_listener *found = *place_of(rendezvous, qualifier);
-	return found ? &found->listener : NULL;
+	struct table_entry *found = table_find(&rendezvous->listeners, qualifier);
+	return found ? &container_of(found, struct shm_listener, entry)->listener : NULL;
 }
 
 static bool takes_channel(const struct link *link, uint64_t after)

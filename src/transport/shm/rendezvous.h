@@ -4,13 +4,12 @@
  */
 #pragma once
 
+#include "base/mem/table.h"
 #include "transport/shm/link.h"
-
-enum { LISTENER_BUCKETS = 251 };
 
 struct rendezvous {
 	struct links links;
-	struct shm_listener *listeners[LISTENER_BUCKETS]; /* By qualifier. */
+	struct table listeners; /* By qualifier. */
 };
 
 int rendezvous_listen(struct rendezvous *rendezvous, uint64_t qualifier, struct listener **made);

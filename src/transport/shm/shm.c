@@ -472,7 +472,7 @@ const struct soft_transport_ops shm_transport = {
 			.reject = shm_reject,
 			.release = shm_release,
 		},
-	.send = outbound_post,
+	.send = outbound_issue,
 	.send_small = outbound_post_small,
 	.zero_copy = &zero_copy,
 };
