@@ -7,6 +7,10 @@
 #include <dat2/udat.h>
 #include <stdbool.h>
 
+/* A free changes the table of an object that another thread may be calling. */
+#undef DAT_HANDLE_TO_PROVIDER
+#define DAT_HANDLE_TO_PROVIDER(handle) __atomic_load_n((DAT_PROVIDER **)(handle), __ATOMIC_ACQUIRE)
+
 struct loaded_adapter;
 
 /* Above every IA's number and below every object's address. */

@@ -167,11 +167,11 @@ static DAT_RETURN assemble(struct ia *ia, DAT_COUNT async_length, DAT_EVD_HANDLE
 static void set_calls(struct ia *ia)
 {
 	memcpy(ia->name, ia->registration->info.ia_name, sizeof ia->name);
-	if (ia->object.provider)
+	if (atomic_load_explicit(&ia->object.provider, memory_order_relaxed))
 		return;
 	ia->calls = core_calls;
 	ia->calls.device_name = ia->name;
-	ia->object.provider = &ia->calls;
+	atomic_store_explicit(&ia->object.provider, &ia->calls, memory_order_release);
 }
 
 static void begin_log(const char *name)

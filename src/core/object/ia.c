@@ -2,11 +2,9 @@
 
 #include "core/calls.h"
 
-/* A call with a stale handle may be reading it. */
 static void set_calls(struct object *object, const DAT_PROVIDER *calls)
 {
-	if (object->provider != calls)
-		object->provider = calls;
+	atomic_store_explicit(&object->provider, calls, memory_order_release);
 }
 
 void object_publish(struct object *object, enum kind kind, struct ia *ia)

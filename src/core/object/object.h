@@ -28,10 +28,10 @@ enum kind {
 
 /* The first member of every object, and kept by its pool: a freed handle is refused, not followed. */
 struct object {
-	const DAT_PROVIDER *provider; /* libdat2 dispatches through this. */
-	_Atomic uint32_t tag;         /* Names the kind while the object lives. */
-	_Atomic uint32_t serial;      /* Tells one use of this memory from the next. */
-	struct member member;         /* Of EVDs, endpoints and SRQs. */
+	_Atomic(const DAT_PROVIDER *) provider; /* libdat2 dispatches through this. */
+	_Atomic uint32_t tag;                   /* Names the kind while the object lives. */
+	_Atomic uint32_t serial;                /* Tells one use of this memory from the next. */
+	struct member member;                   /* Of EVDs, endpoints and SRQs. */
 	_Atomic(struct ia *) ia;
 	struct list node; /* On the IA's list for the kind. */
 	DAT_CONTEXT context;
