@@ -79,9 +79,6 @@ static int run_here(void (*run)(void))
 		open_and_close();
 	struct usage before = usage_at_start();
 	run();
-	if (traits.libfabric) /* Its tcp leaks a caller's socket if the endpoint closes before that has
-	                         spoken. */
-		before.descriptors = SIZE_MAX;
 	expect_released(before);
 	return EXIT_SUCCESS;
 }

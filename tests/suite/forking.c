@@ -92,7 +92,6 @@ TEST(child_may_open_adapters_of_its_own)
 
 TEST(programs_that_are_run_inherit_no_descriptor)
 {
-	REQUIRE(!traits.libfabric, "libfabric opens its own without close-on-exec");
 	const char *count = "exit $(ls /proc/self/fd | wc -l)";
 	int before = system(count);
 	struct side a, b;

@@ -8,11 +8,10 @@
 #include "base/mem/guarded.h"
 
 #include <rdma/fi_errno.h>
-#include <rdma/fi_rma.h>
 
 static bool is_running(const struct pull *pull)
 {
-	return pull->state == PULL_UNPOSTED || pull->state == PULL_POSTED;
+	return pull->state != PULL_NONE && pull->state != PULL_ENDED;
 }
 
 bool bulk_is_pulling(const struct circuit *circuit)
@@ -36,37 +35,53 @@ static void say(struct circuit *circuit, enum frame_kind kind, enum way way, siz
 	circuit_put(circuit, kind, 0);
 }
 
-/* A provider in software copies with no guard. */
-static bool take_lane(struct circuit *circuit, struct iovec memory, bool to_fill)
+static void introduce_lane(struct circuit *circuit, enum way way)
 {
-	if (circuit->parted ||
+	struct frame *frame = circuit_frame(circuit);
+	if (!frame)
+		return;
+	frame->header.way = (uint8_t)way;
+	frame->lane = circuit->lane->port->name;
+	circuit_put(circuit, FRAME_PULLING, sizeof frame->lane);
+}
+
+bool bulk_prepare(struct circuit *circuit)
+{
+	return circuit->lane || circuit->parted ||
+	       lane_take(&circuit->ofi->lanes, &circuit->wish, &circuit->lane);
+}
+
+/* A provider in software copies with no guard. */
+static bool expose(struct circuit *circuit, struct iovec memory, bool to_fill)
+{
+	if (!circuit->lane || circuit->parted ||
 	    (copies_are_guarded && !memory_probe(memory.iov_base, memory.iov_len, to_fill)))
 		return false;
-	circuit->lane = circuit->lane ?: lane_take(&circuit->ofi->lanes);
-	zero_copy_expose(&circuit->base, circuit->lane);
-	return circuit->lane;
+	zero_copy_expose(&circuit->base, true);
+	return true;
 }
 
 static void give_lane_if_idle(struct circuit *circuit)
 {
-	if (!circuit->lane || bulk_is_pulling(circuit) || circuit->loans[TO_RESPONDER].mr ||
-	    circuit->loans[TO_REQUESTER].mr)
+	if (!circuit->lane || bulk_is_pulling(circuit) || circuit->loans[TO_RESPONDER].span.mr ||
+	    circuit->loans[TO_REQUESTER].span.mr)
 		return;
 	lane_give(&circuit->ofi->lanes, circuit->lane);
 	circuit->lane = NULL;
 	zero_copy_expose(&circuit->base, false);
 }
 
-static void end_loan(struct loan *loan)
+static void end_loan(struct circuit *circuit, struct loan *loan)
 {
-	port_deregister(&loan->mr);
+	if (loan->span.mr)
+		port_deregister(circuit->lane->port, &loan->span.mr);
 	*loan = (struct loan){0};
 }
 
 static void end_pull(struct circuit *circuit, struct pull *pull)
 {
-	port_deregister(&pull->mr);
-	port_unmap_key(&circuit->lane->port, pull->key);
+	port_deregister(circuit->lane->port, &pull->span.mr);
+	port_unmap_key(circuit->lane->port, pull->key);
 	pull->state = PULL_ENDED;
 }
 
@@ -74,18 +89,17 @@ void bulk_abort(struct circuit *circuit)
 {
 	if (!circuit->lane)
 		return;
-	IN_LIBFABRIC();
-	port_stop(&circuit->lane->port);
+	port_stop(circuit->lane->port);
 	bool lent[WAYS];
 	for (enum way way = 0; way < WAYS; way++) {
 		struct pull *pull = &circuit->pulls[way];
 		if (is_running(pull)) {
 			end_pull(circuit, pull);
 			pull->aborted = true;
-			pull->memory.iov_len = 0;
+			pull->span.memory.iov_len = 0;
 		}
-		lent[way] = circuit->loans[way].mr;
-		end_loan(&circuit->loans[way]);
+		lent[way] = circuit->loans[way].span.mr;
+		end_loan(circuit, &circuit->loans[way]);
 	}
 	lane_close(&circuit->ofi->lanes, circuit->lane);
 	circuit->lane = NULL;
@@ -106,8 +120,8 @@ void bulk_revoke(struct conn *conn, uintptr_t start, size_t length)
 	struct circuit *circuit = circuit_of(conn);
 	for (enum way way = 0; way < WAYS; way++) {
 		const struct pull *pull = &circuit->pulls[way];
-		if (overlaps(circuit->loans[way].memory, start, length) ||
-		    (is_running(pull) && overlaps(pull->memory, start, length))) {
+		if (overlaps(circuit->loans[way].span.memory, start, length) ||
+		    (is_running(pull) && overlaps(pull->span.memory, start, length))) {
 			bulk_abort(circuit);
 			timer_start(conn->transport->loop, &circuit->timer, 0);
 		}
@@ -116,44 +130,45 @@ void bulk_revoke(struct conn *conn, uintptr_t start, size_t length)
 
 bool bulk_lend(struct circuit *circuit, enum way way, struct iovec memory, struct offer *offer)
 {
-	IN_LIBFABRIC();
 	struct loan *loan = &circuit->loans[way];
-	if (loan->mr || !take_lane(circuit, memory, false))
-		return false;
-	struct port *port = &circuit->lane->port;
-	loan->memory = memory;
-	if (port_register(port, memory, FI_REMOTE_READ, &loan->mr) == 0 &&
-	    port_offer(port, loan->mr, memory, offer) == 0)
-		return true;
-	end_loan(loan);
+	if (!loan->span.mr && expose(circuit, memory, false)) {
+		struct port *port = circuit->lane->port;
+		loan->span.memory = memory;
+		if (port_register(port, memory, FI_REMOTE_READ, &loan->span.mr) == 0 &&
+		    port_offer(port, loan->span, offer) == 0)
+			return true;
+		end_loan(circuit, loan);
+	}
 	give_lane_if_idle(circuit);
 	return false;
 }
 
-static bool prepare(struct pull *pull, struct port *port, const struct offer *offer)
+static bool aim(struct pull *pull, struct port *port, const struct offer *offer)
 {
-	const struct peer *lender = port_meet(port, &offer->lane);
-	if (!lender || port_register(port, pull->memory, FI_READ, &pull->mr) != 0)
+	pull->lender = port_meet(port, &offer->lane);
+	if (!pull->lender || port_register(port, pull->span.memory, FI_READ, &pull->span.mr) != 0)
 		return false;
-	pull->lender = lender->address;
 	if (port_map_key(port, offer, &pull->key) == 0)
 		return true;
-	port_deregister(&pull->mr);
+	port_deregister(port, &pull->span.mr);
 	return false;
 }
 
 void bulk_pull(struct circuit *circuit, enum way way, struct iovec memory, const struct offer *offer)
 {
-	IN_LIBFABRIC();
 	struct pull *pull = &circuit->pulls[way];
 	bool wanted = memory.iov_len && !pull->withdrawn;
-	*pull = (struct pull){.state = PULL_UNPOSTED, .memory = memory, .address = offer->address};
-	if (wanted && take_lane(circuit, memory, true) && prepare(pull, &circuit->lane->port, offer)) {
+	*pull = (struct pull){.state = PULL_UNPOSTED, .span.memory = memory, .address = offer->address};
+	if (!wanted || !expose(circuit, memory, true) || !aim(pull, circuit->lane->port, offer)) {
+		*pull = (struct pull){.state = PULL_ENDED};
+		give_lane_if_idle(circuit);
+	} else if (pull->lender->has_met_us) {
 		bulk_poll(circuit);
-		return;
+	} else {
+		pull->state = PULL_MEETING;
+		pull->announced = true;
+		introduce_lane(circuit, way);
 	}
-	*pull = (struct pull){.state = PULL_ENDED};
-	give_lane_if_idle(circuit);
 }
 
 bool bulk_finish(struct circuit *circuit, enum way way, uint32_t *length)
@@ -162,26 +177,45 @@ bool bulk_finish(struct circuit *circuit, enum way way, uint32_t *length)
 	if (pull->state != PULL_ENDED)
 		return false;
 	pull->state = PULL_NONE;
-	*length = (uint32_t)pull->memory.iov_len;
+	*length = (uint32_t)pull->span.memory.iov_len;
 	say(circuit, pull->aborted ? FRAME_ABORTED : FRAME_PULLED, way, *length);
 	return true;
 }
 
-void bulk_hear(struct circuit *circuit, const struct header *header)
+static void meet_puller(struct circuit *circuit, const struct frame *frame)
 {
-	IN_LIBFABRIC();
+	struct peer *puller = port_meet(circuit->lane->port, &frame->lane);
+	if (!puller) {
+		bulk_abort(circuit);
+		return;
+	}
+	puller->has_met_us = true;
+	say(circuit, FRAME_MET, frame->header.way, 0);
+}
+
+void bulk_hear(struct circuit *circuit, const struct buffer *buffer)
+{
+	const struct header *header = &buffer->frame.header;
 	struct loan *loan = &circuit->loans[header->way];
 	struct pull *pull = &circuit->pulls[header->way];
 	if (header->kind == FRAME_PULLING) {
-		loan->in_use = loan->mr;
+		loan->in_use = loan->span.mr;
+		if (loan->in_use && buffer->payload == sizeof buffer->frame.lane)
+			meet_puller(circuit, &buffer->frame);
+	} else if (header->kind == FRAME_MET) {
+		if (pull->state == PULL_MEETING) {
+			pull->state = PULL_UNPOSTED;
+			pull->lender->has_met_us = true;
+		}
 	} else if (header->kind == FRAME_PULLED) {
-		end_loan(loan);
+		end_loan(circuit, loan);
 		give_lane_if_idle(circuit);
 	} else if (header->kind == FRAME_WITHDRAWN) {
 		pull->withdrawn = true;
 		if (is_running(pull))
 			bulk_abort(circuit);
-	} else if (loan->mr) { /* The provider may still be answering the read that the peer has given up. */
+	} else if (loan->span.mr) { /* The provider may still be answering the read that the peer has given
+		                       up. */
 		bulk_abort(circuit);
 	}
 }
@@ -190,9 +224,7 @@ static bool post(struct port *port, struct pull *pull)
 {
 	if (pull->state != PULL_UNPOSTED)
 		return true;
-	ssize_t error =
-		fi_read(port->ep, pull->memory.iov_base, pull->memory.iov_len, descriptor_of(pull->mr),
-	                pull->lender, pull->address, pull->key, &pull->context);
+	int error = port_read(port, pull->span, pull->lender, pull->address, pull->key, &pull->context);
 	if (!error)
 		pull->state = PULL_POSTED;
 	return !error || error == -FI_EAGAIN;
@@ -202,8 +234,7 @@ bool bulk_poll(struct circuit *circuit)
 {
 	if (!circuit->lane)
 		return false;
-	IN_LIBFABRIC();
-	struct port *port = &circuit->lane->port;
+	struct port *port = circuit->lane->port;
 	bool sound = post(port, &circuit->pulls[TO_RESPONDER]) && post(port, &circuit->pulls[TO_REQUESTER]);
 	struct completion completions[MOST_COMPLETIONS];
 	size_t count = port_poll(port, completions);

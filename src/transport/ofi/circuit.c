@@ -184,12 +184,13 @@ static bool take_frame(struct circuit *circuit, struct buffer *buffer)
 		return requests_take_offer(circuit, buffer);
 	case FRAME_PULLED:
 	case FRAME_ABORTED:
-		bulk_hear(circuit, header);
+		bulk_hear(circuit, buffer);
 		return header->way == TO_REQUESTER ||
 		       requests_take_result(circuit, TO_RESPONDER, header->length);
 	case FRAME_PULLING:
+	case FRAME_MET:
 	case FRAME_WITHDRAWN:
-		bulk_hear(circuit, header);
+		bulk_hear(circuit, buffer);
 		return true;
 	default:
 		return false;
@@ -282,7 +283,7 @@ void circuit_send(struct conn *conn)
 void circuit_release(struct conn *conn, enum cause cause)
 {
 	struct circuit *circuit = circuit_of(conn);
-	bool speaks = !circuit->parted && !circuit->dead;
+	bool speaks = !circuit->parted && !circuit->dead && (circuit->calling || circuit->flow.peer);
 	circuit->phase = CIRCUIT_RELEASED;
 	bulk_abort(circuit);
 	flow_set_polled(&circuit->flow, false);
@@ -296,22 +297,32 @@ static struct hello hello_of(const struct circuit *circuit)
 {
 	const struct fi_info *info = circuit->ofi->info;
 	struct hello hello = {FORMAT_MAGIC, info->ep_attr->protocol, circuit->flow.entry.key,
-	                      .name = circuit->ofi->hub.port.name};
+	                      .name = circuit->ofi->hub.port->name};
 	(void)snprintf(hello.provider, sizeof hello.provider, "%s", info->fabric_attr->prov_name);
 	return hello;
 }
 
+static void say_hello(struct circuit *circuit)
+{
+	struct hello hello = hello_of(circuit);
+	line_send(&circuit->line, &hello, sizeof hello);
+}
+
+/* The answer tells the caller that its hub has been met, or why it cannot be. */
 static int hear_hello(struct circuit *circuit)
 {
 	struct hello own = hello_of(circuit), hello;
 	int error = line_receive(&circuit->line, &hello, sizeof hello);
 	if (error)
 		return error;
-	if (hello.magic != own.magic || hello.protocol != own.protocol ||
-	    memcmp(hello.provider, own.provider, sizeof own.provider) != 0)
-		return EPROTO;
-	if (!flow_connect(&circuit->flow, &hello.name, hello.token))
+	bool matches = hello.magic == own.magic && hello.protocol == own.protocol &&
+	               memcmp(hello.provider, own.provider, sizeof own.provider) == 0;
+	if (matches && !flow_connect(&circuit->flow, &hello.name, hello.token))
 		return EADDRNOTAVAIL;
+	if (!circuit->calling)
+		say_hello(circuit);
+	if (!matches)
+		return EPROTO;
 	circuit->expected = 1;
 	return 0;
 }
@@ -404,10 +415,9 @@ static void destroy(struct circuit *circuit)
 	list_for_each (node, &circuit->in.waiting)
 		list_append(&circuit->flow.spent, node);
 	/* A peer that has had our goodbye hangs up too. */
-	if (flow_close(&circuit->flow, circuit->dead && !circuit->deadline_ns && circuit->flow.seen)) {
-		IN_LIBFABRIC();
+	if (flow_close(&circuit->flow, circuit->dead && !circuit->deadline_ns && circuit->flow.seen))
 		lanes_retire(&ofi->lanes);
-	}
+	lanes_drop_wish(&ofi->lanes, &circuit->wish);
 	timer_stop(loop_of(circuit), &circuit->timer);
 	timer_stop(loop_of(circuit), &circuit->check);
 	timer_stop(loop_of(circuit), &circuit->in.acks.timer);
@@ -492,6 +502,8 @@ bool circuit_inherit(struct tcp_heir *heir, struct conn *old, const struct tcp_e
 	if (estate->reply)
 		circuit->reply = *estate->reply;
 	list_init(&circuit->in.waiting);
+	list_init(&circuit->wish.node);
+	circuit->wish.alarm = &circuit->timer;
 	acks_start(&circuit->in.acks, &conn->source);
 	list_append(&ofi->circuits, &circuit->node);
 
@@ -501,8 +513,8 @@ bool circuit_inherit(struct tcp_heir *heir, struct conn *old, const struct tcp_e
 		conn_ended(conn, CAUSE_BROKEN, NULL);
 		return true;
 	}
-	struct hello hello = hello_of(circuit);
-	line_send(&circuit->line, &hello, sizeof hello);
+	if (circuit->calling)
+		say_hello(circuit);
 	return true;
 }
 

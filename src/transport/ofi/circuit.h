@@ -34,23 +34,23 @@ struct outbound {
 	uint32_t completed; /* Requests. */
 	uint32_t answered;  /* Bytes of the oldest. */
 	uint32_t bulk;      /* The length of such a piece, while all else waits for it. */
-	bool copying;       /* The rest of this request goes in frames. */
+	bool offered;       /* For a read, which waits for a lane. */
+	struct offer offer;
+	bool copying; /* The rest of this request goes in frames. */
 };
 
 /* Memory that the peer may read. */
 struct loan {
-	struct iovec memory; /* Empty if there is none. */
-	struct fid_mr *mr;
+	struct span span; /* Empty if there is none. */
 	bool in_use;
 };
 
 /* A read of the peer's loan. */
 struct pull {
-	enum { PULL_NONE, PULL_UNPOSTED, PULL_POSTED, PULL_ENDED } state;
+	enum { PULL_NONE, PULL_MEETING, PULL_UNPOSTED, PULL_POSTED, PULL_ENDED } state;
 	struct fi_context2 context;
-	struct iovec memory; /* Once it has ended, what was filled. */
-	struct fid_mr *mr;
-	fi_addr_t lender;
+	struct span span; /* Once it has ended, what was filled. */
+	struct peer *lender;
 	uint64_t address, key;
 	bool announced, aborted;
 	bool withdrawn; /* The peer's latest offer is. */
@@ -70,6 +70,7 @@ struct circuit {
 	struct outbound out;
 
 	struct lane *lane; /* While there is a loan or a pull. */
+	struct wish wish;
 	struct loan loans[WAYS];
 	struct pull pulls[WAYS];
 
@@ -137,6 +138,11 @@ bool requests_take_result(struct circuit *circuit, enum way way, uint32_t length
 
 /* bulk.c */
 
+/*
+ * Comes before a loan or a pull. If false, a lane is being opened, and a poll follows when that is done.
+ */
+bool bulk_prepare(struct circuit *circuit);
+
 /* If false, the bytes have to go in frames. */
 bool bulk_lend(struct circuit *circuit, enum way way, struct iovec memory, struct offer *offer);
 
@@ -147,7 +153,7 @@ void bulk_pull(struct circuit *circuit, enum way way, struct iovec memory, const
 bool bulk_finish(struct circuit *circuit, enum way way, uint32_t *length);
 
 /* Takes the peer's word about a loan or a pull. */
-void bulk_hear(struct circuit *circuit, const struct header *header);
+void bulk_hear(struct circuit *circuit, const struct buffer *buffer);
 
 bool bulk_poll(struct circuit *circuit);
 bool bulk_is_pulling(const struct circuit *circuit);

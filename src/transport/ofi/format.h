@@ -4,14 +4,15 @@
 #include <stdint.h>
 
 enum {
-	FORMAT_MAGIC = 0x44464901, /* "DFI", and the version. */
+	FORMAT_MAGIC = 0x44464902, /* "DFI", and the version. */
 	FRAME_BYTES = 4096,        /* Every provider sends so many without a rendezvous of its own. */
 	WINDOW = 64,               /* Pieces that are sent and not yet taken. */
 };
 
 /* A fabric's address, padded with zeros. */
 struct name {
-	uint8_t bytes[128];
+	uint8_t bytes[124];
+	uint32_t process; /* On shm. */
 };
 
 /* Over TCP: one hello, and then notes. */
@@ -41,8 +42,9 @@ enum frame_kind {
 	FRAME_PIECE,
 	FRAME_BULK, /* A piece whose bytes are to be pulled. Unless it is a read, it holds an offer. */
 	FRAME_ANSWER,
-	FRAME_OFFER, /* Answers a bulk read, and is empty to decline. */
-	FRAME_PULLING,
+	FRAME_OFFER,   /* Answers a bulk read, and is empty to decline. */
+	FRAME_PULLING, /* With a name, it asks the lender to meet that lane first. */
+	FRAME_MET,
 	FRAME_PULLED,
 	FRAME_ABORTED,
 	FRAME_WITHDRAWN,
@@ -78,6 +80,7 @@ struct frame {
 	union {
 		uint8_t bytes[PAYLOAD_BYTES];
 		struct offer offer;
+		struct name lane;
 		struct {
 			uint64_t operand, compare;
 		} atomic;

@@ -73,6 +73,8 @@ static enum outcome pull_bytes(struct circuit *circuit, struct piece *piece, con
 		enum outcome outcome = locate(&circuit->base.conn, piece, &memory);
 		if (outcome != OUTCOME_DONE)
 			return outcome;
+		if (memory.iov_len && !bulk_prepare(circuit))
+			return OUTCOME_NO_RECEIVE;
 		bulk_pull(circuit, TO_RESPONDER, memory, offer);
 	}
 	return bulk_finish(circuit, TO_RESPONDER, &piece->length) ? OUTCOME_DONE : OUTCOME_NO_RECEIVE;
@@ -89,6 +91,8 @@ static enum outcome answer(struct circuit *circuit, struct piece *piece, bool bu
 	                            : responder_carry_out(&circuit->base.conn, piece);
 	if (outcome != OUTCOME_DONE)
 		return outcome;
+	if (memory.iov_len && !bulk_prepare(circuit))
+		return OUTCOME_NO_RECEIVE;
 	bool lent = memory.iov_len && bulk_lend(circuit, TO_REQUESTER, memory, &frame->offer);
 	circuit->in.taken++;
 	circuit_put(circuit, bulk ? FRAME_OFFER : FRAME_ANSWER,

@@ -70,8 +70,9 @@ static int open_fabric(struct ofi *ofi, const char *parameters, struct adapter *
 			fi_strerror(-error));
 		return ENODEV;
 	}
-	error = lanes_open(&ofi->lanes, ofi->info) ? hub_open(&ofi->hub, ofi->info, ofi->transport.loop)
-	                                           : -FI_ENOMEM;
+	error = lanes_open(&ofi->lanes, ofi->info, ofi->transport.loop)
+	                ? hub_open(&ofi->hub, ofi->info, ofi->transport.loop)
+	                : -FI_ENOMEM;
 	if (error) {
 		log_error("%s: libfabric cannot open an endpoint on %s: %s; FI_LOG_LEVEL=warn tells why",
 		          adapter->name, ofi->info->domain_attr->name, fi_strerror(-error));
@@ -117,10 +118,11 @@ static void close_transport(struct transport *transport)
 	struct ofi *ofi = ofi_of(transport);
 	circuits_finish(ofi);
 	close_tcp(ofi);
-	IN_LIBFABRIC();
-	lanes_close(&ofi->lanes);
-	hub_close(&ofi->hub);
-	fi_freeinfo(ofi->info);
+	without_lock (transport->loop) {
+		lanes_close(&ofi->lanes);
+		hub_close(&ofi->hub);
+		fi_freeinfo(ofi->info);
+	}
 }
 
 static int listen_on(struct transport *transport, uint64_t qualifier, struct listener **listener)

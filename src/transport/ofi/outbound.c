@@ -40,12 +40,11 @@ static void put_piece(struct circuit *circuit, struct frame *frame, enum frame_k
 	circuit_put(circuit, kind, payload);
 }
 
-static bool issue_bulk(struct circuit *circuit, const struct work *work, struct frame *frame)
+/* If false, the bytes have to go in frames. */
+static bool issue_bulk(struct circuit *circuit, const struct work *work, struct iovec memory,
+                       struct frame *frame)
 {
 	struct outbound *out = &circuit->out;
-	struct iovec memory = find_bulk(circuit, work);
-	if (likely(!memory.iov_len))
-		return false;
 	bool lends = work->op != OP_READ;
 	if (lends && !bulk_lend(circuit, TO_RESPONDER, memory, &frame->offer)) {
 		out->copying = true;
@@ -63,7 +62,10 @@ static enum issue issue_piece(struct circuit *circuit, const struct work *work)
 	struct frame *frame = out->bulk || out->pieces - out->taken >= WINDOW ? NULL : circuit_frame(circuit);
 	if (!frame)
 		return ISSUE_BLOCKED;
-	if (issue_bulk(circuit, work, frame))
+	struct iovec bulk = find_bulk(circuit, work);
+	if (unlikely(bulk.iov_len) && work->op != OP_READ && !bulk_prepare(circuit))
+		return ISSUE_BLOCKED;
+	if (unlikely(bulk.iov_len) && issue_bulk(circuit, work, bulk, frame))
 		return ISSUE_READY;
 
 	struct piece piece = requester_cut(&out->sequence, work,
@@ -83,11 +85,24 @@ static enum issue issue_piece(struct circuit *circuit, const struct work *work)
 	return ISSUE_READY;
 }
 
+/* The oldest request is a read. */
+static void pull_answer(struct circuit *circuit)
+{
+	struct outbound *out = &circuit->out;
+	const struct conn *conn = &circuit->base.conn;
+	struct iovec memory[MAX_SEGMENTS];
+	bool usable = conn_map_to_fill(conn, conn_request(conn, 0), out->answered, out->bulk, memory) > 0;
+	out->offered = false;
+	bulk_pull(circuit, TO_REQUESTER, usable ? *memory : (struct iovec){0}, &out->offer);
+}
+
 bool requests_issue(struct circuit *circuit)
 {
 	struct outbound *out = &circuit->out;
 	struct conn *conn = &circuit->base.conn;
 	uint32_t before = out->pieces, length;
+	if (unlikely(out->offered) && bulk_prepare(circuit))
+		pull_answer(circuit);
 	if (unlikely(out->bulk) && bulk_finish(circuit, TO_REQUESTER, &length))
 		requests_take_result(circuit, TO_REQUESTER, length);
 	enum issue issue = ISSUE_READY;
@@ -150,22 +165,21 @@ bool requests_take_answer(struct circuit *circuit, const struct buffer *buffer)
 
 bool requests_take_offer(struct circuit *circuit, const struct buffer *buffer)
 {
-	const struct outbound *out = &circuit->out;
+	struct outbound *out = &circuit->out;
 	const struct conn *conn = &circuit->base.conn;
 	const struct work *work = awaited(circuit);
 	const struct offer *offer = &buffer->frame.offer;
 	struct pull *pull = &circuit->pulls[TO_REQUESTER];
 	if (!work || !out->bulk || conn_issued(conn) || out->answered != out->sequence.offset ||
-	    pull->state != PULL_NONE)
+	    out->offered || pull->state != PULL_NONE)
 		return false;
 	if (!buffer->payload)
 		return requests_take_result(circuit, TO_REQUESTER, 0);
 	if (buffer->payload != sizeof *offer || offer->length != out->bulk)
 		return false;
-	struct iovec memory[MAX_SEGMENTS];
-	bool usable = conn_map_to_fill(conn, work, out->answered, out->bulk, memory) > 0;
 	pull->withdrawn = false;
-	bulk_pull(circuit, TO_REQUESTER, usable ? *memory : (struct iovec){0}, offer);
+	out->offer = *offer;
+	out->offered = true;
 	return true;
 }
 

@@ -33,14 +33,14 @@ static int add_slab(struct hub *hub)
 	if (slab == MAP_FAILED)
 		return -FI_ENOMEM;
 	int error =
-		port_register(&hub->port, (struct iovec){slab, sizeof *slab}, FI_SEND | FI_RECV, &slab->mr);
+		port_register(hub->port, (struct iovec){slab, sizeof *slab}, FI_SEND | FI_RECV, &slab->mr);
 	if (error) {
 		munmap(slab, sizeof *slab);
 		return error;
 	}
 	list_append(&hub->slabs, &slab->node);
 	for (struct buffer *buffer = slab->buffers; buffer < slab->buffers + SLAB_BUFFERS; buffer++) {
-		buffer->descriptor = descriptor_of(slab->mr);
+		buffer->mr = slab->mr;
 		list_append(&hub->unused, &buffer->node);
 	}
 	return 0;
@@ -72,8 +72,8 @@ static void post_receives(struct hub *hub)
 	for (struct buffer *buffer; hub->receives < RECEIVES && (buffer = take_buffer(hub));
 	     hub->receives++) {
 		buffer->receiving = true;
-		if (fi_recv(hub->port.ep, &buffer->frame, FRAME_BYTES, buffer->descriptor, FI_ADDR_UNSPEC,
-		            buffer) != 0) {
+		if (port_receive(hub->port, (struct span){{&buffer->frame, FRAME_BYTES}, buffer->mr},
+		                 &buffer->context) != 0) {
 			move(buffer, &hub->unused);
 			return;
 		}
@@ -82,24 +82,22 @@ static void post_receives(struct hub *hub)
 
 int hub_open(struct hub *hub, struct fi_info *info, struct loop *loop)
 {
-	IN_LIBFABRIC();
 	*hub = (struct hub){.loop = loop, .lock.rank = LOCK_OBJECT};
 	list_init(&hub->slabs);
 	list_init(&hub->unused);
 	list_init(&hub->awake);
-	int error = port_open(&hub->port, info) ?: add_slab(hub);
-	if (error)
-		port_close(&hub->port);
+	int error = port_open(info, loop, &hub->port) ?: add_slab(hub);
+	if (error && hub->port)
+		port_close(hub->port);
 	return error;
 }
 
 void hub_close(struct hub *hub)
 {
-	IN_LIBFABRIC();
-	port_stop(&hub->port);
+	port_stop(hub->port);
 	list_for_each (node, &hub->slabs)
-		port_deregister(&container_of(node, struct slab, node)->mr);
-	port_close(&hub->port);
+		port_deregister(hub->port, &container_of(node, struct slab, node)->mr);
+	port_close(hub->port);
 	list_for_each (node, &hub->slabs)
 		munmap(container_of(node, struct slab, node), sizeof(struct slab));
 }
@@ -113,7 +111,7 @@ static void unlock_hub(struct hub **hub)
 #define ENTER(own)                                                                                           \
 	__attribute__((cleanup(unlock_hub))) struct hub *hub = (own);                                        \
 	fair_lock(&hub->lock);                                                                               \
-	IN_LIBFABRIC()
+	IN_LIBFABRIC(hub->port)
 
 int flow_open(struct flow *flow, struct hub *own, struct source *source, struct timer *alarm)
 {
@@ -134,7 +132,7 @@ bool flow_connect(struct flow *flow, const struct name *name, uint64_t token)
 {
 	ENTER(flow->hub);
 	flow->peer_token = token;
-	flow->peer = port_meet(&hub->port, name);
+	flow->peer = port_meet(hub->port, name);
 	if (flow->peer)
 		flow->peer->users++;
 	return flow->peer;
@@ -147,11 +145,11 @@ bool flow_connect(struct flow *flow, const struct name *name, uint64_t token)
 static void forget_idle_peers(struct hub *hub)
 {
 	uint32_t idle = 0;
-	for (struct list *node = hub->port.peers.previous; node != &hub->port.peers;) {
+	for (struct list *node = hub->port->peers.previous; node != &hub->port->peers;) {
 		struct peer *peer = container_of(node, struct peer, node);
 		node = node->previous;
 		if (!peer->users && !peer->frames && ++idle > MOST_IDLE_PEERS)
-			port_forget(&hub->port, peer);
+			port_forget(hub->port, peer);
 	}
 }
 
@@ -173,7 +171,7 @@ bool flow_close(struct flow *flow, bool peer_is_dead)
 	if (!flow->peer || --flow->peer->users)
 		return false;
 	if (peer_is_dead && !flow->peer->frames)
-		port_forget(&hub->port, flow->peer);
+		port_forget(hub->port, flow->peer);
 	else
 		forget_idle_peers(hub);
 	return true;
@@ -183,12 +181,12 @@ static void flush(struct hub *hub, struct flow *flow)
 {
 	while (!list_empty(&flow->unsent)) {
 		struct buffer *buffer = buffer_of(flow->unsent.next);
-		ssize_t error = fi_send(hub->port.ep, &buffer->frame, sizeof(struct header) + buffer->payload,
-		                        buffer->descriptor, flow->peer->address, buffer);
+		struct span span = {{&buffer->frame, sizeof(struct header) + buffer->payload}, buffer->mr};
+		int error = port_send(hub->port, span, flow->peer, &buffer->context);
 		if (error == -FI_EAGAIN)
 			return;
 		if (unlikely(error))
-			flow->failure = (int)-error;
+			flow->failure = -error;
 		else
 			flow->peer->frames++;
 		move(buffer, error ? &hub->unused : &flow->flying);
@@ -272,9 +270,9 @@ static bool pump(struct hub *hub, const struct flow *own, struct neighbours *nei
 {
 	post_receives(hub);
 	struct completion completions[MOST_COMPLETIONS];
-	size_t count = port_poll(&hub->port, completions);
+	size_t count = port_poll(hub->port, completions);
 	for (size_t i = 0; i < count; i++) {
-		struct flow *flow = complete(hub, &completions[i]);
+		struct flow *flow = completions[i].context ? complete(hub, &completions[i]) : NULL;
 		if (!flow || flow == own || flow->polled)
 			continue;
 		if (own && member_domain(&flow->source->member) == neighbours->domain &&

@@ -14,7 +14,7 @@ struct buffer {
 	struct list node;
 	struct flow *sender; /* NULL once that is closed. */
 	struct peer *peer;
-	void *descriptor;
+	struct fid_mr *mr;
 	uint32_t payload; /* Bytes after the header. */
 	bool receiving;
 	struct frame frame;
@@ -23,7 +23,7 @@ struct buffer {
 struct hub {
 	struct loop *loop;
 	struct fair_lock lock; /* Guards the rest. */
-	struct port port;
+	struct port *port;
 	struct table flows; /* By token. */
 	struct list slabs, unused;
 	uint32_t receives;
@@ -55,10 +55,11 @@ struct flow {
 	int failure;
 };
 
-/* These two, and the next two, need the IA's lock. Those returning int give libfabric's negated errors. */
+/* Those returning int give libfabric's negated errors. */
 int hub_open(struct hub *hub, struct fi_info *info, struct loop *loop);
 void hub_close(struct hub *hub);
 
+/* These two need the IA's lock. */
 int flow_open(struct flow *flow, struct hub *own, struct source *source, struct timer *alarm);
 
 /* Returns whether it was the last to its peer. */

@@ -9,10 +9,44 @@
 
 enum { MOST_LANES = 4 }; /* A card has a few hundred endpoints for all the ranks of its host. */
 
-bool lanes_open(struct lanes *lanes, const struct fi_info *info)
+/* A program's call may run timers too, but cannot let go of the IA's lock in that. */
+static void open_lane(struct timer *timer)
 {
-	*lanes = (struct lanes){.info = fi_dupinfo(info), .most = MOST_LANES};
+	struct lanes *lanes = container_of(timer, struct lanes, opener);
+	if (!pthread_equal(pthread_self(), lanes->loop->thread)) {
+		timer_start(lanes->loop, timer, 0);
+		return;
+	}
+	struct lane *lane = malloc(sizeof *lane);
+	int error = -FI_ENOMEM;
+	without_lock (lanes->loop)
+		error = lane ? port_open(lanes->info, lanes->loop, &lane->port) : error;
+	if (error) {
+		log_debug("libfabric: no endpoint for large transfers: %s", port_error_text(-error));
+		dispose(lane);
+	}
+
+	mutex_lock(&lanes->lock, LOCK_OBJECT);
+	lanes->opening = false;
+	if (error) {
+		lanes->most = lanes->count; /* Trying is slow. */
+	} else {
+		lanes->count++;
+		lane->generation = lanes->generation;
+		list_append(&lanes->idle, &lane->node);
+	}
+	list_for_each (node, &lanes->wishes) {
+		list_remove(node);
+		timer_start(lanes->loop, container_of(node, struct wish, node)->alarm, 0);
+	}
+	mutex_unlock(&lanes->lock);
+}
+
+bool lanes_open(struct lanes *lanes, const struct fi_info *info, struct loop *loop)
+{
+	*lanes = (struct lanes){fi_dupinfo(info), loop, .opener.due = open_lane, .most = MOST_LANES};
 	list_init(&lanes->idle);
+	list_init(&lanes->wishes);
 	/* With an order to keep, shm has the target copy into the reader, which closing would not stop. */
 	if (lanes->info)
 		lanes->info->tx_attr->msg_order = lanes->info->rx_attr->msg_order = 0;
@@ -21,6 +55,7 @@ bool lanes_open(struct lanes *lanes, const struct fi_info *info)
 
 void lanes_close(struct lanes *lanes)
 {
+	timer_stop(lanes->loop, &lanes->opener);
 	lanes_retire(lanes);
 	fi_freeinfo(lanes->info);
 }
@@ -35,34 +70,31 @@ static struct lane *take_idle(struct lanes *lanes)
 	return lane;
 }
 
-struct lane *lane_take(struct lanes *lanes)
+bool lane_take(struct lanes *lanes, struct wish *wish, struct lane **lane)
 {
 	mutex_lock(&lanes->lock, LOCK_OBJECT);
-	struct lane *lane = take_idle(lanes);
-	bool opens = !lane && lanes->count < lanes->most;
-	lanes->count += opens;
-	uint32_t generation = lanes->generation;
+	*lane = take_idle(lanes);
+	bool waits = !*lane && lanes->count < lanes->most;
+	list_remove(&wish->node);
+	if (waits)
+		list_append(&lanes->wishes, &wish->node);
+	if (waits && !lanes->opening)
+		timer_start(lanes->loop, &lanes->opener, 0);
+	lanes->opening |= waits;
 	mutex_unlock(&lanes->lock);
-	if (!opens)
-		return lane;
+	return !waits;
+}
 
-	lane = malloc(sizeof *lane);
-	int error = lane ? port_open(&lane->port, lanes->info) : -FI_ENOMEM;
-	if (!error) {
-		lane->generation = generation;
-		return lane;
-	}
-	log_debug("libfabric: no endpoint for large transfers: %s", fi_strerror(-error));
-	dispose(lane);
+void lanes_drop_wish(struct lanes *lanes, struct wish *wish)
+{
 	mutex_lock(&lanes->lock, LOCK_OBJECT);
-	lanes->most = --lanes->count; /* Trying is slow. */
+	list_remove(&wish->node);
 	mutex_unlock(&lanes->lock);
-	return NULL;
 }
 
 void lane_close(struct lanes *lanes, struct lane *lane)
 {
-	port_close(&lane->port);
+	port_close(lane->port);
 	dispose(lane);
 	mutex_lock(&lanes->lock, LOCK_OBJECT);
 	lanes->count--;

@@ -4,13 +4,24 @@
 #include "base/mem/dispose.h"
 #include "base/os/random.h"
 #include "base/os/signals.h"
+#include "base/sync/process_lock.h"
 
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { QUEUE_DEPTH = 256 };
+
+/*
+ * shm lets a port reach another of its process through that one's own mapping, which goes with it. So such
+ * ports are listed, and a closed one only lies still until no other knows it.
+ */
+static struct list mapped_ports = {&mapped_ports, &mapped_ports};
+
+PROCESS_LOCK(list_init(&mapped_ports))
 
 int port_find(const char *provider, const char *domain, struct fi_info **info)
 {
@@ -42,11 +53,15 @@ int port_find(const char *provider, const char *domain, struct fi_info **info)
 		.fabric_attr = &fabric,
 	};
 	KEEP_SIGNAL_HANDLERS();
-	return fi_getinfo(FI_VERSION(1, 9), NULL, NULL, 0, &hints, info);
+	int error = fi_getinfo(FI_VERSION(1, 9), NULL, NULL, 0, &hints, info);
+	shims_install();
+	return error;
 }
 
 static int open_parts(struct port *port)
 {
+	KEEP_SIGNAL_HANDLERS();
+	IN_LIBFABRIC(port);
 	struct fi_cq_attr queue = {.format = FI_CQ_FORMAT_MSG, .size = 4 * (size_t)QUEUE_DEPTH};
 	int error = fi_fabric(port->info->fabric_attr, &port->fabric, NULL);
 	error = error ?: fi_domain(port->fabric, port->info, &port->domain, NULL);
@@ -56,18 +71,31 @@ static int open_parts(struct port *port)
 	error = error ?: fi_ep_bind(port->ep, &port->av->fid, 0);
 	error = error ?: fi_ep_bind(port->ep, &port->cq->fid, FI_TRANSMIT | FI_RECV);
 	error = error ?: fi_enable(port->ep);
-	return error ?: fi_getname(&port->ep->fid, port->name.bytes, &(size_t){sizeof port->name - 1});
+	return error ?: fi_getname(&port->ep->fid, port->name.bytes, &(size_t){sizeof port->name.bytes - 1});
 }
 
-int port_open(struct port *port, struct fi_info *info)
+int port_open(struct fi_info *info, struct loop *loop, struct port **opened)
 {
-	KEEP_SIGNAL_HANDLERS();
-	*port = (struct port){.info = info};
+	struct port *port = malloc(sizeof *port);
+	if (!port)
+		return -FI_ENOMEM;
+	*port = (struct port){.info = info, .holders = 1};
 	list_init(&port->peers);
+	list_init(&port->in_process);
 	int error = open_parts(port);
-	if (error)
+	if (error) {
 		port_close(port);
-	return error;
+		return error;
+	}
+	shim_set_loop(&port->shim, loop);
+	if (strcmp(info->fabric_attr->prov_name, "shm") == 0) {
+		port->name.process = (uint32_t)getpid();
+		lock();
+		list_append(&mapped_ports, &port->in_process);
+		unlock();
+	}
+	*opened = port;
+	return 0;
 }
 
 #define CLOSE(object)                                                                                        \
@@ -85,34 +113,81 @@ static bool demands(const struct port *port, int mode)
 /* An endpoint has to outlast what is bound to it, and any other registration the transfers that use it. */
 void port_stop(struct port *port)
 {
-	if (!demands(port, FI_MR_ENDPOINT))
+	IN_LIBFABRIC(port);
+	if (!demands(port, FI_MR_ENDPOINT) && !port->name.process)
 		CLOSE(port->ep);
 }
 
-void port_close(struct port *port)
+static void close_parts(struct port *port)
 {
+	IN_LIBFABRIC(port);
 	CLOSE(port->ep);
 	CLOSE(port->cq);
 	CLOSE(port->av);
 	CLOSE(port->domain);
 	CLOSE(port->fabric);
+}
+
+/* NULL if it has gone. */
+static struct port *hold(const struct name *name)
+{
+	struct port *held = NULL;
+	lock();
+	list_for_each (node, &mapped_ports) {
+		struct port *port = container_of(node, struct port, in_process);
+		if (memcmp(&port->name, name, sizeof *name) == 0)
+			held = port;
+	}
+	if (held)
+		held->holders++;
+	unlock();
+	return held;
+}
+
+static void let_go(struct port *port)
+{
+	lock();
+	bool last = !--port->holders;
+	if (last)
+		list_remove(&port->in_process);
+	unlock();
+	if (!last)
+		return;
+	close_parts(port);
+	shim_destroy(&port->shim);
+	dispose(port);
+}
+
+static void free_peer(struct peer *peer)
+{
+	if (peer->held)
+		let_go(peer->held);
+	list_remove(&peer->node);
+	dispose(peer);
+}
+
+void port_close(struct port *port)
+{
+	shim_set_loop(&port->shim, NULL);
 	list_for_each (node, &port->peers)
-		dispose(container_of(node, struct peer, node));
-	list_init(&port->peers);
+		free_peer(container_of(node, struct peer, node));
+	let_go(port);
 }
 
 static struct peer *add_peer(struct port *port, const struct name *name)
 {
+	IN_LIBFABRIC(port);
 	struct peer *peer = name->bytes[sizeof name->bytes - 1] ? NULL : calloc(1, sizeof *peer);
 	if (!peer)
 		return NULL;
 	peer->name = *name;
-	if (fi_av_insert(port->av, peer->name.bytes, 1, &peer->address, 0, NULL) != 1) {
-		dispose(peer);
-		return NULL;
-	}
 	list_append(&port->peers, &peer->node);
-	return peer;
+	bool is_mapped = port->name.process && name->process == port->name.process;
+	if ((!is_mapped || (peer->held = hold(name))) &&
+	    fi_av_insert(port->av, peer->name.bytes, 1, &peer->address, 0, NULL) == 1)
+		return peer;
+	free_peer(peer);
+	return NULL;
 }
 
 struct peer *port_meet(struct port *port, const struct name *name)
@@ -130,13 +205,14 @@ struct peer *port_meet(struct port *port, const struct name *name)
 
 void port_forget(struct port *port, struct peer *peer)
 {
+	IN_LIBFABRIC(port);
 	fi_av_remove(port->av, &peer->address, 1, 0);
-	list_remove(&peer->node);
-	dispose(peer);
+	free_peer(peer);
 }
 
 int port_register(struct port *port, struct iovec memory, uint64_t access, struct fid_mr **mr)
 {
+	IN_LIBFABRIC(port);
 	*mr = NULL;
 	if (!(access & FI_REMOTE_READ) && !demands(port, FI_MR_LOCAL))
 		return 0;
@@ -158,31 +234,34 @@ int port_register(struct port *port, struct iovec memory, uint64_t access, struc
 	return error;
 }
 
-void port_deregister(struct fid_mr **mr)
+void port_deregister(struct port *port, struct fid_mr **mr)
 {
+	IN_LIBFABRIC(port);
 	CLOSE(*mr);
 }
 
-int port_offer(const struct port *port, struct fid_mr *mr, struct iovec memory, struct offer *offer)
+int port_offer(struct port *port, struct span span, struct offer *offer)
 {
+	IN_LIBFABRIC(port);
 	*offer = (struct offer){
-		.address = demands(port, FI_MR_VIRT_ADDR) ? (uintptr_t)memory.iov_base : 0,
-		.length = (uint32_t)memory.iov_len,
+		.address = demands(port, FI_MR_VIRT_ADDR) ? (uintptr_t)span.memory.iov_base : 0,
+		.length = (uint32_t)span.memory.iov_len,
 		.lane = port->name,
 	};
 	if (!demands(port, FI_MR_RAW)) {
-		uint64_t key = fi_mr_key(mr);
+		uint64_t key = fi_mr_key(span.mr);
 		memcpy(offer->key, &key, sizeof key);
 		return 0;
 	}
 	size_t size = sizeof offer->key;
-	int error = fi_mr_raw_attr(mr, &offer->address, offer->key, &size, 0);
+	int error = fi_mr_raw_attr(span.mr, &offer->address, offer->key, &size, 0);
 	offer->key_size = (uint32_t)size;
 	return error;
 }
 
 int port_map_key(struct port *port, const struct offer *offer, uint64_t *key)
 {
+	IN_LIBFABRIC(port);
 	memcpy(key, offer->key, sizeof *key);
 	if (!demands(port, FI_MR_RAW))
 		return 0;
@@ -193,8 +272,36 @@ int port_map_key(struct port *port, const struct offer *offer, uint64_t *key)
 
 void port_unmap_key(struct port *port, uint64_t key)
 {
+	IN_LIBFABRIC(port);
 	if (demands(port, FI_MR_RAW))
 		fi_mr_unmap_key(port->domain, key);
+}
+
+static void *descriptor_of(struct span span)
+{
+	return span.mr ? fi_mr_desc(span.mr) : NULL;
+}
+
+int port_receive(struct port *port, struct span into, struct fi_context2 *context)
+{
+	IN_LIBFABRIC(port);
+	return (int)fi_recv(port->ep, into.memory.iov_base, into.memory.iov_len, descriptor_of(into),
+	                    FI_ADDR_UNSPEC, context);
+}
+
+int port_send(struct port *port, struct span from, const struct peer *to, struct fi_context2 *context)
+{
+	IN_LIBFABRIC(port);
+	return (int)fi_send(port->ep, from.memory.iov_base, from.memory.iov_len, descriptor_of(from),
+	                    to->address, context);
+}
+
+int port_read(struct port *port, struct span into, const struct peer *from, uint64_t address, uint64_t key,
+              struct fi_context2 *context)
+{
+	IN_LIBFABRIC(port);
+	return (int)fi_read(port->ep, into.memory.iov_base, into.memory.iov_len, descriptor_of(into),
+	                    from->address, address, key, context);
 }
 
 const char *port_error_text(int error)
@@ -204,6 +311,7 @@ const char *port_error_text(int error)
 
 size_t port_poll(struct port *port, struct completion completions[static MOST_COMPLETIONS])
 {
+	IN_LIBFABRIC(port);
 	struct fi_cq_msg_entry entries[MOST_COMPLETIONS];
 	ssize_t count = fi_cq_read(port->cq, entries, MOST_COMPLETIONS);
 	for (ssize_t i = 0; i < count; i++)
@@ -217,7 +325,7 @@ size_t port_poll(struct port *port, struct completion completions[static MOST_CO
 	} failure = {0};
 	if (fi_cq_readerr(port->cq, &failure.entry, 0) != 1)
 		return 0;
-	log_debug("libfabric: an operation has failed: %s", fi_strerror(abs(failure.entry.err)));
+	log_debug("libfabric: an operation has failed: %s", port_error_text(abs(failure.entry.err)));
 	completions[0] = (struct completion){failure.entry.op_context, 0, abs(failure.entry.err) ?: FI_EIO};
-	return failure.entry.op_context != NULL;
+	return 1;
 }

@@ -1,33 +1,18 @@
 /*
  * One of libfabric's endpoints, with a domain, a queue and addresses of its own, so that ports share no lock.
  * Functions returning int give one of libfabric's negated errors.
+ *
+ * Nothing may be sent to a port, nor read from it, before that has met the sender. Some providers crash when
+ * they hear of a stranger that has closed since.
  */
 #pragma once
 
 #include "base/list.h"
-#include "base/lock_rules.h"
+#include "transport/ofi/fabric/shim.h"
 #include "transport/ofi/format.h"
 
-#include <pthread.h>
 #include <rdma/fi_endpoint.h>
 #include <sys/uio.h>
-
-static inline int forbid_cancelling(void)
-{
-	int state;
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
-	return state;
-}
-
-static inline void restore_cancelling(const int *state)
-{
-	pthread_setcancelstate(*state, NULL);
-}
-
-/* Opens a scope that calls libfabric, which has cancellation points, and frees its blocks when it likes. */
-#define IN_LIBFABRIC()                                                                                       \
-	WAIVE_LOCK_RULES();                                                                                  \
-	__attribute__((cleanup(restore_cancelling), unused)) const int cancelling = forbid_cancelling()
 
 struct port {
 	struct fi_info *info; /* Borrowed. */
@@ -38,19 +23,39 @@ struct port {
 	struct fid_ep *ep;
 	struct name name;
 	struct list peers; /* The last one used comes last. */
+	struct shim shim;
+
+	/* Its owner, and the peers that stand for it. Guarded by a lock of the process. */
+	uint32_t holders;
+	struct list in_process;
 };
+
+/* Opens a scope that calls libfabric. One around several costs less. */
+#define IN_LIBFABRIC(port)                                                                                   \
+	__attribute__((cleanup(shim_leave), unused)) const struct shim_scope scope = shim_enter(&(port)->shim)
 
 struct peer {
 	struct list node;
 	struct name name;
 	fi_addr_t address;
-	uint32_t users, frames; /* For its owner: flows to it, and sends that have not ended. */
+	struct port *held; /* Or NULL. */
+
+	/* For the port's owner. */
+	bool has_met_us;
+	uint32_t users, frames; /* Flows to it, and sends that have not ended. */
 };
 
-/* What a provider has for Dapple, for fi_freeinfo(). An empty domain stands for the first. */
+/* Memory as the provider knows it. */
+struct span {
+	struct iovec memory;
+	struct fid_mr *mr;
+};
+
+/* What a provider has for Dapple, for fi_freeinfo(). An empty domain stands for the first. With no lock. */
 int port_find(const char *provider, const char *domain, struct fi_info **info);
 
-int port_open(struct port *port, struct fi_info *info);
+/* With no lock. */
+int port_open(struct fi_info *info, struct loop *loop, struct port **opened);
 
 /* Closing has two steps, and registrations are closed between them. After both, no transfer goes on. */
 void port_stop(struct port *port);
@@ -62,25 +67,26 @@ void port_forget(struct port *port, struct peer *peer);
 
 /* Gives NULL for memory that is only used locally, unless the provider needs that registered. */
 int port_register(struct port *port, struct iovec memory, uint64_t access, struct fid_mr **mr);
-void port_deregister(struct fid_mr **mr);
-
-static inline void *descriptor_of(struct fid_mr *mr)
-{
-	return mr ? fi_mr_desc(mr) : NULL;
-}
+void port_deregister(struct port *port, struct fid_mr **mr);
 
 /* Describes a registration for the peer. */
-int port_offer(const struct port *port, struct fid_mr *mr, struct iovec memory, struct offer *offer);
+int port_offer(struct port *port, struct span span, struct offer *offer);
 
 /* The key for reading what was offered. */
 int port_map_key(struct port *port, const struct offer *offer, uint64_t *key);
 void port_unmap_key(struct port *port, uint64_t key);
 
+/* These three post an operation, or give -FI_EAGAIN. */
+int port_receive(struct port *port, struct span into, struct fi_context2 *context);
+int port_send(struct port *port, struct span from, const struct peer *to, struct fi_context2 *context);
+int port_read(struct port *port, struct span into, const struct peer *from, uint64_t address, uint64_t key,
+              struct fi_context2 *context);
+
 /* Of a positive error. It may be called under a lock. */
 const char *port_error_text(int error);
 
 struct completion {
-	void *context;
+	void *context; /* An error may come without. */
 	size_t length; /* Of what was received. */
 	int error;
 };
