@@ -19,6 +19,8 @@ static const struct traits transports[] = {
          .death_ms = 100},
 	{"dapple-ofi-tcp", .software = true, .libfabric = true, .sends_wait = true, .death_is_broken = true,
          .death_ms = 100},
+	{"dapple-ofi-shm", .software = true, .libfabric = true, .posts_linger = true, .shares_locks = true,
+         .sends_wait = true, .death_is_broken = true, .death_ms = 100},
 	{"dapple-ofi-*", .software = true, .libfabric = true, .posts_linger = true, .sends_wait = true,
          .death_is_broken = true, .death_ms = 100},
 	{"dapple-cma-eth1", .iwarp = true, .siw = true, .keeps_device = true, .roomy_answers = true},

@@ -3,9 +3,10 @@ target_include_directories(layered_provider SYSTEM PRIVATE ${LIBFABRIC_HEADERS})
 target_link_libraries(layered_provider PRIVATE ofi_provider_objects)
 target_link_options(layered_provider PRIVATE LINKER:--wrap=fi_getinfo,--wrap=fi_fabric,-z,nodelete)
 set_target_properties(layered_provider PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-file(GENERATE OUTPUT dat.conf CONTENT
-	"dapple-ofi-layered u2.0 nonthreadsafe default \"$<TARGET_FILE:layered_provider>\" dapl.2.0 \"tcp\" \"\"
-dapple-ofi-layered u2.0 threadsafe default \"$<TARGET_FILE:layered_provider>\" dapl.2.0 \"tcp\" \"\"\n")
+set(entry "default \"$<TARGET_FILE:layered_provider>\" dapl.2.0")
+file(GENERATE OUTPUT dat.conf CONTENT "dapple-ofi-layered u2.0 nonthreadsafe ${entry} \"tcp\" \"\"
+dapple-ofi-layered u2.0 threadsafe ${entry} \"tcp\" \"\"
+dapple-ofi-layered-udp u2.0 nonthreadsafe ${entry} \"udp\" \"\"\n")
 set(layered DAT_OVERRIDE=${CMAKE_CURRENT_BINARY_DIR}/dat.conf)
 
 add_executable(ofi_tests fabric.c)

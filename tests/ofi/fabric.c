@@ -134,7 +134,7 @@ TEST(no_connection_is_made_across_a_silent_fabric)
 
 TEST(ends_on_different_providers_do_not_connect)
 {
-	options.second_adapter = "dapple-ofi-udp";
+	options.second_adapter = "dapple-ofi-layered-udp";
 	struct side a, b;
 	pair_open(&a, &b);
 	expect_no_connection(&a, &b);

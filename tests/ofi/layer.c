@@ -5,6 +5,8 @@
  */
 #include "layer.h"
 
+#include "base/mem/dispose.h"
+
 #include <err.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_endpoint.h>
@@ -96,7 +98,7 @@ static int close_region(struct fid *fid)
 	state->regions--;
 	state->bound -= region->bound;
 	int error = region->real ? fi_close(&region->real->fid) : 0;
-	free(region);
+	dispose(region);
 	return error;
 }
 
@@ -353,7 +355,7 @@ static int close_domain(struct fid *domain)
 	struct state *state = domain->context;
 	DEMAND(!state->ep && !state->regions && !state->mapped_keys);
 	int error = state->domain ? fi_close(&state->domain->fid) : 0;
-	free(state);
+	dispose(state);
 	return error;
 }
 
@@ -375,7 +377,7 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
 static int close_fabric(struct fid *fabric)
 {
 	int error = fi_close(fabric->context);
-	free(fabric);
+	dispose(fabric);
 	return error;
 }
 

@@ -68,6 +68,13 @@ static void settle(void)
 	}
 }
 
+static void await_others(unsigned victim)
+{
+	for (unsigned number = 0; number < PLAYERS; number++)
+		if (number != victim)
+			await(number);
+}
+
 enum mishap { NONE, CLOSE, STOP, STOP_AND_KILL, KILL, EXIT };
 
 static void play_round(void)
@@ -90,14 +97,15 @@ static void play_round(void)
 	}
 
 	/* No call of the others may wait for one that is stopped. */
-	for (unsigned number = 0; number < PLAYERS; number++)
-		if (number != victim)
-			await(number);
+	if (!traits.shares_locks)
+		await_others(victim);
 	if (mishap == STOP)
 		peer_resume(&players[victim]);
 	if (mishap == STOP_AND_KILL)
 		kill_player(victim);
-	else if (mishap != KILL)
+	if (traits.shares_locks)
+		await_others(victim);
+	if (mishap != KILL && mishap != STOP_AND_KILL)
 		await(victim);
 	if (mishap == EXIT) {
 		finish_player(victim);

@@ -11,6 +11,7 @@
 #endif
 
 static _Atomic(void *) disposed; /* Each block begins with the address of the next. */
+static _Atomic(struct disposal *) disposals;
 
 OUT_OF_LINE void dispose(void *block)
 {
@@ -27,8 +28,23 @@ OUT_OF_LINE void dispose(void *block)
 #endif
 }
 
+void dispose_by(struct disposal *disposal)
+{
+	disposal->next = atomic_load_explicit(&disposals, memory_order_relaxed);
+	while (!atomic_compare_exchange_weak_explicit(&disposals, &disposal->next, disposal,
+	                                              memory_order_release, memory_order_relaxed))
+		;
+}
+
 void dispose_flush(void)
 {
+	struct disposal *disposal = atomic_load_explicit(&disposals, memory_order_relaxed);
+	if (disposal)
+		disposal = atomic_exchange_explicit(&disposals, NULL, memory_order_acquire);
+	for (struct disposal *next; disposal; disposal = next) {
+		next = disposal->next;
+		disposal->finish(disposal);
+	}
 	if (!atomic_load_explicit(&disposed, memory_order_relaxed))
 		return;
 	for (void *block = atomic_exchange_explicit(&disposed, NULL, memory_order_acquire), *next; block;

@@ -232,7 +232,7 @@ static bool post(struct port *port, struct pull *pull)
 
 bool bulk_poll(struct circuit *circuit)
 {
-	if (!circuit->lane)
+	if (!bulk_is_busy(circuit))
 		return false;
 	struct port *port = circuit->lane->port;
 	bool sound = post(port, &circuit->pulls[TO_RESPONDER]) && post(port, &circuit->pulls[TO_REQUESTER]);

@@ -89,6 +89,7 @@ int port_open(struct fi_info *info, struct loop *loop, struct port **opened)
 	}
 	shim_set_loop(&port->shim, loop);
 	if (strcmp(info->fabric_attr->prov_name, "shm") == 0) {
+		port->shim.shares_locks = true;
 		port->name.process = (uint32_t)getpid();
 		lock();
 		list_append(&mapped_ports, &port->in_process);

@@ -1,12 +1,16 @@
 #include "transport/ofi/fabric/shim.h"
 
+#include "base/list.h"
 #include "base/mem/dispose.h"
 #include "base/mem/table.h"
+#include "base/os/thread.h"
 #include "base/sync/process_lock.h"
 #include "transport/ofi/fabric/imports.h"
 
 #include <errno.h>
 #include <malloc.h>
+#include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -14,7 +18,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { SWEEP_AFTER = 1024 }; /* Blocks. A program that only polls never wakes the service thread. */
+enum {
+	SWEEP_AFTER = 1024, /* Blocks. A program that only polls never wakes the service thread. */
+	SPINS_PER_LOOK = 1 << 16,
+};
+
+static pthread_spinlock_t unlocked;
 
 static _Thread_local struct shim *current __attribute__((tls_model("initial-exec")));
 
@@ -88,6 +97,68 @@ static int own_memalign(void **memory, size_t alignment, size_t size)
 	return noted ? 0 : ENOMEM;
 }
 
+struct open_file {
+	struct disposal disposal;
+	FILE *file;
+};
+
+static void close_file(struct disposal *disposal)
+{
+	(void)fclose(container_of(disposal, struct open_file, disposal)->file);
+	free(disposal);
+}
+
+/* It reads the size of huge pages whenever a pool grows. */
+static int own_fclose(FILE *file)
+{
+	struct open_file *later = current && current->loop ? malloc(sizeof *later) : NULL;
+	if (!later)
+		return fclose(file);
+	*later = (struct open_file){.disposal.finish = close_file, file};
+	int result = fflush(file);
+	dispose_by(&later->disposal);
+	timer_start(current->loop, &current->sweep, 0);
+	return result;
+}
+
+static bool has_died(pid_t thread)
+{
+	char path[32];
+	(void)snprintf(path, sizeof path, "/proc/%d/exe", thread);
+	return access(path, F_OK) != 0 && errno == ENOENT && access("/proc/self/exe", F_OK) == 0;
+}
+
+/* The shm of 1.17 takes spin locks in its peers' memory. These name their holder, and so survive its death.
+ */
+static int own_spin_trylock(pthread_spinlock_t *spin)
+{
+	if (!current || !current->shares_locks)
+		return pthread_spin_trylock(spin);
+	return atomic_compare_exchange_strong_explicit((atomic_int *)spin, &(int){unlocked}, -thread_id(),
+	                                               memory_order_acquire, memory_order_relaxed)
+	               ? 0
+	               : EBUSY;
+}
+
+static int own_spin_lock(pthread_spinlock_t *spin)
+{
+	if (!current || !current->shares_locks)
+		return pthread_spin_lock(spin);
+	for (unsigned tries = 1; own_spin_trylock(spin) != 0;) {
+		for (int word;
+		     (word = atomic_load_explicit((atomic_int *)spin, memory_order_relaxed)) != unlocked;) {
+			if (++tries % SPINS_PER_LOOK)
+				continue;
+			if (word < 0 && has_died(-word))
+				atomic_compare_exchange_strong_explicit((atomic_int *)spin, &word, unlocked,
+				                                        memory_order_relaxed,
+				                                        memory_order_relaxed);
+			sched_yield();
+		}
+	}
+	return 0;
+}
+
 static int closing_on_exec(void)
 {
 	return current ? SOCK_CLOEXEC : 0;
@@ -135,6 +206,11 @@ static int own_accept(int listener, struct sockaddr *address, socklen_t *size)
 	return fd;
 }
 
+__attribute__((constructor)) static void learn_unlocked(void)
+{
+	pthread_spin_init(&unlocked, PTHREAD_PROCESS_SHARED);
+}
+
 void shims_install(void)
 {
 	/* libfabric, its loadable providers, and the drivers of their cards. */
@@ -142,8 +218,15 @@ void shims_install(void)
 	                                        "lib*-rdmav*.so", "libefa.so*", "libcxi.so*",
 	                                        "libpsm*.so*"};
 	static const struct import imports[] = {
-		{"free", own_free},     {"realloc", own_realloc},       {"posix_memalign", own_memalign},
-		{"socket", own_socket}, {"socketpair", own_socketpair}, {"epoll_create", own_epoll_create},
+		{"free", own_free},
+		{"realloc", own_realloc},
+		{"posix_memalign", own_memalign},
+		{"fclose", own_fclose},
+		{"pthread_spin_trylock", own_spin_trylock},
+		{"pthread_spin_lock", own_spin_lock},
+		{"socket", own_socket},
+		{"socketpair", own_socketpair},
+		{"epoll_create", own_epoll_create},
 		{"accept", own_accept},
 	};
 	for (size_t i = 0; i < sizeof libraries / sizeof *libraries; i++)

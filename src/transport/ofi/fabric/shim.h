@@ -14,7 +14,8 @@ struct shim {
 	struct loop *loop;
 	struct timer sweep; /* Wakes the service thread, which frees what was put off. */
 	uint32_t unswept;
-	ino_t *accepted; /* The sockets that it has been given, by descriptor. */
+	bool shares_locks; /* With other processes. */
+	ino_t *accepted;   /* The sockets that it has been given, by descriptor. */
 	size_t capacity;
 };
 
