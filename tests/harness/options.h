@@ -37,7 +37,7 @@ extern struct traits {
 	bool proxied;         /* A daemon passes the bytes on. */
 	bool libfabric;       /* That library has descriptors, files and memory of its own. */
 	bool posts_linger;    /* Even small ones may wait in the sender, for its provider's flow control. */
-	bool shares_locks;    /* A peer that is stopped in the middle of a transfer can hold up calls. */
+	bool shares_locks;    /* libfabric would wait for a peer that is stopped with one, so none is. */
 	bool sends_wait;      /* A send that finds no receive waits for one. */
 	bool death_is_broken; /* A killed peer gives BROKEN, never DISCONNECTED. */
 	bool probes;          /* Nothing tells of a death: the peer's device has to be asked. */

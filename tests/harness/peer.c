@@ -4,7 +4,11 @@
 #include "process.h"
 #include "transfer.h"
 
+#include <fcntl.h>
+#include <glob.h>
+#include <sched.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -64,11 +68,33 @@ void peer_do(struct peer *peer, step_function *step, uint64_t argument)
 	peer_await(peer);
 }
 
+/* Such a lock lies near the start of a file, and holds its thread's negated number. */
+static bool holds_shared_lock(pid_t process)
+{
+	glob_t files;
+	CHECK(glob("/dev/shm/*", GLOB_NOCHECK, NULL, &files) == 0);
+	bool holds = false;
+	for (size_t i = 0; i < files.gl_pathc; i++) {
+		int32_t words[32] = {0};
+		int fd = open(files.gl_pathv[i], O_RDONLY | O_NONBLOCK);
+		ssize_t size = read(fd, words, sizeof words);
+		for (ssize_t j = 0; j < size / (ssize_t)sizeof *words; j++)
+			holds |= words[j] < -1 && syscall(SYS_tgkill, process, -(long)words[j], 0) == 0;
+		close(fd);
+	}
+	globfree(&files);
+	return holds;
+}
+
 void peer_stop(const struct peer *peer)
 {
-	int status;
-	CHECK(kill(peer->pid, SIGSTOP) == 0);
-	CHECK(waitpid(peer->pid, &status, WUNTRACED) == peer->pid && WIFSTOPPED(status));
+	for (;; peer_resume(peer), sched_yield()) {
+		int status;
+		CHECK(kill(peer->pid, SIGSTOP) == 0);
+		CHECK(waitpid(peer->pid, &status, WUNTRACED) == peer->pid && WIFSTOPPED(status));
+		if (!traits.shares_locks || !holds_shared_lock(peer->pid))
+			return;
+	}
 }
 
 void peer_resume(const struct peer *peer)

@@ -68,13 +68,6 @@ static void settle(void)
 	}
 }
 
-static void await_others(unsigned victim)
-{
-	for (unsigned number = 0; number < PLAYERS; number++)
-		if (number != victim)
-			await(number);
-}
-
 enum mishap { NONE, CLOSE, STOP, STOP_AND_KILL, KILL, EXIT };
 
 static void play_round(void)
@@ -97,15 +90,14 @@ static void play_round(void)
 	}
 
 	/* No call of the others may wait for one that is stopped. */
-	if (!traits.shares_locks)
-		await_others(victim);
+	for (unsigned number = 0; number < PLAYERS; number++)
+		if (number != victim)
+			await(number);
 	if (mishap == STOP)
 		peer_resume(&players[victim]);
 	if (mishap == STOP_AND_KILL)
 		kill_player(victim);
-	if (traits.shares_locks)
-		await_others(victim);
-	if (mishap != KILL && mishap != STOP_AND_KILL)
+	else if (mishap != KILL)
 		await(victim);
 	if (mishap == EXIT) {
 		finish_player(victim);
