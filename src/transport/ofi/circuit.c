@@ -267,13 +267,13 @@ static const struct source_ops source_ops = {.poll = poll_source,
                                              .watch = watch_source,
                                              .backlog = backlog,
                                              .watch_may_miss = true,
-                                             .poll_cost = 64};
+                                             .poll_cost = 16};
 
 void circuit_send(struct conn *conn)
 {
 	struct circuit *circuit = circuit_of(conn);
-	acks_note_post(&circuit->in.acks);
 	circuit->steps += requests_issue(circuit);
+	acks_note_post(&circuit->in.acks);
 	if (circuit_is_open(circuit) && conn->source.watched)
 		poll_source(&conn->source); /* That may spare the service thread a look at the send. */
 	else if (circuit_is_open(circuit))

@@ -187,9 +187,9 @@ static void flush(struct hub *hub, struct flow *flow)
 			return;
 		if (unlikely(error))
 			flow->failure = -error;
-		else
-			flow->peer->frames++;
-		move(buffer, error ? &hub->unused : &flow->flying);
+		bool flies = !error && !hub->port->injects;
+		flow->peer->frames += flies;
+		move(buffer, flies ? &flow->flying : &hub->unused);
 	}
 }
 

@@ -90,6 +90,7 @@ int port_open(struct fi_info *info, struct loop *loop, struct port **opened)
 	shim_set_loop(&port->shim, loop);
 	if (strcmp(info->fabric_attr->prov_name, "shm") == 0) {
 		port->shim.shares_locks = true;
+		port->injects = info->tx_attr->inject_size >= FRAME_BYTES;
 		port->name.process = (uint32_t)getpid();
 		lock();
 		list_append(&mapped_ports, &port->in_process);
@@ -293,6 +294,8 @@ int port_receive(struct port *port, struct span into, struct fi_context2 *contex
 int port_send(struct port *port, struct span from, const struct peer *to, struct fi_context2 *context)
 {
 	IN_LIBFABRIC(port);
+	if (port->injects)
+		return (int)fi_inject(port->ep, from.memory.iov_base, from.memory.iov_len, to->address);
 	return (int)fi_send(port->ep, from.memory.iov_base, from.memory.iov_len, descriptor_of(from),
 	                    to->address, context);
 }

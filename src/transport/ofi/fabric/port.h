@@ -24,6 +24,8 @@ struct port {
 	struct name name;
 	struct list peers; /* The last one used comes last. */
 	struct shim shim;
+	bool injects; /* A send is over when it returns, and has no completion. Elsewhere an injection may
+	                 need polls. */
 
 	/* Its owner, and the peers that stand for it. Guarded by a lock of the process. */
 	uint32_t holders;
