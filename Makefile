@@ -69,7 +69,7 @@ coverage:
 	scripts/coverage build-coverage
 
 fuzz:
-	@scripts/install-packages build verbs fuzz
+	@scripts/install-packages build verbs ofi fuzz
 	CC=clang CFLAGS=-Wno-unknown-warning-option $(call configure_tests,build-fuzz,$(FUZZ))
 	cmake --build build-fuzz --target fuzzer
 	tests/fuzz/run build-fuzz $(FUZZ_FLAGS)

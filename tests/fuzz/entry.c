@@ -18,6 +18,7 @@ static const struct target {
 	{"mcm-peer", fuzz_mcm_peer},
 	{"mpxyd", fuzz_mpxyd},
 	{"mpxyd-conf", fuzz_mpxyd_conf},
+	{"ofi", fuzz_ofi},
 	{"private", fuzz_private},
 	{"scm", fuzz_scm},
 	{"shm", fuzz_shm},

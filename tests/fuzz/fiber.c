@@ -70,6 +70,11 @@ static void prepare(struct fiber *fiber)
 	makecontext(&fiber->context, begin, 0);
 }
 
+pthread_t fiber_self(void)
+{
+	return current == &main_fiber ? COUNT_OF(fibers) : (pthread_t)(current - fibers);
+}
+
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved ones. */
 
 int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *), void *argument)

@@ -1,6 +1,7 @@
 /* Threads that take turns, and the clock that they share. They stand in for libc's. */
 #pragma once
 
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -24,3 +25,6 @@ void fiber_stir(void);
 bool fibers_run(void);
 
 bool fibers_are_gone(void);
+
+/* For code that is built with this in place of pthread_self(), which the sanitizers need as it is. */
+pthread_t fiber_self(void);

@@ -17,7 +17,7 @@ _Noreturn void rule_broken(const char *rule, const char *file, int line);
 extern unsigned successes;
 
 void fuzz_dat_conf(void), fuzz_mpxyd_conf(void), fuzz_formats(void), fuzz_tcp(void), fuzz_private(void),
-	fuzz_shm(void), fuzz_scm(void), fuzz_ucm(void), fuzz_mpxyd(void), fuzz_mcm_peer(void);
+	fuzz_shm(void), fuzz_scm(void), fuzz_ucm(void), fuzz_mpxyd(void), fuzz_mcm_peer(void), fuzz_ofi(void);
 
 /* libFuzzer's interface. The first argument is --target=NAME. */
 int LLVMFuzzerInitialize(int *count, char ***arguments);

@@ -67,7 +67,7 @@ static int open_fabric(struct ofi *ofi, const char *parameters, struct adapter *
 			"%s: libfabric has no provider \"%s\"%s%s with reliable messages and RMA here (%s); "
 			"'fi_info -t FI_EP_RDM' lists what there is",
 			adapter->name, choice.provider, *choice.domain ? " on " : "", choice.domain,
-			fi_strerror(-error));
+			port_error_text(-error));
 		return ENODEV;
 	}
 	error = lanes_open(&ofi->lanes, ofi->info, ofi->transport.loop)
@@ -75,7 +75,7 @@ static int open_fabric(struct ofi *ofi, const char *parameters, struct adapter *
 	                : -FI_ENOMEM;
 	if (error) {
 		log_error("%s: libfabric cannot open an endpoint on %s: %s; FI_LOG_LEVEL=warn tells why",
-		          adapter->name, ofi->info->domain_attr->name, fi_strerror(-error));
+		          adapter->name, ofi->info->domain_attr->name, port_error_text(-error));
 		lanes_close(&ofi->lanes);
 		fi_freeinfo(ofi->info);
 		return error == -FI_ENOMEM ? ENOMEM : EIO;

@@ -161,7 +161,7 @@ static void put_fragment(void)
 		header.length = header.remaining - 8;
 		slots = DIRECT_SLOTS;
 		mock.direct = slot_data(slot);
-		*mock.direct = (struct direct){.requester = {PEER_ADDRESS, header.length}};
+		*mock.direct = (struct direct){.requester = {PEER_ADDRESS, .length = header.length}};
 	} else if (way < 2) {
 		header.flags |= FRAGMENT_BOUNCED;
 		header.length = MIN(header.remaining, (uint32_t)BOUNCE_BYTES);
