@@ -86,14 +86,19 @@ static bool holds_shared_lock(pid_t process)
 	return holds;
 }
 
+bool peer_stop_anywhere(const struct peer *peer)
+{
+	int status;
+	CHECK(kill(peer->pid, SIGSTOP) == 0);
+	CHECK(waitpid(peer->pid, &status, WUNTRACED) == peer->pid && WIFSTOPPED(status));
+	return traits.shares_locks && holds_shared_lock(peer->pid);
+}
+
 void peer_stop(const struct peer *peer)
 {
-	for (;; peer_resume(peer), sched_yield()) {
-		int status;
-		CHECK(kill(peer->pid, SIGSTOP) == 0);
-		CHECK(waitpid(peer->pid, &status, WUNTRACED) == peer->pid && WIFSTOPPED(status));
-		if (!traits.shares_locks || !holds_shared_lock(peer->pid))
-			return;
+	while (peer_stop_anywhere(peer)) {
+		peer_resume(peer);
+		sched_yield();
 	}
 }
 

@@ -35,6 +35,9 @@ void peer_stop(const struct peer *peer);
 void peer_resume(const struct peer *peer);
 void peer_kill(struct peer *peer);
 
+/* Returns whether it holds one of the locks that `traits.shares_locks` tells of. peer_stop() avoids that. */
+bool peer_stop_anywhere(const struct peer *peer);
+
 /* Like the pair_ functions. */
 void peer_join(struct side *side, struct peer *peer);
 void peer_connect(struct side *side, struct peer *peer);

@@ -18,23 +18,33 @@ add_dependencies(ofi_tests layered_provider ofi_provider dapple_provider)
 set(apart ${CMAKE_CURRENT_SOURCE_DIR}/apart)
 add_suite_test(ofi ${apart} $<TARGET_FILE:ofi_tests> dapple-ofi-layered SETTINGS ${layered} FABRIC_LIKE=all)
 
-# Every process takes a while to load libfabric, so each provider gets the topics in which it can differ.
-set(suite ${apart} $<TARGET_FILE:suite>)
+set(suite ${CMAKE_CURRENT_SOURCE_DIR}/spread $<TARGET_FILE:suite>)
 set(data_path card.* failures.* midstream.* protection.* revocation.* transfers.*)
 if(DAPPLE_SANITIZE STREQUAL thread)
-	add_suite_test(suite-ofi-tcp ${suite} dapple-ofi-tcp card.* threads.* teardown.*race* SETTINGS SUITE_SCALE=2)
+	add_suite_test(suite-ofi-tcp ${suite} dapple-ofi-tcp card.* revocation.* threads.* teardown.*race* SETTINGS SUITE_SCALE=2)
+	return()
 elseif(DAPPLE_SANITIZE)
 	add_suite_test(suite-ofi-like-cxi ${suite} dapple-ofi-layered ${data_path}
 		SETTINGS ${layered} FABRIC_LIKE=cxi SUITE_SCALE=2)
-else()
-	add_suite_test(suite-ofi-tcp-a-to-m ${suite} dapple-ofi-tcp [a-m]* -*largest_message* SETTINGS SUITE_SCALE=2)
-	add_suite_test(suite-ofi-tcp-n-to-z ${suite} dapple-ofi-tcp [!a-m]* SETTINGS SUITE_SCALE=2)
-	add_suite_test(suite-ofi-like-efa ${suite} dapple-ofi-layered ${data_path}
-		SETTINGS ${layered} FABRIC_LIKE=efa SUITE_SCALE=2)
-	add_suite_test(suite-ofi-udp ${suite} dapple-ofi-udp protection.* transfers.* SETTINGS SUITE_SCALE=2)
-	add_suite_test(suite-ofi-shm ${suite} dapple-ofi-shm card.* transfers.* SETTINGS SUITE_SCALE=2)
-	# Not on tcp, where version 1.17 leaks sockets.
-	add_suite_test(random-ofi ${apart} $<TARGET_FILE:random_tester> dapple-ofi-udp SETTINGS SUITE_SCALE=10)
-	add_clients_test(clients-ofi --adapter dapple-ofi-tcp
-		dtest-small dtestcm-default dtestx-default dtestx-ud dtestsrq-bursts dapltest-T-check-mixed)
+	return()
 endif()
+
+set(FABRIC_tcp dapple-ofi-tcp)
+set(FABRIC_udp dapple-ofi-udp)
+set(FABRIC_shm dapple-ofi-shm)
+set(FABRIC_like-efa dapple-ofi-layered)
+foreach(fabric tcp udp shm like-efa)
+	set(adapter ${FABRIC_${fabric}})
+	set(settings ${layered} FABRIC_LIKE=efa)
+	add_suite_test(suite-ofi-${fabric} ${suite} ${adapter} * -*largest_message* SETTINGS ${settings} SUITE_SCALE=2)
+	add_suite_test(random-ofi-${fabric} ${apart} $<TARGET_FILE:random_tester> ${adapter} SETTINGS ${settings} SUITE_SCALE=50)
+	add_suite_test(allocator-ofi-${fabric} ${apart} $<TARGET_FILE:suite-allocator> ${adapter} SETTINGS ${settings})
+endforeach()
+
+# These need gigabytes, and all their rounds.
+add_suite_test(suite-ofi-long ${apart} $<TARGET_FILE:suite> dapple-ofi-shm *largest_message* *counters_wrap*)
+
+foreach(provider tcp udp shm)
+	add_clients_test(clients-ofi-${provider} --adapter dapple-ofi-${provider} --extra "dtest -B 20"
+		--skip *-10x50-* --skip dtest-stream)
+endforeach()

@@ -3,7 +3,10 @@
 #include "layer.h"
 
 #include <dlfcn.h>
+#include <rdma/fabric.h>
 #include <signal.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 enum { FRAMING = 4 * KIB }; /* More than all the frames around one pull. */
 
@@ -138,6 +141,65 @@ TEST(ends_on_different_providers_do_not_connect)
 	struct side a, b;
 	pair_open(&a, &b);
 	expect_no_connection(&a, &b);
+}
+
+static STEP(writes_for_ever)
+{
+	for (uint64_t cookie = 0;; cookie++) {
+		post(self, other, WRITE, 0, argument, cookie, 0);
+		expect_done(self, cookie, argument);
+	}
+}
+
+TEST(peer_that_dies_with_a_lock_of_shm_hangs_nobody)
+{
+	options.adapter = options.second_adapter = "dapple-ofi-shm";
+	traits.shares_locks = true;
+	struct side side;
+	side_open(&side, false);
+	for (unsigned round = 0; round < 4; round++) {
+		struct peer peer;
+		peer_start(&peer, &side);
+		peer_join(&side, &peer);
+		REQUIRE(((uint32_t(*)(void))dlsym(dlopen("libfabric.so.1", RTLD_NOW), "fi_version"))() <
+		                FI_VERSION(1, 18),
+		        "later versions have no such locks");
+		peer_begin(&peer, writes_for_ever, 16 * KIB);
+		while (!peer_stop_anywhere(&peer)) {
+			peer_resume(&peer);
+			sleep_us(random_below(200));
+		}
+		peer_kill(&peer);
+		expect_broken(&side);
+		CHECK_OK(dat_ep_reset(side.ep));
+	}
+	side_close(&side);
+}
+
+/* The harness counts the descriptors at the end. */
+TEST(silent_caller_of_the_fabrics_port_leaves_nothing)
+{
+	struct side a, b;
+	pair_connect(&a, &b);
+	int callers[2];
+	size_t count = 0;
+	for (int fd = 0; fd < 100; fd++) {
+		int listens = 0;
+		struct sockaddr_storage name;
+		socklen_t size = sizeof name;
+		getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens});
+		if (!listens || getsockname(fd, (struct sockaddr *)&name, &size) != 0)
+			continue;
+		CHECK(count < COUNT_OF(callers));
+		callers[count] = socket(name.ss_family, SOCK_STREAM, 0);
+		CHECK(connect(callers[count++], (struct sockaddr *)&name, size) == 0);
+	}
+	CHECK_EQ(count, 2);
+	transfer(&a, &b, SEND, 0, 8);
+	transfer(&b, &a, SEND, 0, 8);
+	pair_close(&a, &b);
+	for (size_t i = 0; i < count; i++)
+		close(callers[i]);
 }
 
 static void on_signal(int number)

@@ -63,6 +63,8 @@ static bool copy(void *to, const void *from, size_t length, bool to_program)
 /* Only an ordinary store places the tail whole. */
 OUT_OF_LINE bool guarded_store(void *to, const void *from, size_t length, bool last)
 {
+	if (!length) /* It may have no address. */
+		return true;
 	size_t body = !last ? length : length > PROBED_BYTES ? length - TAIL_BYTES : 0;
 	char *end = (char *)to + body;
 	if (!copy(to, from, body, true) || !memory_probe(end, length - body, true))
