@@ -63,6 +63,15 @@ class RealRanks(Cluster):
         self.assertTrue(all(call["mib_per_s"] > 0 and call["rtt_us"] > 0 for call in report["calls"]))
         self.assertEqual((self.text(report, "firewall"), self.conf.read_text()), ("", ""))
 
+    @plain_tree_only
+    def test_libfabric_is_tried_and_its_keys_are_compared(self):
+        variables = {rank: {"DAPPLE_IA": "dapple-ofi-tcp"} for rank in range(3)}
+        variables[2]["HOME"] = str(self.folder)
+        report = self.job(self.hosts(3), "--json", variables=variables)
+        good = [(call["from"], call["to"], call["path"]) for call in report["calls"] if call["outcome"] == "ok"]
+        self.assertEqual(good, [("node1", "node2", "ofi"), ("node2", "node1", "ofi")])
+        self.assertEqual(self.verdicts(report), [("key", "node3")])
+
     def test_another_key_and_the_text(self):
         text = self.job(self.hosts(3), variables={0: {"HOME": str(self.folder)}})
         self.assertRegex(text, r"\n +node1 +node2 +node3\n +node1 +- +FAILS +FAILS\n +node2 +FAILS +- +tcp [\d.]+\n")

@@ -44,7 +44,8 @@ endforeach()
 # These need gigabytes, and all their rounds.
 add_suite_test(suite-ofi-long ${apart} $<TARGET_FILE:suite> dapple-ofi-shm *largest_message* *counters_wrap*)
 
+# Not the cases that take minutes: 500 connections at once, or hundreds of adapters, each with megabytes of the provider's.
 foreach(provider tcp udp shm)
 	add_clients_test(clients-ofi-${provider} --adapter dapple-ofi-${provider} --extra "dtest -B 20"
-		--skip *-10x50-* --skip dtest-stream)
+		--skip *-10x50-* --skip dtest-stream --skip dapltest-L-default --skip dapltest-L-two-*)
 endforeach()

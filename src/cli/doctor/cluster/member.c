@@ -79,10 +79,11 @@ static void add_adapter(struct member *member, struct findings *findings)
 	const char *transport = text_at(adapter, "transport");
 	json_object_set_new(member->card, "transport",
 	                    json_text(*transport ? transport : text_at(adapter, "provider")));
-	if (strstr(transport, "tcp"))
+	bool is_private = strstr(transport, "tcp") || strstr(transport, "ofi");
+	if (is_private)
 		add_key(member->card, findings);
 	uint32_t first, last;
-	if (strstr(transport, "tcp") || strstr(transport, "iwarp"))
+	if (is_private || strstr(transport, "iwarp"))
 		json_object_set_new(member->card, "ports",
 		                    setting_ports(&first, &last) ? json_sprintf("%u-%u", first, last)
 		                                                 : json_string("unset"));
