@@ -160,6 +160,7 @@ struct peer *port_meet(struct port *port, const struct name *name)
 	struct peer *peer = name->process ? NULL : calloc(1, sizeof *peer);
 	if (peer) {
 		peer->name = *name;
+		list_init(&peer->queue);
 		list_append(&port->peers, &peer->node);
 	}
 	return peer;

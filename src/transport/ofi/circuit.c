@@ -19,7 +19,7 @@ enum {
 	 */
 	LEAST_PAUSE_NS = 20000,
 	MOST_PAUSE_NS = 10000000,
-	PAUSES_PER_WAIT = 16,
+	PAUSES_PER_WAIT = 1024,
 
 	LEAST_TIMEOUT_MS = 4000, /* One pull shows no progress until it ends. */
 	CHECKS_PER_TIMEOUT = 8,

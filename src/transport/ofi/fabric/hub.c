@@ -12,6 +12,7 @@ enum {
 	SLAB_BUFFERS = 64,
 	MOST_AHEAD = 16 * WINDOW, /* A peer that keeps the rules has far fewer frames under way. */
 	MOST_IDLE_PEERS = 128,
+	MOST_FLYING = WINDOW, /* To one peer. udp takes more than it has room for, and then stalls. */
 };
 
 /* Whole pages, as a child may not inherit what is registered. */
@@ -41,6 +42,7 @@ static int add_slab(struct hub *hub)
 	list_append(&hub->slabs, &slab->node);
 	for (struct buffer *buffer = slab->buffers; buffer < slab->buffers + SLAB_BUFFERS; buffer++) {
 		buffer->mr = slab->mr;
+		list_init(&buffer->in_queue);
 		list_append(&hub->unused, &buffer->node);
 	}
 	return 0;
@@ -116,8 +118,7 @@ static void unlock_hub(struct hub **hub)
 int flow_open(struct flow *flow, struct hub *own, struct source *source, struct timer *alarm)
 {
 	*flow = (struct flow){.hub = own, .source = source, .alarm = alarm};
-	struct list *lists[] = {&flow->fresh,  &flow->spent,  &flow->arrived,
-	                        &flow->unsent, &flow->flying, &flow->in_awake};
+	struct list *lists[] = {&flow->fresh, &flow->spent, &flow->arrived, &flow->sending, &flow->in_awake};
 	for (size_t i = 0; i < sizeof lists / sizeof(struct list *); i++)
 		list_init(lists[i]);
 	uint64_t token;
@@ -163,10 +164,13 @@ bool flow_close(struct flow *flow, bool peer_is_dead)
 	recycle_all(hub, &flow->fresh);
 	recycle_all(hub, &flow->spent);
 	recycle_all(hub, &flow->arrived);
-	recycle_all(hub, &flow->unsent);
-	list_for_each (node, &flow->flying) {
-		buffer_of(node)->sender = NULL;
+	list_for_each (node, &flow->sending) {
+		struct buffer *buffer = buffer_of(node);
+		buffer->sender = NULL;
 		list_remove(node);
+		if (!list_empty(&buffer->in_queue))
+			move(buffer, &hub->unused);
+		list_remove(&buffer->in_queue);
 	}
 	if (!flow->peer || --flow->peer->users)
 		return false;
@@ -177,26 +181,29 @@ bool flow_close(struct flow *flow, bool peer_is_dead)
 	return true;
 }
 
-static void flush(struct hub *hub, struct flow *flow)
+/* All flows to a peer wait in one queue, so that none starves. */
+static void flush(struct hub *hub, struct peer *peer)
 {
-	while (!list_empty(&flow->unsent)) {
-		struct buffer *buffer = buffer_of(flow->unsent.next);
+	while (!list_empty(&peer->queue) && peer->frames < MOST_FLYING) {
+		struct buffer *buffer = container_of(peer->queue.next, struct buffer, in_queue);
 		struct span span = {{&buffer->frame, sizeof(struct header) + buffer->payload}, buffer->mr};
-		int error = port_send(hub->port, span, flow->peer, &buffer->context);
+		int error = port_send(hub->port, span, peer, &buffer->context);
 		if (error == -FI_EAGAIN)
 			return;
+		list_remove(&buffer->in_queue);
 		if (unlikely(error))
-			flow->failure = -error;
-		bool flies = !error && !hub->port->injects;
-		flow->peer->frames += flies;
-		move(buffer, flies ? &flow->flying : &hub->unused);
+			buffer->sender->failure = -error;
+		if (error || hub->port->injects)
+			move(buffer, &hub->unused);
+		else
+			peer->frames++;
 	}
 }
 
 static void take_stock(struct flow *flow)
 {
-	flow->blocked = !list_empty(&flow->unsent);
-	flow->busy = flow->blocked || !list_empty(&flow->flying);
+	flow->busy = !list_empty(&flow->sending);
+	flow->blocked = flow->busy && !list_empty(&buffer_of(flow->sending.previous)->in_queue);
 	flow->error = flow->failure;
 }
 
@@ -215,9 +222,10 @@ void flow_send(struct flow *flow, uint32_t payload)
 	buffer->sender = flow;
 	buffer->peer = flow->peer;
 	buffer->receiving = false;
-	list_append(&flow->unsent, &buffer->node);
+	list_append(&flow->sending, &buffer->node);
+	list_append(&flow->peer->queue, &buffer->in_queue);
 	if (likely(!flow->blocked))
-		flush(hub, flow);
+		flush(hub, flow->peer);
 	flow->next = take_buffer(hub);
 	take_stock(flow);
 }
@@ -289,7 +297,8 @@ static bool poll_in_hub(struct flow *flow, struct neighbours *neighbours)
 	ENTER(flow->hub);
 	recycle_all(hub, &flow->spent);
 	bool happened = pump(hub, flow, neighbours);
-	flush(hub, flow);
+	if (flow->peer)
+		flush(hub, flow->peer);
 	while (!list_empty(&flow->arrived) &&
 	       buffer_of(flow->arrived.next)->frame.header.number == flow->seen) {
 		move(buffer_of(flow->arrived.next), &flow->fresh);

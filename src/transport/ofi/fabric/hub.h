@@ -12,7 +12,8 @@
 struct buffer {
 	struct fi_context2 context;
 	struct list node;
-	struct flow *sender; /* NULL once that is closed. */
+	struct list in_queue; /* Of its peer, until the provider takes it. */
+	struct flow *sender;  /* NULL once that is closed. */
 	struct peer *peer;
 	struct fid_mr *mr;
 	uint32_t payload; /* Bytes after the header. */
@@ -51,7 +52,7 @@ struct flow {
 
 	/* Guarded by the hub's lock. */
 	struct table_entry entry;
-	struct list arrived, unsent, flying, in_awake;
+	struct list arrived, sending, in_awake;
 	int failure;
 };
 

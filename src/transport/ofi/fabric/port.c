@@ -27,6 +27,9 @@ int port_find(const char *provider, const char *domain, struct fi_info **info)
 {
 	/* By default libfabric patches the allocator, to keep a cache of registrations. */
 	setenv("FI_MR_CACHE_MONITOR", "disabled", false);
+	/* Its own window is more than a socket holds, and each loss costs it up to seconds. */
+	if (strcmp(provider, "udp") == 0)
+		setenv("FI_OFI_RXD_MAX_UNACKED", "32", false);
 	/* Before 1.18, today's tcp was called net. The tcp of that time crashes if a read is cut short. */
 	if (strcmp(provider, "tcp") == 0 && fi_version() < FI_VERSION(1, 18))
 		provider = "net";
@@ -183,6 +186,7 @@ static struct peer *add_peer(struct port *port, const struct name *name)
 	if (!peer)
 		return NULL;
 	peer->name = *name;
+	list_init(&peer->queue);
 	list_append(&port->peers, &peer->node);
 	bool is_mapped = port->name.process && name->process == port->name.process;
 	if ((!is_mapped || (peer->held = hold(name))) &&

@@ -44,6 +44,7 @@ struct peer {
 
 	/* For the port's owner. */
 	bool has_met_us;
+	struct list queue;      /* Of frames to send. */
 	uint32_t users, frames; /* Flows to it, and sends that have not ended. */
 };
 
