@@ -9,7 +9,7 @@ target_compile_definitions(fuzzer PRIVATE LIBRARY_FOLDER="$<TARGET_FILE_DIR:dat2
 target_link_libraries(fuzzer PRIVATE relay private iwarp_protocol verbs_protocol)
 
 # The provider for libfabric without what fabric.c replaces, and with plain iWARP to make its connections.
-set(ofi bulk.c circuit.c inbound.c ofi.c outbound.c fabric/hub.c fabric/lanes.c)
+set(ofi bulk.c circuit.c inbound.c ofi.c opening.c outbound.c fabric/hub.c fabric/lanes.c)
 list(TRANSFORM ofi PREPEND ${src}/transport/ofi/)
 add_library(ofi_on_mock MODULE EXCLUDE_FROM_ALL ${ofi} ${src}/provider/ofi.c)
 target_compile_definitions(ofi_on_mock PRIVATE private_transport=iwarp_transport pthread_self=fiber_self)

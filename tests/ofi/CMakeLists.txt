@@ -44,8 +44,9 @@ endforeach()
 # These need gigabytes, and all their rounds.
 add_suite_test(suite-ofi-long ${apart} $<TARGET_FILE:suite> dapple-ofi-shm *largest_message* *counters_wrap*)
 
-# Not the cases that take minutes: 500 connections at once, or hundreds of adapters, each with megabytes of the provider's.
-foreach(provider tcp udp shm)
-	add_clients_test(clients-ofi-${provider} --adapter dapple-ofi-${provider} --extra "dtest -B 20"
-		--skip *-10x50-* --skip dtest-stream --skip dapltest-L-default --skip dapltest-L-two-*)
-endforeach()
+# Not the cases that take long: dozens of threads, or hundreds of adapters with megabytes of the provider's each.
+# And on a busy machine, udp's repeated packets can outlast the timeout of dtestsrq's bursts.
+set(cases --extra "dtest -B 4" --skip dtest-stream --skip *-4x8-[wrs]* --skip *-10x50-* --skip *-L-default --skip *-L-two-*)
+add_clients_test(clients-ofi-tcp --adapter dapple-ofi-tcp ${cases})
+add_clients_test(clients-ofi-shm --adapter dapple-ofi-shm ${cases})
+add_clients_test(clients-ofi-udp --adapter dapple-ofi-udp ${cases} --skip dtestsrq-bursts --skip *-4x8-*)

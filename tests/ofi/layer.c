@@ -38,6 +38,8 @@ struct state {
 	struct fid_domain *domain;
 	struct fid_cq *cq;
 	struct fid_ep *ep;
+	struct fid_av *av;
+	bool has_received;
 	unsigned seed, regions, bound, mapped_keys, receives, serial;
 	size_t transfer_count, completion_count;
 	struct transfer transfers[MOST_HELD];
@@ -178,11 +180,21 @@ static ssize_t receive(struct fid_ep *ep, void *bytes, size_t length, void *desc
 	return fi_recv(state->ep, bytes, length, NULL, peer, context);
 }
 
+/* Two that begin at once can lose messages. */
+static bool may_begin(const struct state *state, fi_addr_t peer)
+{
+	char own[64] = "", other[64] = "";
+	return fi_getname(&state->ep->fid, own, &(size_t){sizeof own}) == 0 &&
+	       fi_av_lookup(state->av, peer, other, &(size_t){sizeof other}) == 0 &&
+	       memcmp(own, other, sizeof own) <= 0;
+}
+
 static ssize_t hold_send(struct fid_ep *ep, const void *bytes, size_t length, void *descriptor,
                          fi_addr_t peer, void *context)
 {
 	struct state *state = ep->fid.context;
 	check_operation(state, bytes, length, descriptor, FI_SEND, context);
+	DEMAND(state->has_received || may_begin(state, peer));
 	if (!draw(state, 16))
 		return -FI_EAGAIN;
 	if (state->transfer_count == MOST_HELD) /* Those for a dead peer stay for ever. */
@@ -244,6 +256,7 @@ static ssize_t poll_queue(struct fid_cq *cq, void *entries, size_t most)
 		struct fi_cq_msg_entry *entry = &state->completions[state->completion_count];
 		result = fi_cq_read(state->cq, entry, 1);
 		struct split_read *read = result == 1 ? read_of(state, entry->op_context) : NULL;
+		state->has_received |= result == 1 && entry->flags & FI_RECV;
 		if (read)
 			entry->op_context = read->context;
 		state->completion_count += result == 1 && (!read || !--read->parts);
@@ -331,7 +344,10 @@ static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct
 static int open_addresses(struct fid_domain *domain, struct fi_av_attr *attributes, struct fid_av **av,
                           void *context)
 {
-	return fi_av_open(((struct state *)domain->fid.context)->domain, attributes, av, context);
+	struct state *state = domain->fid.context;
+	int error = fi_av_open(state->domain, attributes, &state->av, context);
+	*av = state->av;
+	return error;
 }
 
 static int control_domain(struct fid *domain, int command, void *argument)

@@ -85,13 +85,13 @@ void circuit_put(struct circuit *circuit, enum frame_kind kind, uint32_t payload
 		flow_send(&circuit->flow, payload);
 }
 
-static void acknowledge(struct circuit *circuit)
+void circuit_acknowledge(struct circuit *circuit)
 {
 	if (circuit_frame(circuit))
 		circuit_put(circuit, FRAME_ACK, 0);
 }
 
-static void put_note(struct circuit *circuit, enum note_kind kind)
+void circuit_put_note(struct circuit *circuit, enum note_kind kind)
 {
 	const struct flow *flow = &circuit->flow;
 	struct note note = {kind, flow->sent, flow->seen, flow->mood, circuit->in.done, circuit->peer_status};
@@ -154,9 +154,9 @@ static void settle(struct circuit *circuit)
 	circuit->mood = flow->mood;
 	if (unlikely(flow->error) && !circuit->pinged) { /* Unless it answers, the peer has merely left. */
 		circuit->pinged = true;
-		put_note(circuit, NOTE_PING);
+		circuit_put_note(circuit, NOTE_PING);
 	} else if (dozed || (!(circuit->peer_mood & 1) && circuit->rung != flow->sent)) {
-		put_note(circuit, NOTE_BELL);
+		circuit_put_note(circuit, NOTE_BELL);
 	}
 	if (!is_expecting(circuit))
 		circuit->expected = flow->seen;
@@ -245,7 +245,7 @@ static bool poll_source(struct source *source)
 	if (!circuit_is_open(circuit))
 		return true;
 	if (acks_are_due(&circuit->in.acks, circuit->in.taken - circuit->in.told))
-		acknowledge(circuit);
+		circuit_acknowledge(circuit);
 	circuit->steps += worked;
 	settle(circuit);
 	return worked || (stirring && source->watched) || !circuit_is_open(circuit);
@@ -288,43 +288,9 @@ void circuit_release(struct conn *conn, enum cause cause)
 	bulk_abort(circuit);
 	flow_set_polled(&circuit->flow, false);
 	if (speaks)
-		put_note(circuit, cause == CAUSE_DISCONNECTED ? NOTE_GOODBYE : NOTE_BROKEN);
+		circuit_put_note(circuit, cause == CAUSE_DISCONNECTED ? NOTE_GOODBYE : NOTE_BROKEN);
 	circuit->deadline_ns = speaks ? now_ns() + conn->transport->peer_timeout_ns : 0;
 	timer_start(loop_of(circuit), &circuit->timer, 0);
-}
-
-static struct hello hello_of(const struct circuit *circuit)
-{
-	const struct fi_info *info = circuit->ofi->info;
-	struct hello hello = {FORMAT_MAGIC, info->ep_attr->protocol, circuit->flow.entry.key,
-	                      .name = circuit->ofi->hub.port->name};
-	(void)snprintf(hello.provider, sizeof hello.provider, "%s", info->fabric_attr->prov_name);
-	return hello;
-}
-
-static void say_hello(struct circuit *circuit)
-{
-	struct hello hello = hello_of(circuit);
-	line_send(&circuit->line, &hello, sizeof hello);
-}
-
-/* The answer tells the caller that its hub has been met, or why it cannot be. */
-static int hear_hello(struct circuit *circuit)
-{
-	struct hello own = hello_of(circuit), hello;
-	int error = line_receive(&circuit->line, &hello, sizeof hello);
-	if (error)
-		return error;
-	bool matches = hello.magic == own.magic && hello.protocol == own.protocol &&
-	               memcmp(hello.provider, own.provider, sizeof own.provider) == 0;
-	if (matches && !flow_connect(&circuit->flow, &hello.name, hello.token))
-		return EADDRNOTAVAIL;
-	if (!circuit->calling)
-		say_hello(circuit);
-	if (!matches)
-		return EPROTO;
-	circuit->expected = 1;
-	return 0;
 }
 
 static int hear_note(struct circuit *circuit)
@@ -333,6 +299,7 @@ static int hear_note(struct circuit *circuit)
 	int error = line_receive(&circuit->line, &note, sizeof note);
 	if (error || circuit->parted)
 		return error;
+	circuit->noted = true;
 	circuit->clocked_ns = 0;
 	circuit->expected = note.sent;
 	take_mood(circuit, note.mood);
@@ -343,7 +310,7 @@ static int hear_note(struct circuit *circuit)
 		circuit->last_note = note;
 		circuit->deadline_ns = now_ns() + LAST_FRAMES_MS * NS_PER_MS;
 	} else if (note.kind == NOTE_PING && circuit->phase != CIRCUIT_RELEASED) {
-		put_note(circuit, NOTE_PONG);
+		circuit_put_note(circuit, NOTE_PONG);
 	} else if (note.kind == NOTE_PONG) {
 		circuit->pinged = false;
 		circuit->strikes = circuit->flow.error ? MOST_STRIKES
@@ -357,7 +324,7 @@ static void hear(struct circuit *circuit)
 {
 	int error = 0;
 	for (int i = 0; i < WINDOW && !error; i++)
-		error = circuit->flow.peer ? hear_note(circuit) : hear_hello(circuit);
+		error = circuit->flow.peer ? hear_note(circuit) : opening_hear_hello(circuit);
 	if (!error || error == EAGAIN)
 		return;
 	watch_close(loop_of(circuit), &circuit->line.watch);
@@ -371,20 +338,11 @@ static void hear(struct circuit *circuit)
 		complain(circuit, "is lost: ", strerror(error));
 }
 
-/*
- * A first frame goes each way, so that no connection is established unless the fabric works. Providers that
- * connect underneath can lose frames when both ends begin at once. The caller begins, so that it is
- * established last and may then disconnect at once.
- */
 static void go_on_opening(struct circuit *circuit)
 {
 	struct flow *flow = &circuit->flow;
 	flow_poll(flow);
-	if (flow->peer && !flow->sent && (flow->seen || circuit->calling)) {
-		acknowledge(circuit);
-		circuit->rung = flow->sent;
-	}
-	if (flow->peer && flow->seen && (!flow->blocked || circuit->parted)) {
+	if (flow->peer && opening_trade_frames(circuit)) {
 		circuit->phase = CIRCUIT_OPEN;
 		conn_established(&circuit->base.conn, circuit->calling ? &circuit->reply : NULL);
 	} else if (has_left(circuit, false)) {
@@ -475,7 +433,7 @@ static void check_progress(struct timer *timer)
 		circuit->strikes = 0;
 	} else if (!circuit->pinged) {
 		circuit->pinged = true;
-		put_note(circuit, NOTE_PING);
+		circuit_put_note(circuit, NOTE_PING);
 	}
 	circuit->checking = false;
 	if (waiting)
@@ -514,7 +472,7 @@ bool circuit_inherit(struct tcp_heir *heir, struct conn *old, const struct tcp_e
 		return true;
 	}
 	if (circuit->calling)
-		say_hello(circuit);
+		opening_say_hello(circuit);
 	return true;
 }
 

@@ -91,6 +91,8 @@ struct circuit {
 
 	union address address;
 	bool calling;
+	bool knocks; /* The accepting end sends the very first frame, once it has had a note. */
+	bool noted;
 	struct private_data reply;
 };
 
@@ -116,11 +118,21 @@ void circuits_finish(struct ofi *ofi);
 /* The next frame to send, with its header cleared. NULL if there is none, and then the flow has failed. */
 struct frame *circuit_frame(struct circuit *circuit);
 void circuit_put(struct circuit *circuit, enum frame_kind kind, uint32_t payload);
+void circuit_acknowledge(struct circuit *circuit);
+void circuit_put_note(struct circuit *circuit, enum note_kind kind);
 
 /* These end it. The last status is for the peer's oldest request. */
 void circuit_fail(struct circuit *circuit, DAT_DTO_COMPLETION_STATUS request,
                   DAT_DTO_COMPLETION_STATUS receive, DAT_DTO_COMPLETION_STATUS peers);
 void circuit_violated(struct circuit *circuit);
+
+/* opening.c */
+
+void opening_say_hello(struct circuit *circuit);
+int opening_hear_hello(struct circuit *circuit); /* As line_receive(). */
+
+/* Once the hello is heard. Returns whether this end is ready. */
+bool opening_trade_frames(struct circuit *circuit);
 
 /* inbound.c and outbound.c. Those that take a frame return whether it makes sense, and the others whether
  * they did work. */
