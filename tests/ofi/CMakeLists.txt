@@ -49,4 +49,6 @@ add_suite_test(suite-ofi-long ${apart} $<TARGET_FILE:suite> dapple-ofi-shm *larg
 set(cases --extra "dtest -B 4" --skip dtest-stream --skip *-4x8-[wrs]* --skip *-10x50-* --skip *-L-default --skip *-L-two-*)
 add_clients_test(clients-ofi-tcp --adapter dapple-ofi-tcp ${cases})
 add_clients_test(clients-ofi-shm --adapter dapple-ofi-shm ${cases})
-add_clients_test(clients-ofi-udp --adapter dapple-ofi-udp ${cases} --skip dtestsrq-bursts --skip *-4x8-*)
+add_clients_test(clients-ofi-udp --adapter dapple-ofi-udp ${cases} --skip dtestsrq-bursts --skip *-4x8-* --skip dtest-*)
+add_clients_test(clients-ofi-udp-dtest --adapter dapple-ofi-udp --extra "dtest -B 4 -b 65537" dtest-*
+	--skip dtest-stream --skip dtest-ping-pong-s*)

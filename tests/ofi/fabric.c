@@ -185,7 +185,7 @@ TEST(silent_caller_of_the_fabrics_port_leaves_nothing)
 	size_t count = 0;
 	for (int fd = 0; fd < 100; fd++) {
 		int listens = 0;
-		struct sockaddr_storage name;
+		struct sockaddr_storage name = {0};
 		socklen_t size = sizeof name;
 		getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens});
 		if (!listens || getsockname(fd, (struct sockaddr *)&name, &size) != 0)
