@@ -1,3 +1,7 @@
+if(NOT DAPPLE_VERBS)
+	return()
+endif()
+
 # Other trees have the target only so that clang-tidy knows its flags.
 set(harness daemon.c device.c entry.c fabric.c fiber.c input.c loopback.c memory.c program.c world.c)
 file(GLOB targets CONFIGURE_DEPENDS targets/*.c)

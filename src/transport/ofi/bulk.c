@@ -145,7 +145,8 @@ bool bulk_lend(struct circuit *circuit, enum way way, struct iovec memory, struc
 
 static bool aim(struct pull *pull, struct port *port, const struct offer *offer)
 {
-	pull->lender = port_meet(port, &offer->lane);
+	/* libfabric 2.6 crashes when two such ports read each other. */
+	pull->lender = port_is_beside(port, &offer->lane) ? NULL : port_meet(port, &offer->lane);
 	if (!pull->lender || port_register(port, pull->span.memory, FI_READ, &pull->span.mr) != 0)
 		return false;
 	if (port_map_key(port, offer, &pull->key) == 0)

@@ -188,8 +188,7 @@ static struct peer *add_peer(struct port *port, const struct name *name)
 	peer->name = *name;
 	list_init(&peer->queue);
 	list_append(&port->peers, &peer->node);
-	bool is_mapped = port->name.process && name->process == port->name.process;
-	if ((!is_mapped || (peer->held = hold(name))) &&
+	if ((!port_is_beside(port, name) || (peer->held = hold(name))) &&
 	    fi_av_insert(port->av, peer->name.bytes, 1, &peer->address, 0, NULL) == 1)
 		return peer;
 	free_peer(peer);

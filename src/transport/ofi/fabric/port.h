@@ -64,6 +64,12 @@ int port_open(struct fi_info *info, struct loop *loop, struct port **opened);
 void port_stop(struct port *port);
 void port_close(struct port *port);
 
+/* Whether that is another port of this process, on shm. */
+static inline bool port_is_beside(const struct port *port, const struct name *name)
+{
+	return port->name.process && name->process == port->name.process;
+}
+
 /* NULL if it cannot be added. */
 struct peer *port_meet(struct port *port, const struct name *name);
 void port_forget(struct port *port, struct peer *peer);
