@@ -1,12 +1,21 @@
 #include "transport/verbs/cm/handshake.h"
 
 #include "base/log.h"
+#include "transport/verbs/qp/connection.h"
 #include "transport/verbs/qp/opening.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/param.h>
+
+void *handshake_create(struct transport *transport, size_t size, const struct handshake_ops *ops)
+{
+	struct handshake *handshake = qp_create(verbs_of(transport), size);
+	if (handshake)
+		handshake->ops = ops;
+	return handshake;
+}
 
 struct private_data handshake_data(const struct cm_message *message)
 {
@@ -33,17 +42,6 @@ static void begin(struct qp *qp, struct ep *ep, enum cm_op op, const struct priv
 	memcpy(message->data, data->bytes, data->size);
 }
 
-void handshake_begin_request(struct handshake *handshake, const struct conn_request *request)
-{
-	begin(handshake->qp, request->ep, CM_REQ, &request->private_data, &handshake->request);
-}
-
-void handshake_begin_reply(struct handshake *handshake, const struct private_data *data)
-{
-	handshake->passive = true;
-	begin(handshake->qp, handshake->qp->conn.ep, CM_REP, data, &handshake->reply);
-}
-
 static enum ibv_mtu agree_on_mtu(const struct port *port, const struct cm_message *message)
 {
 	if (message->mtu)
@@ -51,20 +49,20 @@ static enum ibv_mtu agree_on_mtu(const struct port *port, const struct cm_messag
 	return port->tuning.mtu_given ? port->mtu : MIN(port->mtu, IBV_MTU_2048);
 }
 
-static int reach_peer(struct slow_call *call)
+static int reach_peer(struct slow_call *slow)
 {
-	struct handshake *handshake = container_of(call, struct handshake, call);
-	const struct qp *qp = handshake->qp;
+	struct handshake *handshake = container_of(slow, struct handshake, call);
+	const struct qp *qp = &handshake->qp;
 	if (!qp->datagrams)
 		return path_connect(qp->handle, handshake->attributes);
 	handshake->ah = ibv_create_ah(qp->zone->pd, &handshake->attributes.ah_attr);
 	return handshake->ah ? 0 : errno ? errno : EINVAL;
 }
 
-static void finish(struct slow_call *call, int error)
+static void finish(struct slow_call *slow, int error)
 {
-	struct handshake *handshake = container_of(call, struct handshake, call);
-	struct qp *qp = handshake->qp;
+	struct handshake *handshake = container_of(slow, struct handshake, call);
+	struct qp *qp = &handshake->qp;
 	struct port *port = &qp->verbs->port;
 	const struct path *path = &handshake->path;
 	path_note_outcome(port, &path->route, !error);
@@ -76,19 +74,22 @@ static void finish(struct slow_call *call, int error)
 		          port_name(port), path->route.lid,
 		          inet_ntop(AF_INET6, &path->route.gid, gid, sizeof gid), strerror(error));
 	}
-	if (handshake->passive) {
+	if (!qp->released && !handshake->passive) {
+		struct private_data data = handshake_data(&handshake->reply);
+		handshake->ops->confirm(qp, error ? NULL : &data);
+	} else if (!qp->released) {
 		handshake->reply.source.qpn = qp->qpn;
 		handshake->reply.mtu = (uint8_t)path->mtu;
 		route_describe_reply(&port->addresses, &path->route, &handshake->reply);
+		if (error || !handshake->ops->send_reply(qp))
+			qp_end(qp, CAUSE_BROKEN, NULL);
 	}
-	if (!qp->released)
-		handshake->joined(qp, error);
 	qp_let_go(qp);
 }
 
 static void join(struct handshake *handshake, const struct cm_message *peer)
 {
-	struct qp *qp = handshake->qp;
+	struct qp *qp = &handshake->qp;
 	const struct port *port = &qp->verbs->port;
 	struct path *path = &handshake->path;
 	*path = (struct path){
@@ -110,27 +111,56 @@ static void join(struct handshake *handshake, const struct cm_message *peer)
 		helpers_bypass(&qp->verbs->helpers, &handshake->call);
 }
 
-int handshake_request(struct handshake *handshake)
+static void call(struct qp *qp)
 {
-	struct qp *qp = handshake->qp;
+	struct handshake *handshake = container_of(qp, struct handshake, qp);
 	int error = qp_open(qp);
 	handshake->request.source.qpn = qp->qpn;
 	handshake->request.mtu = (uint8_t)qp->verbs->port.mtu;
 	route_describe_request(&qp->verbs->port.addresses, &handshake->request);
-	return error;
+	if (!error)
+		error = handshake->ops->send_request(qp);
+	if (error)
+		qp_give_up(qp, error);
 }
 
-void handshake_complete(struct handshake *handshake, const struct cm_message *reply)
+struct conn *handshake_connect(struct handshake *handshake, const struct conn_request *request)
+{
+	begin(&handshake->qp, request->ep, CM_REQ, &request->private_data, &handshake->request);
+	qp_defer(&handshake->qp, call);
+	return &handshake->qp.conn;
+}
+
+void handshake_take_reply(struct handshake *handshake, const struct cm_message *reply)
 {
 	handshake->reply = *reply;
 	join(handshake, reply);
 }
 
-void handshake_reply(struct handshake *handshake)
+void handshake_take_request(struct handshake *handshake, struct listener *listener, union address from,
+                            const struct cm_message *request)
 {
-	int error = qp_open(handshake->qp);
-	if (!error)
+	handshake->passive = true;
+	handshake->request = *request;
+	struct conn_request offer = {
+		.address = from,
+		.datagrams = request->source.qp_type == CM_QP_UD,
+		.private_data = handshake_data(request),
+	};
+	conn_requested(&handshake->qp.conn, listener, &offer);
+}
+
+static void answer(struct qp *qp)
+{
+	struct handshake *handshake = container_of(qp, struct handshake, qp);
+	if (qp_open(qp) == 0)
 		join(handshake, &handshake->request);
-	else if (!handshake->qp->released)
-		handshake->joined(handshake->qp, error);
+	else
+		qp_end(qp, CAUSE_BROKEN, NULL);
+}
+
+void handshake_accept(struct conn *conn, const struct private_data *data)
+{
+	begin(qp_of(conn), conn->ep, CM_REP, data, &container_of(conn, struct handshake, qp.conn)->reply);
+	qp_defer(qp_of(conn), answer);
 }

@@ -5,16 +5,25 @@
 #include "transport/verbs/port/path.h"
 #include "transport/verbs/qp/qp.h"
 
+/* The manager's part. None is called once the connection has been released. [IA] */
+struct handshake_ops {
+	/* The request is complete. Gives 0 or an errno. [steps out] */
+	int (*send_request)(struct qp *qp);
+
+	/* The queue pair has its peer, and the reply is complete. False if it cannot be sent. */
+	bool (*send_reply)(struct qp *qp);
+
+	/* Follows handshake_take_reply(), with that reply's data. That is NULL if there is no path to the
+	 * peer. */
+	void (*confirm)(struct qp *qp, const struct private_data *reply);
+};
+
+/* The first member of a manager's own connection. */
 struct handshake {
-	struct qp *qp;
+	struct qp qp;
+	const struct handshake_ops *ops;
 	struct cm_message request; /* Ours or the peer's. */
 	struct cm_message reply;   /* Likewise. */
-
-	/*
-	 * The manager's, and called with 0 or an errno unless the connection has been released. Then the
-	 * queue pair has its peer, and on the passive side the reply is complete. [IA]
-	 */
-	void (*joined)(struct qp *qp, int error);
 
 	bool passive;
 	struct path path;
@@ -23,15 +32,16 @@ struct handshake {
 	struct slow_call call;
 };
 
-/* In connect() and accept(). [both] */
-void handshake_begin_request(struct handshake *handshake, const struct conn_request *request);
-void handshake_begin_reply(struct handshake *handshake, const struct private_data *data);
+/* As qp_create(). */
+void *handshake_create(struct transport *transport, size_t size, const struct handshake_ops *ops);
 
-/* The active side: completes the request, or gives an errno; and later takes the peer's reply. [steps out] */
-int handshake_request(struct handshake *handshake);
-void handshake_complete(struct handshake *handshake, const struct cm_message *reply);
+/* The active side: in connect(), and when the reply has come. The second [steps out]. */
+struct conn *handshake_connect(struct handshake *handshake, const struct conn_request *request);
+void handshake_take_reply(struct handshake *handshake, const struct cm_message *reply);
 
-/* The passive side. [steps out] */
-void handshake_reply(struct handshake *handshake);
+/* The passive side: as conn_requested(), and as accept(). */
+void handshake_take_request(struct handshake *handshake, struct listener *listener, union address from,
+                            const struct cm_message *request);
+void handshake_accept(struct conn *conn, const struct private_data *data);
 
 struct private_data handshake_data(const struct cm_message *message);

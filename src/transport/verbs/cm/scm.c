@@ -53,11 +53,10 @@ enum scm_state {
 };
 
 struct scm_conn {
-	struct qp qp;
+	struct handshake handshake;
 	enum scm_state state;
 	struct watch watch;
 	struct sockaddr_in peer; /* On the calling side. */
-	struct handshake handshake;
 	struct input input;
 	struct list confirming;
 	struct timer keep_alive; /* On the calling side, for starting that. */
@@ -65,7 +64,7 @@ struct scm_conn {
 
 static struct scm_conn *scm_conn_of(struct conn *conn)
 {
-	return container_of(conn, struct scm_conn, qp.conn);
+	return container_of(conn, struct scm_conn, handshake.qp.conn);
 }
 
 static struct scm *scm_of(struct transport *transport)
@@ -75,7 +74,7 @@ static struct scm *scm_of(struct transport *transport)
 
 static struct loop *loop_of(const struct scm_conn *self)
 {
-	return self->qp.verbs->transport.loop;
+	return qp_loop(&self->handshake.qp);
 }
 
 /*
@@ -104,7 +103,7 @@ static int put(int fd, const void *bytes, size_t length)
 
 static int put_message(const struct scm_conn *self, int fd, struct cm_message *message)
 {
-	message->socket = self->qp.conn.transport->adapter->address.v4;
+	message->socket = self->handshake.qp.conn.transport->adapter->address.v4;
 	uint8_t bytes[CM_MAX_BYTES + CM_SPARE_BYTES];
 	size_t length = cm_encode(message, bytes);
 	if (message->op != CM_REQ && self->handshake.request.version < FIRST_SHORT_VERSION) {
@@ -122,12 +121,6 @@ static void hang_up(struct scm_conn *self)
 	timer_stop(loop_of(self), &self->keep_alive);
 	list_remove(&self->confirming);
 	self->state = SCM_DONE;
-}
-
-static void retire(struct qp *qp)
-{
-	hang_up(scm_conn_of(&qp->conn));
-	qp_destroy(qp);
 }
 
 static void put_rejection(struct scm_conn *self, enum cm_op op, const struct private_data *data)
@@ -156,9 +149,9 @@ static void establish(struct scm_conn *self, const struct private_data *reply)
 {
 	self->state = SCM_CONNECTED;
 	list_remove(&self->confirming);
-	if (self->qp.datagrams)
+	if (self->handshake.qp.datagrams)
 		hang_up(self);
-	qp_establish(&self->qp, reply);
+	qp_establish(&self->handshake.qp, reply);
 }
 
 static enum cause cause_of(int error)
@@ -188,14 +181,14 @@ static void take_confirmations(struct scm *scm)
 static void lose_peer(struct scm_conn *self, int error)
 {
 	enum cause cause = CAUSE_REFUSED;
-	if (self->state == SCM_CONNECTED || self->qp.established)
+	if (self->state == SCM_CONNECTED || self->handshake.qp.established)
 		cause = error == ETIMEDOUT || error == EHOSTUNREACH ? CAUSE_BROKEN : CAUSE_DISCONNECTED;
 	else if (error && self->state <= SCM_AWAITING_REPLY)
 		cause = cause_of(error);
 	hang_up(self);
 	if (cause == CAUSE_DISCONNECTED)
-		take_confirmations(scm_of(self->qp.conn.transport));
-	qp_end(&self->qp, cause, NULL);
+		take_confirmations(scm_of(self->handshake.qp.conn.transport));
+	qp_end(&self->handshake.qp, cause, NULL);
 }
 
 /* Returns false if the stream has ended, with errno 0 unless the socket gave one. */
@@ -243,12 +236,12 @@ static void take_reply(struct scm_conn *self)
 		return;
 	if (reading == COMPLETE && reply.op == CM_REJ_USER) {
 		struct private_data data = handshake_data(&reply);
-		qp_end(&self->qp, CAUSE_REJECTED, &data);
+		qp_end(&self->handshake.qp, CAUSE_REJECTED, &data);
 	} else if (reading == MALFORMED || reply.op != CM_REP || self->input.received) {
 		lose_peer(self, 0);
 	} else {
 		self->state = SCM_JOINING;
-		handshake_complete(&self->handshake, &reply);
+		handshake_take_reply(&self->handshake, &reply);
 	}
 }
 
@@ -291,39 +284,20 @@ static void stream_ready(struct watch *watch, uint32_t events)
 static void start_keeping_alive(struct timer *timer)
 {
 	struct scm_conn *self = container_of(timer, struct scm_conn, keep_alive);
-	keep_alive(self->watch.fd, self->qp.conn.transport);
+	keep_alive(self->watch.fd, self->handshake.qp.conn.transport);
 }
 
-/* Takes the descriptor, even if it fails. */
-static struct scm_conn *create(struct transport *transport, int fd, enum scm_state state,
-                               void (*joined)(struct qp *qp, int error))
-{
-	struct scm_conn *self = qp_create(verbs_of(transport), sizeof *self);
-	if (!self) {
-		fd_close(fd);
-		return NULL;
-	}
-	self->state = state;
-	self->watch = (struct watch){.fd = fd, .ready = stream_ready};
-	self->handshake.qp = &self->qp;
-	self->handshake.joined = joined;
-	self->keep_alive.due = start_keeping_alive;
-	list_init(&self->confirming);
-	return self;
-}
+/* The steps of handshake.h. */
 
-/* The active side. */
-
-static void confirm(struct qp *qp, int error)
+static void confirm(struct qp *qp, const struct private_data *reply)
 {
 	struct scm_conn *self = scm_conn_of(&qp->conn);
 	uint8_t rtu[CM_SHORT_RTU_BYTES];
 	cm_encode_short_rtu(rtu);
-	struct private_data data = handshake_data(&self->handshake.reply);
-	if (error || put(self->watch.fd, rtu, sizeof rtu) != 0)
-		lose_peer(self, 0);
+	if (reply && put(self->watch.fd, rtu, sizeof rtu) == 0)
+		establish(self, reply);
 	else
-		establish(self, &data);
+		lose_peer(self, 0);
 }
 
 /* With no lock, as the kernel may do the peer's part too. EAGAIN if TCP has yet to connect. */
@@ -339,19 +313,15 @@ static int await_reply(struct scm_conn *self, bool sent)
 	self->state = sent ? SCM_AWAITING_REPLY : SCM_DIALLING;
 	/* The first probe is due after half the timeout, so a burst of connects need not wait for this. */
 	timer_start(loop_of(self), &self->keep_alive,
-	            now_ns() + self->qp.conn.transport->peer_timeout_ns / 4);
+	            now_ns() + self->handshake.qp.conn.transport->peer_timeout_ns / 4);
 	return watch_add(loop_of(self), &self->watch, sent ? EPOLLIN : EPOLLOUT);
 }
 
 /* It takes the socket along, as another thread may hang up meanwhile. */
-static void call(struct qp *qp)
+static int send_request(struct qp *qp)
 {
 	struct scm_conn *self = scm_conn_of(&qp->conn);
-	int error = handshake_request(&self->handshake), fd = self->watch.fd;
-	if (error) {
-		qp_give_up(qp, error);
-		return;
-	}
+	int error = 0, fd = self->watch.fd;
 	self->watch.fd = -1;
 	without_lock (loop_of(self))
 		error = dial(self, fd);
@@ -360,9 +330,38 @@ static void call(struct qp *qp)
 		hang_up(self);
 	else if (error && error != EAGAIN)
 		qp_end(qp, cause_of(error), NULL);
-	else if ((error = await_reply(self, !error)))
-		qp_give_up(qp, error);
+	else
+		return await_reply(self, !error);
+	return 0;
 }
+
+static bool send_reply(struct qp *qp)
+{
+	struct scm_conn *self = scm_conn_of(&qp->conn);
+	if (put_message(self, self->watch.fd, &self->handshake.reply) != 0)
+		return false;
+	self->state = SCM_AWAITING_RTU;
+	list_append(&scm_of(qp->conn.transport)->confirming, &self->confirming);
+	return true;
+}
+
+/* Takes the descriptor, even if it fails. */
+static struct scm_conn *create(struct transport *transport, int fd, enum scm_state state)
+{
+	static const struct handshake_ops ops = {send_request, send_reply, confirm};
+	struct scm_conn *self = handshake_create(transport, sizeof *self, &ops);
+	if (!self) {
+		fd_close(fd);
+		return NULL;
+	}
+	self->state = state;
+	self->watch = (struct watch){.fd = fd, .ready = stream_ready};
+	self->keep_alive.due = start_keeping_alive;
+	list_init(&self->confirming);
+	return self;
+}
+
+/* The transport. */
 
 static int scm_connect(struct transport *transport, const struct conn_request *request, struct conn **conn)
 {
@@ -371,38 +370,12 @@ static int scm_connect(struct transport *transport, const struct conn_request *r
 	int fd = open_socket();
 	if (fd < 0)
 		return errno;
-	struct scm_conn *self = create(transport, fd, SCM_DIALLING, confirm);
+	struct scm_conn *self = create(transport, fd, SCM_DIALLING);
 	if (!self)
 		return ENOMEM;
 	self->peer = host_service(request->address.v4.sin_addr, request->qualifier);
-	handshake_begin_request(&self->handshake, request);
-	qp_defer(&self->qp, call);
-	*conn = &self->qp.conn;
+	*conn = handshake_connect(&self->handshake, request);
 	return 0;
-}
-
-/* The passive side. */
-
-static void send_reply(struct qp *qp, int error)
-{
-	struct scm_conn *self = scm_conn_of(&qp->conn);
-	if (error || put_message(self, self->watch.fd, &self->handshake.reply) != 0) {
-		qp_end(qp, CAUSE_BROKEN, NULL);
-		return;
-	}
-	self->state = SCM_AWAITING_RTU;
-	list_append(&scm_of(qp->conn.transport)->confirming, &self->confirming);
-}
-
-static void answer(struct qp *qp)
-{
-	handshake_reply(&scm_conn_of(&qp->conn)->handshake);
-}
-
-static void scm_accept(struct conn *conn, const struct private_data *data)
-{
-	handshake_begin_reply(&scm_conn_of(conn)->handshake, data);
-	qp_defer(qp_of(conn), answer);
 }
 
 static void scm_reject(struct conn *conn, const struct private_data *data)
@@ -414,19 +387,13 @@ static void take_request(struct scm_caller *caller, const struct cm_message *mes
 {
 	struct listener *listener = caller->caller.listener;
 	struct scm_conn *self =
-		create(listener->transport, caller_take_socket(&caller->caller), SCM_DECIDING, send_reply);
+		create(listener->transport, caller_take_socket(&caller->caller), SCM_DECIDING);
 	if (!self)
 		return;
-	self->handshake.request = *message;
-	struct conn_request request = {
-		.address = caller->caller.peer,
-		.datagrams = message->source.qp_type == CM_QP_UD,
-		.private_data = handshake_data(message),
-	};
 	if (watch_add(loop_of(self), &self->watch, EPOLLIN) == 0)
-		conn_requested(&self->qp.conn, listener, &request);
+		handshake_take_request(&self->handshake, listener, caller->caller.peer, message);
 	else
-		qp_release(&self->qp.conn, CAUSE_REFUSED);
+		qp_release(&self->handshake.qp.conn, CAUSE_REFUSED);
 }
 
 static bool hear(struct caller *base)
@@ -492,7 +459,7 @@ static void scm_close(struct transport *transport)
 
 static int scm_open(struct transport *transport, const char *parameters, struct adapter *adapter)
 {
-	static const struct manager_ops manager = {.leave = leave, .retire = retire};
+	static const struct manager_ops manager = {.leave = leave};
 	static const struct caller_ops callers = {.size = sizeof(struct scm_caller), .hear = hear};
 	struct verbs *verbs = verbs_of(transport);
 	verbs_init(verbs, &manager);
@@ -518,7 +485,7 @@ const struct transport_ops scm_transport = {
 	.listen = scm_listen,
 	.unlisten = scm_unlisten,
 	.connect = scm_connect,
-	.accept = scm_accept,
+	.accept = handshake_accept,
 	.reject = scm_reject,
 	.release = qp_release,
 };

@@ -48,9 +48,8 @@ struct ucm_listener {
 };
 
 struct ucm_conn {
-	struct qp qp;
-	struct ucm_session *session;
 	struct handshake handshake;
+	struct ucm_session *session;
 	union address peer; /* As the program gave it. */
 	uint64_t qualifier;
 	struct lookup lookup;
@@ -63,7 +62,7 @@ static struct ucm *ucm_of(struct transport *transport)
 
 static struct ucm_conn *ucm_conn_of(struct conn *conn)
 {
-	return container_of(conn, struct ucm_conn, qp.conn);
+	return container_of(conn, struct ucm_conn, handshake.qp.conn);
 }
 
 static void transmit(struct ucm_machine *machine, const struct ucm_peer *to, const struct cm_message *message)
@@ -91,12 +90,6 @@ static void leave(struct qp *qp)
 	follow_deadline(ucm);
 }
 
-static void retire(struct qp *qp)
-{
-	leave(qp);
-	qp_destroy(qp);
-}
-
 static bool saw_data(struct qp *qp)
 {
 	struct ucm *ucm = ucm_of(qp->conn.transport);
@@ -108,48 +101,73 @@ static bool saw_data(struct qp *qp)
 
 static void establish(struct ucm_conn *self, const struct private_data *reply)
 {
-	qp_establish(&self->qp, reply);
-	if (self->qp.datagrams)
-		leave(&self->qp);
+	qp_establish(&self->handshake.qp, reply);
+	if (self->handshake.qp.datagrams)
+		leave(&self->handshake.qp);
 }
 
-/* The two ends of handshake.h. */
+/* The steps of handshake.h. */
 
-static void confirm(struct qp *qp, int error)
+static int call(struct ucm_conn *self, const struct sockaddr_in6 *address)
+{
+	struct ucm *ucm = ucm_of(self->handshake.qp.conn.transport);
+	struct ucm_peer to;
+	if (!route_to_ucm_address(&to.route, &to.qpn, &ucm->verbs.port.addresses, address))
+		return EHOSTUNREACH;
+	if (ucm->verbs.port.attributes.flags & IBV_QPF_GRH_REQUIRED &&
+	    IN6_IS_ADDR_UNSPECIFIED(&to.route.gid)) {
+		log_error("%s needs a peer's GID, and the address of LID %u has none; pass on all of it",
+		          port_name(&ucm->verbs.port), to.route.lid);
+		return EHOSTUNREACH;
+	}
+	self->session = ucm_connect(&ucm->machine, self, &to, (uint16_t)self->qualifier,
+	                            &self->handshake.request, now_ns());
+	follow_deadline(ucm);
+	return self->session ? 0 : ENOMEM;
+}
+
+static void looked_up(struct lookup *lookup, const struct sockaddr_in6 *address, enum cause cause)
+{
+	struct ucm_conn *self = container_of(lookup, struct ucm_conn, lookup);
+	if (!address || call(self, address) != 0)
+		qp_end(&self->handshake.qp, cause, NULL);
+}
+
+static int send_request(struct qp *qp)
+{
+	struct ucm_conn *self = ucm_conn_of(&qp->conn);
+	if (self->peer.any.sa_family == AF_INET6)
+		return call(self, &self->peer.v6);
+	self->lookup.done = looked_up;
+	return lookup_start(&self->lookup, qp->conn.transport,
+	                    host_service(self->peer.v4.sin_addr, self->qualifier));
+}
+
+static bool send_reply(struct qp *qp)
 {
 	struct ucm *ucm = ucm_of(qp->conn.transport);
 	struct ucm_conn *self = ucm_conn_of(&qp->conn);
-	if (error) {
+	ucm_accept(&ucm->machine, self->session, &self->handshake.reply, now_ns());
+	follow_deadline(ucm);
+	return true;
+}
+
+static void confirm(struct qp *qp, const struct private_data *reply)
+{
+	struct ucm *ucm = ucm_of(qp->conn.transport);
+	struct ucm_conn *self = ucm_conn_of(&qp->conn);
+	if (!reply) {
 		qp_end(qp, CAUSE_UNREACHABLE, NULL);
 		return;
 	}
 	ucm_confirm(&ucm->machine, self->session, now_ns());
 	follow_deadline(ucm);
-	struct private_data data = handshake_data(&self->handshake.reply);
-	establish(self, &data);
+	establish(self, reply);
 }
 
-static void send_reply(struct qp *qp, int error)
-{
-	struct ucm *ucm = ucm_of(qp->conn.transport);
-	struct ucm_conn *self = ucm_conn_of(&qp->conn);
-	if (error) {
-		qp_end(qp, CAUSE_BROKEN, NULL);
-		return;
-	}
-	ucm_accept(&ucm->machine, self->session, &self->handshake.reply, now_ns());
-	follow_deadline(ucm);
-}
+static const struct handshake_ops steps = {send_request, send_reply, confirm};
 
-static struct ucm_conn *create(struct ucm *ucm, void (*joined)(struct qp *qp, int error))
-{
-	struct ucm_conn *self = qp_create(&ucm->verbs, sizeof *self);
-	if (self) {
-		self->handshake.qp = &self->qp;
-		self->handshake.joined = joined;
-	}
-	return self;
-}
+/* Mail and deadlines. */
 
 static struct ucm_listener *find_listener(struct ucm *ucm, uint16_t port)
 {
@@ -166,23 +184,18 @@ static void take_request(struct ucm *ucm, const struct ucm_peer *from, const str
 		ucm_turn_away(&ucm->machine, from, message, &ucm->self);
 		return;
 	}
-	struct ucm_conn *self = create(ucm, send_reply);
+	struct ucm_conn *self = handshake_create(&ucm->verbs.transport, sizeof *self, &steps);
 	if (!self)
 		return; /* It will come again. */
 	struct cm_address own = ucm->self;
 	own.gid = route_source(&ucm->verbs.port.addresses, &from->route)->address;
-	self->handshake.request = *message;
 	self->session = ucm_admit(&ucm->machine, self, from, message, &own);
 	if (!self->session) {
-		qp_destroy(&self->qp);
+		qp_destroy(&self->handshake.qp);
 		return;
 	}
-	struct conn_request request = {
-		.address.v6 = route_peer_address(&from->route, from->qpn),
-		.datagrams = message->source.qp_type == CM_QP_UD,
-		.private_data = handshake_data(message),
-	};
-	conn_requested(&self->qp.conn, &listener->listener, &request);
+	union address caller = {.v6 = route_peer_address(&from->route, from->qpn)};
+	handshake_take_request(&self->handshake, &listener->listener, caller, message);
 }
 
 /* `message` is what led to the outcome, if it was a message. */
@@ -195,34 +208,34 @@ static void act(struct ucm_outcome outcome, const struct cm_message *message)
 	case UCM_REQUESTED:
 		break;
 	case UCM_REPLIED:
-		handshake_complete(&self->handshake, message);
+		handshake_take_reply(&self->handshake, message);
 		break;
 	case UCM_ESTABLISHED:
 		establish(self, NULL);
 		break;
 	case UCM_SILENT: /* A stopped process answers no ping, but its device still answers ours. */
-		qp_probe(&self->qp);
+		qp_probe(&self->handshake.qp);
 		break;
 	case UCM_CAME_AND_WENT:
 		establish(self, NULL);
-		if (!self->qp.datagrams)
-			qp_end(&self->qp, CAUSE_DISCONNECTED, NULL);
+		if (!self->handshake.qp.datagrams)
+			qp_end(&self->handshake.qp, CAUSE_DISCONNECTED, NULL);
 		break;
 	case UCM_DISCONNECTED:
-		qp_end(&self->qp, CAUSE_DISCONNECTED, NULL);
+		qp_end(&self->handshake.qp, CAUSE_DISCONNECTED, NULL);
 		break;
 	case UCM_REJECTED:
 		data = handshake_data(message);
-		qp_end(&self->qp, CAUSE_REJECTED, &data);
+		qp_end(&self->handshake.qp, CAUSE_REJECTED, &data);
 		break;
 	case UCM_REFUSED:
-		qp_end(&self->qp, CAUSE_REFUSED, NULL);
+		qp_end(&self->handshake.qp, CAUSE_REFUSED, NULL);
 		break;
 	case UCM_NO_LISTENER:
-		qp_end(&self->qp, CAUSE_NO_LISTENER, NULL);
+		qp_end(&self->handshake.qp, CAUSE_NO_LISTENER, NULL);
 		break;
 	case UCM_UNANSWERED:
-		qp_end(&self->qp, CAUSE_UNREACHABLE, NULL);
+		qp_end(&self->handshake.qp, CAUSE_UNREACHABLE, NULL);
 		break;
 	}
 }
@@ -275,69 +288,19 @@ static void deadline_due(struct timer *timer)
 	follow_deadline(ucm);
 }
 
-static int send_request(struct ucm *ucm, struct ucm_conn *self, const struct sockaddr_in6 *address)
-{
-	struct ucm_peer to;
-	if (!route_to_ucm_address(&to.route, &to.qpn, &ucm->verbs.port.addresses, address))
-		return EHOSTUNREACH;
-	if (ucm->verbs.port.attributes.flags & IBV_QPF_GRH_REQUIRED &&
-	    IN6_IS_ADDR_UNSPECIFIED(&to.route.gid)) {
-		log_error("%s needs a peer's GID, and the address of LID %u has none; pass on all of it",
-		          port_name(&ucm->verbs.port), to.route.lid);
-		return EHOSTUNREACH;
-	}
-	self->session = ucm_connect(&ucm->machine, self, &to, (uint16_t)self->qualifier,
-	                            &self->handshake.request, now_ns());
-	follow_deadline(ucm);
-	return self->session ? 0 : ENOMEM;
-}
-
-static void looked_up(struct lookup *lookup, const struct sockaddr_in6 *address, enum cause cause)
-{
-	struct ucm_conn *self = container_of(lookup, struct ucm_conn, lookup);
-	if (!address || send_request(ucm_of(self->qp.conn.transport), self, address) != 0)
-		qp_end(&self->qp, cause, NULL);
-}
-
-static void call(struct qp *qp)
-{
-	struct ucm *ucm = ucm_of(qp->conn.transport);
-	struct ucm_conn *self = ucm_conn_of(&qp->conn);
-	self->lookup.done = looked_up;
-	int error = handshake_request(&self->handshake);
-	if (!error && self->peer.any.sa_family == AF_INET6)
-		error = send_request(ucm, self, &self->peer.v6);
-	else if (!error)
-		error = lookup_start(&self->lookup, &ucm->verbs.transport,
-		                     host_service(self->peer.v4.sin_addr, self->qualifier));
-	if (error)
-		qp_give_up(qp, error);
-}
+/* The transport. */
 
 static int connect_conn(struct transport *transport, const struct conn_request *request, struct conn **conn)
 {
 	if ((uint16_t)request->qualifier == 0)
 		return EADDRNOTAVAIL;
-	struct ucm_conn *self = create(ucm_of(transport), confirm);
+	struct ucm_conn *self = handshake_create(transport, sizeof *self, &steps);
 	if (!self)
 		return ENOMEM;
 	self->peer = request->address;
 	self->qualifier = request->qualifier;
-	handshake_begin_request(&self->handshake, request);
-	qp_defer(&self->qp, call);
-	*conn = &self->qp.conn;
+	*conn = handshake_connect(&self->handshake, request);
 	return 0;
-}
-
-static void answer(struct qp *qp)
-{
-	handshake_reply(&ucm_conn_of(&qp->conn)->handshake);
-}
-
-static void accept_conn(struct conn *conn, const struct private_data *data)
-{
-	handshake_begin_reply(&ucm_conn_of(conn)->handshake, data);
-	qp_defer(qp_of(conn), answer);
 }
 
 static void reject_conn(struct conn *conn, const struct private_data *data)
@@ -486,7 +449,7 @@ static int open_mailbox(struct ucm *ucm)
 static int open_adapter(struct transport *transport, const char *parameters, struct adapter *adapter)
 {
 	static const struct manager_ops manager = {
-		.leave = leave, .retire = retire, .saw_data = saw_data, .readdressed = readdressed};
+		.leave = leave, .saw_data = saw_data, .readdressed = readdressed};
 	struct ucm *ucm = ucm_of(transport);
 	uint32_t seed;
 	if (!random_fill(&seed, sizeof seed))
@@ -521,7 +484,7 @@ const struct transport_ops ucm_transport = {
 	.listen = start_listening,
 	.unlisten = stop_listening,
 	.connect = connect_conn,
-	.accept = accept_conn,
+	.accept = handshake_accept,
 	.reject = reject_conn,
 	.release = qp_release,
 };

@@ -294,7 +294,7 @@ void qp_left_srq(struct qp *qp)
 
 void qp_retire(struct qp *qp)
 {
-	if (is_carrier(qp))
+	if (is_carrier(qp) || !qp->verbs->manager->retire)
 		qp_destroy(qp);
 	else
 		qp->verbs->manager->retire(qp);

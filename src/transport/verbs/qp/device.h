@@ -14,7 +14,8 @@ struct manager_ops {
 	/* The core has released it: tell the peer. As release() in transport.h. [IA] */
 	void (*leave)(struct qp *qp);
 
-	/* Some time after that, or at the close: call qp_destroy(), now or later. [steps out] */
+	/* Optional. In place of the qp_destroy() that follows some time later: calls it now or later. [steps
+	 * out] */
 	void (*retire)(struct qp *qp);
 
 	/* Optional. Data has overtaken the handshake's end. Returns whether it stands for that. [IA] */
