@@ -8,6 +8,7 @@
  */
 #pragma once
 
-#include "core/transport.h"
+#include "core/backend.h"
 
 extern const struct transport_ops cma_transport, scm_transport, ucm_transport;
+extern const struct backend verbs_backend; /* Of all three. */

@@ -8,14 +8,12 @@
 #include "base/os/rdma_core.h"
 #include "transport/verbs/cm/host.h"
 #include "transport/verbs/qp/adapter.h"
-#include "transport/verbs/qp/backend.h"
 #include "transport/verbs/qp/connection.h"
 #include "transport/verbs/qp/opening.h"
 #include "transport/verbs/verbs.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <netdb.h>
 #include <rdma/rdma_cma.h>
 #include <stdio.h>
@@ -581,7 +579,7 @@ static int open_port(struct cma *cma, const char *parameters, struct sockaddr_in
 		          cma->verbs.port.adapter, name, strerror(errno));
 		return ENODEV;
 	}
-	cma->events.fd = fd_own(cma->channel->fd);
+	fd_own(cma->channel->fd);
 	if (rdma_create_id(cma->channel, &cma->anchor, NULL, RDMA_PS_TCP) != 0)
 		return errno;
 	if (rdma_bind_addr(cma->anchor, (struct sockaddr *)address) == 0 && cma->anchor->verbs)
@@ -618,7 +616,6 @@ static int cma_open(struct transport *transport, const char *parameters, struct 
 	static const struct manager_ops manager = {.leave = leave, .retire = retire, .saw_data = saw_data};
 	struct cma *cma = cma_of(transport);
 	verbs_init(&cma->verbs, &manager);
-	cma->events = (struct watch){.fd = -1, .ready = events_ready};
 	list_init(&cma->listeners);
 	adapter->max_private_data = MAX_DATA;
 	adapter->max_accept_data = MAX_ACCEPT_DATA;
@@ -627,10 +624,8 @@ static int cma_open(struct transport *transport, const char *parameters, struct 
 	int error = open_port(cma, parameters, &adapter->address.v4);
 	if (!error)
 		error = verbs_start(&cma->verbs, adapter);
-	if (!error) {
-		fcntl(cma->events.fd, F_SETFL, O_NONBLOCK);
-		error = watch_add(transport->loop, &cma->events, EPOLLIN);
-	}
+	if (!error)
+		error = verbs_watch(&cma->verbs, &cma->events, cma->channel->fd, events_ready);
 	if (error)
 		cma_close(transport);
 	return error;

@@ -3,14 +3,12 @@
 #include "base/log.h"
 #include "base/mem/dispose.h"
 #include "base/os/clock.h"
-#include "base/os/rdma_core.h"
 #include "transport/verbs/port/path.h"
+#include "transport/verbs/qp/memory.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 
 enum {
@@ -48,11 +46,6 @@ struct waiting_message {
 	struct cm_message message;
 };
 
-static size_t buffer_bytes(const struct mailbox *mailbox)
-{
-	return 2 * (size_t)mailbox->depth * sizeof(struct buffer);
-}
-
 static int post_receive(struct mailbox *mailbox, uint64_t number)
 {
 	struct ibv_sge piece = {(uintptr_t)&mailbox->buffers[number], sizeof(struct buffer),
@@ -68,16 +61,10 @@ static bool create_queues(struct mailbox *mailbox)
 	if (!(mailbox->pd = ibv_alloc_pd(context)) ||
 	    !(mailbox->channel = ibv_create_comp_channel(context)) ||
 	    !(mailbox->arrivals = ibv_create_cq(context, (int)depth, NULL, mailbox->channel, 0)) ||
-	    !(mailbox->departures = ibv_create_cq(context, (int)depth, NULL, NULL, 0)))
+	    !(mailbox->departures = ibv_create_cq(context, (int)depth, NULL, NULL, 0)) ||
+	    !(mailbox->mr = pages_register(mailbox->pd, 2 * (size_t)depth * sizeof(struct buffer))))
 		return false;
-	/* Pages of their own, as a forked child may lack those that are registered. */
-	void *pages =
-		mmap(NULL, buffer_bytes(mailbox), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (pages == MAP_FAILED)
-		return false;
-	mailbox->buffers = pages;
-	mailbox->mr =
-		ibv_reg_mr(mailbox->pd, mailbox->buffers, buffer_bytes(mailbox), IBV_ACCESS_LOCAL_WRITE);
+	mailbox->buffers = mailbox->mr->addr;
 	struct ibv_qp_init_attr shape = {
 		.send_cq = mailbox->departures,
 		.recv_cq = mailbox->arrivals,
@@ -85,7 +72,7 @@ static bool create_queues(struct mailbox *mailbox)
 		.qp_type = IBV_QPT_UD,
 		.sq_sig_all = true,
 	};
-	return mailbox->mr && (mailbox->qp = ibv_create_qp(mailbox->pd, &shape));
+	return (mailbox->qp = ibv_create_qp(mailbox->pd, &shape));
 }
 
 static int start(struct mailbox *mailbox)
@@ -129,7 +116,6 @@ int mailbox_open(struct mailbox *mailbox, const struct port *port, struct helper
 	list_init(&mailbox->handles);
 	if (!create_queues(mailbox))
 		return port_refused(port, "make ucm's queue pair");
-	fcntl(mailbox->channel->fd, F_SETFL, O_NONBLOCK);
 	return start(mailbox);
 }
 
@@ -155,10 +141,7 @@ static void forget_handles(struct mailbox *mailbox)
 
 static void destroy_queues(const struct mailbox *mailbox)
 {
-	if (mailbox->mr)
-		ibv_dereg_mr(mailbox->mr);
-	if (mailbox->buffers)
-		munmap(mailbox->buffers, buffer_bytes(mailbox));
+	pages_free(mailbox->mr);
 	if (mailbox->departures)
 		ibv_destroy_cq(mailbox->departures);
 	if (mailbox->arrivals)

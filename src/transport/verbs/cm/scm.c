@@ -8,7 +8,6 @@
 #include "transport/verbs/cm/handshake.h"
 #include "transport/verbs/cm/host.h"
 #include "transport/verbs/qp/adapter.h"
-#include "transport/verbs/qp/backend.h"
 #include "transport/verbs/qp/connection.h"
 #include "transport/verbs/verbs.h"
 

@@ -7,7 +7,6 @@
 #include "transport/verbs/cm/host.h"
 #include "transport/verbs/cm/mailbox.h"
 #include "transport/verbs/qp/adapter.h"
-#include "transport/verbs/qp/backend.h"
 #include "transport/verbs/qp/connection.h"
 #include "transport/verbs/verbs.h"
 
@@ -442,8 +441,7 @@ static int open_mailbox(struct ucm *ucm)
 		return error;
 	ucm->machine.qpn = ucm->mailbox.qp->qp_num;
 	publish_address(ucm);
-	ucm->mail.fd = ucm->mailbox.channel->fd;
-	return watch_add(ucm->verbs.transport.loop, &ucm->mail, EPOLLIN);
+	return verbs_watch(&ucm->verbs, &ucm->mail, ucm->mailbox.channel->fd, mail_ready);
 }
 
 static int open_adapter(struct transport *transport, const char *parameters, struct adapter *adapter)
@@ -459,7 +457,6 @@ static int open_adapter(struct transport *transport, const char *parameters, str
 	ucm->machine.send = transmit;
 	list_init(&ucm->listeners);
 	ucm_init(&ucm->machine, seed);
-	ucm->mail = (struct watch){.fd = -1, .ready = mail_ready};
 	ucm->more_mail.due = continue_reading;
 	ucm->deadline.due = deadline_due;
 	ucm->deadline_ns = NEVER;

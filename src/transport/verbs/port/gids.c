@@ -56,12 +56,3 @@ bool route_aim(struct route *route, const struct addresses *addresses, const str
 	route->gid_type = type;
 	return fits(route_source(addresses, route), route);
 }
-
-/* FNV-1a. */
-uint64_t route_hash(const struct route *route)
-{
-	uint64_t hash = UINT64_C(0xcbf29ce484222325) ^ route->lid;
-	for (size_t i = 0; i < sizeof route->gid.s6_addr; i++)
-		hash = (hash ^ route->gid.s6_addr[i]) * UINT64_C(0x100000001b3);
-	return hash;
-}

@@ -1,6 +1,8 @@
 /* How this port is addressed, and from which of its GIDs it reaches a peer. No I/O here. */
 #pragma once
 
+#include "base/hash.h"
+
 #include <infiniband/verbs.h>
 #include <netinet/in.h>
 #include <stdbool.h>
@@ -39,5 +41,7 @@ const struct gid *route_source(const struct addresses *addresses, const struct r
 bool route_aim(struct route *route, const struct addresses *addresses, const struct in6_addr *peer,
                uint8_t type);
 
-/* Of its GID and LID. */
-uint64_t route_hash(const struct route *route);
+static inline uint64_t route_hash(const struct route *route)
+{
+	return hash_bytes(route->lid, &route->gid, sizeof route->gid);
+}

@@ -131,11 +131,11 @@ int port_open(struct port *port, struct ibv_device *device, uint8_t number, enum
 
 int port_open_named(struct port *port, const char *parameters, enum manager manager)
 {
-	char name[IBV_SYSFS_NAME_MAX], *end;
+	char name[IBV_SYSFS_NAME_MAX];
 	int length = 0;
 	unsigned long number = 0;
 	if (sscanf(parameters, "%63s%n", name, &length) == 1)
-		number = strtoul(parameters + length, &end, 0);
+		number = strtoul(parameters + length, NULL, 0);
 	if (number == 0 || number > UINT8_MAX) {
 		log_error("%s: \"%s\" names no device and port; write them as in \"mlx5_0 1\"", port->adapter,
 		          parameters);

@@ -3,8 +3,6 @@
 #include "base/log.h"
 #include "transport/verbs/port/removal.h"
 #include "transport/verbs/qp/connection.h"
-#include "transport/verbs/qp/fast_path.h"
-#include "transport/verbs/qp/opening.h"
 #include "transport/verbs/qp/transfer.h"
 
 #include <errno.h>
@@ -162,9 +160,9 @@ static void describe(struct verbs *verbs)
 	verbs->details[3] = (DAT_NAMED_ATTR){"DAT_IB_PORT_STATUS", verbs->port_status};
 }
 
-static int watch_readable(struct verbs *verbs, struct watch *watch, int fd)
+int verbs_watch(struct verbs *verbs, struct watch *watch, int fd, void (*ready)(struct watch *, uint32_t))
 {
-	watch->fd = fd;
+	*watch = (struct watch){.fd = fd, .ready = ready};
 	fcntl(fd, F_SETFL, O_NONBLOCK);
 	return watch_add(verbs->transport.loop, watch, EPOLLIN);
 }
@@ -194,8 +192,6 @@ void verbs_init(struct verbs *verbs, const struct manager_ops *manager)
 	verbs->sweep.due = sweep_due;
 	verbs->windows_closed.due = resume_all;
 	helpers_init(&verbs->helpers, verbs->transport.loop);
-	verbs->events = (struct watch){.fd = -1, .ready = event_ready};
-	verbs->completions = (struct watch){.fd = -1, .ready = completion_ready};
 	verbs->removals = (struct watch){.fd = -1, .ready = removal_ready};
 	list_init(&verbs->cqs);
 	list_init(&verbs->qps);
@@ -216,10 +212,10 @@ int verbs_start(struct verbs *verbs, struct adapter *adapter)
 	adapter->details = verbs->details;
 	int error = loop_start(verbs->transport.loop); /* A port can fail before there is any connection. */
 	if (!error)
-		error = watch_readable(verbs, &verbs->events, port->context->async_fd);
+		error = verbs_watch(verbs, &verbs->events, port->context->async_fd, event_ready);
 	if (!error)
 		error = watch_removals(verbs);
-	return error ? error : watch_readable(verbs, &verbs->completions, verbs->channel->fd);
+	return error ? error : verbs_watch(verbs, &verbs->completions, verbs->channel->fd, completion_ready);
 }
 
 void verbs_stop(struct verbs *verbs)

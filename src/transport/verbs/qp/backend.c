@@ -1,11 +1,10 @@
-#include "transport/verbs/qp/backend.h"
-
+/* The back end that hands its work to a device. */
 #include "core/calls.h"
-#include "core/transfer/srq.h"
 #include "transport/verbs/qp/connection.h"
 #include "transport/verbs/qp/fast_path.h"
 #include "transport/verbs/qp/regions.h"
 #include "transport/verbs/qp/transfer.h"
+#include "transport/verbs/verbs.h"
 
 /* A device moves data unaided, so a lease that is no longer used holds up little. */
 enum { LEASE_CHECK_NS = 20000000 };
@@ -23,31 +22,9 @@ static void destroy_pz(struct pz *pz)
 	zone_drop(pz->backend_state);
 }
 
-static int create_srq(struct srq *srq)
-{
-	const struct queue *queue = &srq->inbox.queue;
-	struct device_srq *made = NULL;
-	int error = srq_open(srq->inbox.pz->backend_state, queue->depth, queue->max_segments, &made);
-	srq->backend_state = made;
-	srq->record->on_device = true;
-	return error;
-}
-
 static void destroy_srq(struct srq *srq)
 {
 	srq_drop(srq->backend_state);
-}
-
-static int resize_srq(struct srq *srq, uint32_t depth)
-{
-	return srq_resize(srq->backend_state, depth);
-}
-
-static int receive_shared(struct srq *srq)
-{
-	int error = srq_receive(srq->backend_state, queue_at(&srq->inbox.queue, 0));
-	srq_hand_over(srq, !error);
-	return error;
 }
 
 /* The device has pinned the pages, so they must never be moved. */
@@ -74,9 +51,9 @@ const struct backend verbs_backend = {
 	.lease_check_ns = LEASE_CHECK_NS,
 	.create_pz = create_pz,
 	.destroy_pz = destroy_pz,
-	.create_srq = create_srq,
+	.create_srq = srq_open,
 	.destroy_srq = destroy_srq,
-	.resize_srq = resize_srq,
+	.resize_srq = srq_resize,
 	.prepare_ep = qp_prepare,
 	.discard_ep = qp_discard_spare,
 	.create_region = regions_create,
@@ -85,7 +62,7 @@ const struct backend verbs_backend = {
 	.share_region = share_region,
 	.request = qp_request,
 	.receive = qp_receive,
-	.receive_shared = receive_shared,
+	.receive_shared = srq_receive,
 	.bind = qp_bind,
 	.finish_bind = window_finish_bind,
 	.catch_up = qp_catch_up,

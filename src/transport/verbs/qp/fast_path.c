@@ -43,12 +43,6 @@ static DAT_RETURN fast_leave(struct bias *bias)
 	return status;
 }
 
-/* From here on the lock is held as any call holds it. */
-static void fast_slow_down(struct bias *bias)
-{
-	bias_keep(bias);
-}
-
 /* Records what a flush or a completion needs. The device has the rest. */
 static void fast_queue(struct ep *ep, enum op op, DAT_DTO_COOKIE cookie, uint64_t length,
                        DAT_COMPLETION_FLAGS flags)
@@ -74,16 +68,6 @@ static struct source *fast_source(struct domain *domain, const struct evd *evd)
 {
 	atomic_store_explicit(&domain->renewed, true, memory_order_relaxed);
 	return unlikely(evd->count | (uintptr_t)evd->waiter | (uintptr_t)evd->cno) ? NULL : domain->sole;
-}
-
-static DAT_RETURN fast_leave_empty(struct bias *bias, struct evd *evd)
-{
-	fast_slow_down(bias);
-	if (evd->fast_dequeues)
-		evd_count_fast_path(evd);
-	evd->counters[DCNT_EVD_DEQUEUE]++;
-	evd->counters[DCNT_EVD_DEQUEUE_POLL]++;
-	return evd_dequeue_nothing(evd);
 }
 
 static void fast_report(struct ep *ep, struct queue *queue, DAT_DTOS operation, uint32_t length,
@@ -286,14 +270,19 @@ static struct cq *cq_of(struct source *source)
 
 OUT_OF_LINE static DAT_RETURN complete_generally(struct polling polling)
 {
-	fast_slow_down(polling.bias);
+	bias_keep(polling.bias);
 	qp_complete(cq_of(domain_of(polling.evd)->sole), &polling.done);
 	return evd_dequeue_locked(polling.evd, polling.event);
 }
 
 FAST_PATH OUT_OF_LINE static DAT_RETURN leave_empty(struct bias *bias, struct evd *evd)
 {
-	return fast_leave_empty(bias, evd);
+	bias_keep(bias);
+	if (evd->fast_dequeues)
+		evd_count_fast_path(evd);
+	evd->counters[DCNT_EVD_DEQUEUE]++;
+	evd->counters[DCNT_EVD_DEQUEUE_POLL]++;
+	return evd_dequeue_nothing(evd);
 }
 
 /* The fast path is for a success of a queue pair's oldest operation, which this EVD is to report plainly. */

@@ -11,14 +11,22 @@
 
 #include <dat2/dat_ib_extensions.h>
 
-/* A page of its own, as a forked child may lack those that are registered. */
-static struct ibv_mr *register_stand_in(struct ibv_pd *pd)
+struct ibv_mr *pages_register(struct ibv_pd *pd, size_t size)
 {
-	void *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	struct ibv_mr *mr = page == MAP_FAILED ? NULL : ibv_reg_mr(pd, page, 1, IBV_ACCESS_LOCAL_WRITE);
-	if (!mr && page != MAP_FAILED)
-		munmap(page, 1);
+	void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct ibv_mr *mr = pages == MAP_FAILED ? NULL : ibv_reg_mr(pd, pages, size, IBV_ACCESS_LOCAL_WRITE);
+	if (!mr && pages != MAP_FAILED)
+		munmap(pages, size);
 	return mr;
+}
+
+void pages_free(struct ibv_mr *mr)
+{
+	if (!mr)
+		return;
+	struct ibv_mr gone = *mr;
+	ibv_dereg_mr(mr);
+	munmap(gone.addr, gone.length);
 }
 
 static int fill_zone(struct device_zone *zone)
@@ -27,18 +35,14 @@ static int fill_zone(struct device_zone *zone)
 	zone->pd = ibv_alloc_pd(port->context);
 	if (!zone->pd)
 		return port_refused(port, "make a protection domain");
-	if (port->family.siw && !(zone->stand_in = register_stand_in(zone->pd)))
+	if (port->family.siw && !(zone->stand_in = pages_register(zone->pd, 1)))
 		return port_refused(port, "register memory");
 	return 0;
 }
 
 static void empty_zone(const struct device_zone *zone)
 {
-	if (zone->stand_in) {
-		void *page = zone->stand_in->addr;
-		ibv_dereg_mr(zone->stand_in);
-		munmap(page, 1);
-	}
+	pages_free(zone->stand_in);
 	if (zone->pd)
 		ibv_dealloc_pd(zone->pd);
 }

@@ -25,6 +25,10 @@ struct registered {
 	struct job end;
 };
 
+/* For the library's own use: pages of their own, as a forked child may lack those that are registered. */
+struct ibv_mr *pages_register(struct ibv_pd *pd, size_t size);
+void pages_free(struct ibv_mr *mr);
+
 int zone_create(struct verbs *verbs, struct device_zone **made);
 struct device_zone *zone_hold(struct device_zone *zone);
 void zone_drop(struct device_zone *zone);

@@ -1,7 +1,6 @@
 #include "transport/verbs/qp/opening.h"
 
 #include "base/mem/dispose.h"
-#include "core/transfer/srq.h"
 #include "transport/verbs/port/path.h"
 #include "transport/verbs/qp/transfer.h"
 
@@ -84,7 +83,6 @@ static void note_shape(struct qp *qp, const struct ep *ep)
 
 int qp_open_spare(struct qp *spare, const struct ep *ep)
 {
-	spare->spare = true;
 	note_shape(spare, ep);
 	return make_parts(spare, &ep->object.member);
 }

@@ -30,7 +30,6 @@ struct qp {
 	uint64_t longest_silence; /* Between ids that are signalled: only completions free the send queue. */
 	uint8_t reads_in, reads_out;
 	bool datagrams;
-	bool spare; /* It only holds a queue pair for an endpoint's first connection. */
 
 	/* Of a UD peer. */
 	struct qp *carrier; /* The endpoint's own queue pair, which is held until this is open. */

@@ -12,8 +12,10 @@ static bool can_resize(const struct verbs *verbs)
 	return verbs->port.device.device_cap_flags & IBV_DEVICE_SRQ_RESIZE;
 }
 
-int srq_open(struct device_zone *zone, uint32_t depth, uint32_t segments, struct device_srq **made)
+int srq_open(struct srq *owner)
 {
+	struct device_zone *zone = owner->inbox.pz->backend_state;
+	uint32_t depth = owner->inbox.queue.depth, segments = owner->inbox.queue.max_segments;
 	struct verbs *verbs = zone->verbs;
 	struct device_srq *srq = malloc(sizeof *srq);
 	if (!srq)
@@ -33,7 +35,8 @@ int srq_open(struct device_zone *zone, uint32_t depth, uint32_t segments, struct
 	uint32_t most = (uint32_t)verbs->transport.adapter->max_srq_dtos;
 	srq->depth = MIN(shape.attr.max_wr, most);
 	srq->greatest_depth = can_resize(verbs) ? most : srq->depth;
-	*made = srq;
+	owner->backend_state = srq;
+	owner->record->on_device = true;
 	return 0;
 }
 
@@ -62,8 +65,9 @@ void srq_drop(struct device_srq *srq)
 }
 
 /* Only devices in software can. They map the queue anew, which no post may race, and free nothing. */
-int srq_resize(struct device_srq *srq, uint32_t depth)
+int srq_resize(struct srq *owner, uint32_t depth)
 {
+	struct device_srq *srq = owner->backend_state;
 	if (depth <= srq->depth)
 		return 0;
 	if (!can_resize(srq->zone->verbs))
@@ -93,7 +97,7 @@ int srq_post(struct shared_receive *receive)
 	return error ? ENOMEM : 0;
 }
 
-int srq_receive(struct device_srq *srq, const struct work *work)
+static int take_receive(struct device_srq *srq, const struct work *work)
 {
 	struct shared_receive *receive;
 	if (list_empty(&srq->spare)) {
@@ -109,4 +113,11 @@ int srq_receive(struct device_srq *srq, const struct work *work)
 	receive->cookie = work->cookie;
 	receive->count = pieces_for(srq->zone, work, receive->pieces);
 	return srq_post(receive);
+}
+
+int srq_receive(struct srq *owner)
+{
+	int error = take_receive(owner->backend_state, queue_at(&owner->inbox.queue, 0));
+	srq_hand_over(owner, !error);
+	return error;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/mem/table.h"
+#include "core/transfer/srq.h"
 #include "transport/verbs/qp/memory.h"
 
 struct device_srq {
@@ -26,10 +27,12 @@ struct shared_receive {
 	struct ibv_sge pieces[];
 };
 
-int srq_open(struct device_zone *zone, uint32_t depth, uint32_t segments, struct device_srq **made);
+/* See struct backend. */
+int srq_open(struct srq *owner);
+int srq_resize(struct srq *owner, uint32_t depth);
+int srq_receive(struct srq *owner);
+
 void srq_drop(struct device_srq *srq);
-int srq_resize(struct device_srq *srq, uint32_t depth);
-int srq_receive(struct device_srq *srq, const struct work *work);
 
 /* The rest needs the domain's lock. */
 void srq_recycle(struct shared_receive *receive);
