@@ -1,13 +1,10 @@
 #include "net/keepalive.h"
 
+#include "base/os/fd.h"
+
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/param.h>
-
-static bool set(int fd, int level, int name, uint32_t value)
-{
-	return setsockopt(fd, level, name, &value, sizeof value) == 0;
-}
 
 /* Many probes, so that loss does not end it. They stop early, as long timers run late by up to an eighth. */
 bool keepalive_set(int fd, uint32_t timeout_ms)
@@ -16,6 +13,8 @@ bool keepalive_set(int fd, uint32_t timeout_ms)
 	uint32_t seconds = MIN(MAX(timeout_ms, MIN_TIMEOUT_MS) / 1000, LONGEST_S);
 	uint32_t idle = MAX(seconds / 6, 1), interval = MAX(seconds / 15, 1);
 	uint32_t probes = MAX((seconds * 7 / 8 - idle) / interval, 1);
-	return set(fd, IPPROTO_TCP, TCP_KEEPIDLE, idle) && set(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval) &&
-	       set(fd, IPPROTO_TCP, TCP_KEEPCNT, probes) && set(fd, SOL_SOCKET, SO_KEEPALIVE, true);
+	return socket_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, idle) &&
+	       socket_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval) &&
+	       socket_set(fd, IPPROTO_TCP, TCP_KEEPCNT, probes) &&
+	       socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, true);
 }

@@ -6,6 +6,8 @@
 
 #include <errno.h>
 #include <stdbool.h>
+#include <stdint.h>
+#include <sys/socket.h>
 
 /* Whether a call failed for want of descriptors or memory. */
 static inline bool is_shortage(int error)
@@ -18,3 +20,8 @@ int fd_own(int fd);
 
 /* Harmless for -1. Keeps errno, and is no cancellation point. */
 void fd_close(int fd);
+
+static inline bool socket_set(int fd, int level, int option, uint32_t value)
+{
+	return setsockopt(fd, level, option, &value, sizeof value) == 0;
+}

@@ -94,9 +94,8 @@ void closing_finish_all(struct tcp_transport *transport)
 		if (!count || now >= deadline_ns)
 			break;
 		struct timespec left = timespec_of(deadline_ns - now);
-		fair_unlock(transport->transport.loop->lock);
-		ppoll(sockets, count, &left, NULL);
-		fair_lock(transport->transport.loop->lock);
+		without_lock (transport->transport.loop)
+			ppoll(sockets, count, &left, NULL);
 	}
 	dispose(sockets);
 	step_all(transport, NULL);

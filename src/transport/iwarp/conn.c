@@ -73,7 +73,7 @@ void tcp_conn_free(struct tcp_conn *tcp)
 	timer_stop(loop, &tcp->acks.timer);
 	buffer_give(&tcp->transport->buffers, &tcp->inbox.bytes);
 	buffer_give(&tcp->transport->buffers, &tcp->stream.outbox.bytes);
-	dispose(stream_allocation(&tcp->stream));
+	dispose(tcp->stream.responses.ring);
 	list_remove(&tcp->node);
 	conn_destroy(&tcp->conn);
 	dispose(tcp);

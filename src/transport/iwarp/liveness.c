@@ -1,6 +1,7 @@
 #include "transport/iwarp/liveness.h"
 
 #include "base/os/clock.h"
+#include "base/os/fd.h"
 #include "base/os/tcp_state.h"
 
 #include <linux/sockios.h>
@@ -10,19 +11,14 @@
 
 enum { CHECKS_PER_TIMEOUT = 16 };
 
-static bool set_user_timeout(int fd, uint32_t timeout_ms)
-{
-	return setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout_ms, sizeof timeout_ms) == 0;
-}
-
 bool liveness_prepare(int fd, uint32_t timeout_ms)
 {
-	return keepalive_set(fd, timeout_ms) && set_user_timeout(fd, timeout_ms);
+	return keepalive_set(fd, timeout_ms) && socket_set(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, timeout_ms);
 }
 
 void liveness_open(int fd, uint32_t prepared_ms, uint32_t timeout_ms)
 {
-	set_user_timeout(fd, 0);
+	socket_set(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
 	if (timeout_ms != prepared_ms)
 		keepalive_set(fd, timeout_ms);
 }

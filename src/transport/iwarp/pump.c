@@ -172,13 +172,8 @@ static void watch_source(struct source *source, bool on)
 		tcp_watch(container_of(source, struct tcp_conn, conn.source), 0);
 }
 
-static uint32_t backlog(struct source *source)
-{
-	return wire_backlog(container_of(source, struct tcp_conn, conn.source));
-}
-
 const struct source_ops pump_ops = {
-	.poll = poll_source, .watch = watch_source, .backlog = backlog, .poll_cost = 128};
+	.poll = poll_source, .watch = watch_source, .backlog = wire_backlog, .poll_cost = 128};
 
 /*
  * Only a stream is gathered. After a few posts the program may stop polling and tell its peer by another

@@ -11,11 +11,6 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-static bool set_option(int fd, int level, int name, int value)
-{
-	return setsockopt(fd, level, name, &value, sizeof value) == 0;
-}
-
 static int give_up(int fd)
 {
 	fd_close(fd);
@@ -37,9 +32,9 @@ static bool bind_to_device(int fd, const char *device)
 static int open_socket(int family, const char *device, uint32_t timeout_ms)
 {
 	int fd = fd_own(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, IPPROTO_TCP));
-	bool ready = fd >= 0 && set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) &&
-	             set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) &&
-	             (family != AF_INET6 || set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) &&
+	bool ready = fd >= 0 && socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1) &&
+	             socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1) &&
+	             (family != AF_INET6 || socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) &&
 	             bind_to_device(fd, device) && liveness_prepare(fd, timeout_ms);
 	return ready ? fd : give_up(fd);
 }
@@ -57,8 +52,8 @@ int socket_listen(const char *device, const union address *address, uint16_t por
 	 * An address may be gone, or still be checked for duplicates. For a second, a connection that has
 	 * said nothing stays the kernel's business.
 	 */
-	bool ready = fd >= 0 && (!address || set_option(fd, IPPROTO_IP, IP_FREEBIND, 1)) &&
-	             set_option(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, 1) && bind(fd, &at.any, sizeof at) == 0 &&
+	bool ready = fd >= 0 && (!address || socket_set(fd, IPPROTO_IP, IP_FREEBIND, 1)) &&
+	             socket_set(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, 1) && bind(fd, &at.any, sizeof at) == 0 &&
 	             listen(fd, INT32_MAX) == 0;
 	return ready ? fd : give_up(fd);
 }

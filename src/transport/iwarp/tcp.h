@@ -158,7 +158,7 @@ bool wire_read(struct tcp_conn *tcp, bool *drained);
 bool wire_write(struct tcp_conn *tcp);
 
 /* So many calls of wire_read() take all that the socket holds now. */
-uint32_t wire_backlog(const struct tcp_conn *tcp);
+uint32_t wire_backlog(struct source *source);
 
 /* Offers the inbox to the stream again. Returns whether it took any. */
 bool wire_take(struct tcp_conn *tcp);

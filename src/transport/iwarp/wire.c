@@ -190,12 +190,12 @@ bool wire_read(struct tcp_conn *tcp, bool *drained)
 	return true;
 }
 
-uint32_t wire_backlog(const struct tcp_conn *tcp)
+uint32_t wire_backlog(struct source *source)
 {
 	/* Of two reads that both fill the inbox, one has most of it. */
 	enum { LEAST_PER_CALL = READS_AT_ONCE / 2 * (COPY_BYTES - FPDU_MAX_BYTES) };
 	int unread = 0;
-	syscall(SYS_ioctl, tcp->watch.fd, FIONREAD, &unread);
+	syscall(SYS_ioctl, container_of(source, struct tcp_conn, conn.source)->watch.fd, FIONREAD, &unread);
 	return 1 + (uint32_t)unread / LEAST_PER_CALL;
 }
 

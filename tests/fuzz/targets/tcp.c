@@ -224,7 +224,7 @@ static void call(void)
 	        program.qualifier <= UINT16_MAX); /* So it is the port. */
 	begin(loopback_connect(SOCK_STREAM, (uint16_t)program.qualifier));
 	mock.stage = AWAITING_REPLY;
-	startup_request(&mock.startup, &(struct conn_request){.datagrams = program.datagrams}, false);
+	startup_request(&mock.startup, &(struct conn_request){.datagrams = program.datagrams});
 	put_startup();
 }
 

@@ -87,7 +87,8 @@ static void startup_frames(void **state)
 	(void)state;
 	uint8_t frame[STARTUP_MAX_BYTES];
 	struct startup request, decoded, reply;
-	startup_request(&request, &(struct conn_request){.private_data = {2, "hi"}}, true);
+	startup_request(&request, &(struct conn_request){.private_data = {2, "hi"}});
+	request.crc = true;
 	size_t size = startup_encode(&request, frame);
 	assert_hex(frame, size, "4d504120494420526571204672616d65 50 02 0006 8080 c080 6869");
 	for (size_t length = 0; length <= size; length++)
@@ -112,7 +113,7 @@ static void addressed_frames(void **state)
 	uint8_t frame[STARTUP_MAX_BYTES];
 	struct startup startup, decoded;
 	const struct contact callee = {{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}};
-	startup_request(&startup, &(struct conn_request){.private_data = {2, "hi"}}, false);
+	startup_request(&startup, &(struct conn_request){.private_data = {2, "hi"}});
 	startup.addressed = true;
 	startup.callee = callee;
 	assert_hex(frame, startup_encode(&startup, frame),

@@ -32,7 +32,7 @@ struct end *end_new(bool initiator, enum rtr rtr, bool crc)
 
 void end_free(struct end *end)
 {
-	free(stream_allocation(&end->stream));
+	free(end->stream.responses.ring);
 	free(end->stream.outbox.bytes);
 	free(end->inbox);
 	free(end->memory);

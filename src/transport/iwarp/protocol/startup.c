@@ -153,11 +153,10 @@ struct identity introduction_decode(const uint8_t bytes[INTRODUCTION_BYTES])
 	return peer;
 }
 
-void startup_request(struct startup *request, const struct conn_request *wish, bool crc)
+void startup_request(struct startup *request, const struct conn_request *wish)
 {
 	*request = (struct startup){
 		.kind = wish->datagrams ? STARTUP_DATAGRAM_REQUEST : STARTUP_REQUEST,
-		.crc = crc,
 		.private_data = wish->private_data,
 	};
 	startup_undo_downgrade(request);

@@ -74,7 +74,7 @@ enum { INTRODUCTION_BYTES = 8 + HOST_NAME_BYTES };
 size_t introduction_encode(const struct identity *own, uint8_t bytes[INTRODUCTION_BYTES]);
 struct identity introduction_decode(const uint8_t bytes[INTRODUCTION_BYTES]);
 
-void startup_request(struct startup *request, const struct conn_request *wish, bool crc);
+void startup_request(struct startup *request, const struct conn_request *wish);
 void startup_downgrade(struct startup *request);
 void startup_undo_downgrade(struct startup *request);
 void startup_accept(struct startup *reply, const struct startup *request, const struct private_data *data,

@@ -20,11 +20,6 @@ void stream_init(struct stream *stream, struct conn *conn, struct terms terms, u
 	stream->ending.request_status = stream->ending.receive_status = DAT_DTO_ERR_FLUSHED;
 }
 
-void *stream_allocation(const struct stream *stream)
-{
-	return stream->responses.ring;
-}
-
 void *stream_shed_allocation(struct stream *stream)
 {
 	struct responses *responses = &stream->responses;

@@ -75,7 +75,7 @@ struct responses {
 	struct response {
 		struct query query; /* An atomic is already done, and `operand` is its result. */
 		uint32_t number;    /* Of requests before it. */
-	} * ring;                   /* MAX_READS, made when needed. */
+	} * ring;                   /* MAX_READS, made when needed. The owner frees it. */
 };
 
 struct ending {
@@ -109,10 +109,7 @@ void stream_init(struct stream *stream, struct conn *conn, struct terms terms, u
 void stream_initiate(struct stream *stream, const struct startup *reply);
 void stream_respond(struct stream *stream);
 
-/* Or NULL. For its owner to free at the end. */
-void *stream_allocation(const struct stream *stream);
-
-/* Gives that up if nothing is in it, or else returns NULL. */
+/* Gives up the ring of responses, for the owner to free, if nothing is in it. Or else returns NULL. */
 void *stream_shed_allocation(struct stream *stream);
 
 /* Both return how many bytes they used. The rest must be offered again, with whatever follows it. */

@@ -293,7 +293,7 @@ int tcp_connect(struct transport *transport, const struct conn_request *request,
 		return ENOMEM;
 	tcp->usual_port = port_of_qualifier(request->qualifier);
 	choose_port(tcp, 0);
-	startup_request(&tcp->startups->request, request, false);
+	startup_request(&tcp->startups->request, request);
 	tcp->startups->request.addressed = contact_of(&request->address, &tcp->startups->request.callee);
 	int error = start(tcp);
 	if (!error) {

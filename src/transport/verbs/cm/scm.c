@@ -84,7 +84,7 @@ static int open_socket(void)
 {
 	int fd = fd_own(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 	if (fd >= 0)
-		setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){true}, sizeof(int));
+		socket_set(fd, SOL_SOCKET, SO_REUSEADDR, true);
 	return fd;
 }
 
