@@ -1,15 +1,13 @@
 /* A relay listens for its clients. It accepts at once: their own handshake follows as descriptors. */
-#include "base/compare.h"
 #include "relay/state.h"
 
 #include <inttypes.h>
 #include <poll.h>
-#include <search.h>
 
 static struct proxy *find(struct relay *relay, uint64_t qualifier)
 {
-	struct proxy **found = tfind(&qualifier, &relay->listeners, compare_64_bits);
-	return found ? *found : NULL;
+	struct table_entry *entry = table_find(&relay->listeners, qualifier);
+	return entry ? container_of(entry, struct proxy, by_qualifier) : NULL;
 }
 
 /* A free or a death that came before a listen counts, whichever socket this thread reads first. */
@@ -22,27 +20,28 @@ static bool is_abandoned(const struct proxy *proxy)
 	       poll(&socket, 1, 0) > 0;
 }
 
-static DAT_RETURN take_qualifier(struct proxy *proxy)
+static DAT_RETURN take_qualifier(struct proxy *proxy, uint64_t qualifier)
 {
 	struct relay *relay = proxy->client->relay;
-	struct proxy *holder = find(relay, proxy->qualifier);
+	struct proxy *holder = find(relay, qualifier);
 	if (holder && !is_abandoned(holder))
 		return DAT_CONN_QUAL_IN_USE;
 	if (holder)
 		listener_stop(holder);
-	if (!client_may_open_more(proxy->client) || !tsearch(proxy, &relay->listeners, compare_64_bits))
+	if (!client_may_open_more(proxy->client) ||
+	    !table_insert(&relay->listeners, &proxy->by_qualifier, qualifier))
 		return DAT_INSUFFICIENT_RESOURCES;
-	DAT_RETURN status = dat_psp_create(relay->fabric.ia, proxy->qualifier, relay->fabric.request_evd,
+	DAT_RETURN status = dat_psp_create(relay->fabric.ia, qualifier, relay->fabric.request_evd,
 	                                   DAT_PSP_CONSUMER_FLAG, &proxy->psp);
 	if (status != DAT_SUCCESS)
-		tdelete(proxy, &relay->listeners, compare_64_bits);
+		table_remove(&relay->listeners, &proxy->by_qualifier);
 	return DAT_GET_TYPE(status);
 }
 
 void listener_start(struct proxy *proxy)
 {
-	proxy->qualifier = proxy->control->qualifier;
-	DAT_RETURN status = take_qualifier(proxy);
+	uint64_t qualifier = proxy->control->qualifier;
+	DAT_RETURN status = take_qualifier(proxy, qualifier);
 	if (status == DAT_SUCCESS)
 		count(proxy->client, COUNT_LISTENERS, 1);
 	else if (status == DAT_CONN_QUAL_IN_USE)
@@ -50,7 +49,7 @@ void listener_start(struct proxy *proxy)
 	else if (status != DAT_INSUFFICIENT_RESOURCES)
 		proxy->ending = ENDING_QUALIFIER_UNAVAILABLE;
 	log_if(proxy->client->relay, LOG_CONNECTIONS, "process %d listens on %" PRIu64 ": %s",
-	       proxy->client->credentials.pid, proxy->qualifier, status_name(status));
+	       proxy->client->credentials.pid, qualifier, status_name(status));
 	proxy_report(proxy, status == DAT_SUCCESS ? STAGE_LISTENING : STAGE_CLOSED);
 }
 
@@ -58,7 +57,7 @@ void listener_stop(struct proxy *proxy)
 {
 	dat_psp_free(proxy->psp);
 	proxy->psp = NULL;
-	tdelete(proxy, &proxy->client->relay->listeners, compare_64_bits);
+	table_remove(&proxy->client->relay->listeners, &proxy->by_qualifier);
 	count(proxy->client, COUNT_LISTENERS, -1);
 	proxy_report(proxy, STAGE_CLOSED);
 }
@@ -111,7 +110,7 @@ static bool offer(const struct proxy *listener, DAT_CR_HANDLE request, const DAT
 	}
 	list_append(&client->callers, &proxy->caller);
 	client->caller_count++;
-	control->qualifier = listener->qualifier;
+	control->qualifier = listener->by_qualifier.key;
 	control->listener = listener->channel;
 	atomic_store_explicit(&control->halves[RELAY].opening, OPENING_ARRIVAL, memory_order_release);
 	area_signal(&client->area, proxy->channel);

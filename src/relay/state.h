@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/loop/loop.h"
+#include "base/mem/table.h"
 #include "relay/area/area.h"
 #include "relay/area/segments.h"
 #include "relay/config.h"
@@ -45,7 +46,7 @@ struct relay {
 	_Atomic uint32_t client_count; /* relay_stop() sleeps on it. */
 	struct list scheduled;         /* Proxies. */
 	struct list departed;          /* Clients that are dropped and have no proxy left. */
-	void *listeners;               /* A tsearch() tree of proxies, by qualifier. */
+	struct table listeners;        /* Proxies, by qualifier. */
 
 	int64_t counters[COUNTERS];
 	uint64_t admitted, turned_away, expelled;
@@ -126,12 +127,12 @@ enum proxy_state { PROXY_CONNECTING, PROXY_ACCEPTING, PROXY_UP, PROXY_DOWN };
 
 /* The relay's end of a channel. It stands in on the fabric for a client's listener or connection. */
 struct proxy {
-	uint64_t qualifier; /* First, to be the tree's key. */
 	struct client *client;
 	uint32_t channel;
 	struct control *control;
 	struct list scheduled;
 	DAT_PSP_HANDLE psp;
+	struct table_entry by_qualifier;
 	struct list caller;
 
 	struct wire wire;

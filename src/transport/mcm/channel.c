@@ -21,7 +21,7 @@ static bool poll(struct source *source)
 	if (!source->started || !outbound_reap(channel))
 		return served;
 	if (source->started)
-		outbound_issue(channel);
+		outbound_issue(&channel->conn);
 	return true;
 }
 

@@ -106,10 +106,12 @@ void channel_fail(struct channel *channel, DAT_DTO_COMPLETION_STATUS own_request
 /* For nonsense from the other end. */
 void channel_violated(struct channel *channel);
 
-/* outbound.c and inbound.c. Those that return whether they did anything can end the connection. */
+/* outbound.c and inbound.c */
 void outbound_say(struct channel *channel, enum step step, uint8_t flags, const struct private_data *data);
-bool outbound_issue(struct channel *channel);
-bool outbound_reap(struct channel *channel);
 void outbound_return_segments(struct channel *channel);
-bool inbound_serve(struct channel *channel);
 uint32_t inbound_backlog(struct source *source);
+
+/* These can end the connection. The last two return whether they did anything. */
+void outbound_issue(struct conn *conn);
+bool outbound_reap(struct channel *channel);
+bool inbound_serve(struct channel *channel);

@@ -167,11 +167,6 @@ static void mcm_release(struct conn *conn, enum cause cause)
 	channel_close(channel_of(conn), cause == CAUSE_DISCONNECTED ? ENDING_DISCONNECTED : ENDING_BROKEN);
 }
 
-static void mcm_send(struct conn *conn)
-{
-	outbound_issue(channel_of(conn));
-}
-
 static int mcm_open(struct transport *transport, const char *parameters, struct adapter *adapter)
 {
 	struct mcm *mcm = mcm_of(transport);
@@ -196,13 +191,12 @@ static void mcm_close(struct transport *transport)
 		if (mcm->channels[number])
 			channel_free(mcm->channels[number]);
 	watch_remove(transport->loop, &mcm->socket);
-
-	fair_unlock(
-		transport->loop->lock); /* An own relay waits for its peers, and closes another adapter. */
-	free(mcm->channels);
-	segments_destroy(&mcm->segments);
-	relay_detach(&mcm->attachment);
-	fair_lock(transport->loop->lock);
+	without_lock (transport->loop) {
+		free(mcm->channels);
+		segments_destroy(&mcm->segments);
+		relay_detach(
+			&mcm->attachment); /* An own relay waits for its peers, and closes another adapter. */
+	}
 }
 
 const struct soft_transport_ops mcm_transport = {
@@ -220,5 +214,5 @@ const struct soft_transport_ops mcm_transport = {
 			.reject = mcm_reject,
 			.release = mcm_release,
 		},
-	.send = mcm_send,
+	.send = outbound_issue,
 };

@@ -124,19 +124,19 @@ static enum issue issue_piece(struct channel *channel, const struct work *work)
 	return ISSUE_READY;
 }
 
-bool outbound_issue(struct channel *channel)
+void outbound_issue(struct conn *conn)
 {
+	struct channel *channel = channel_of(conn);
 	const struct outbound *out = &channel->out;
 	uint32_t before = out->tail;
 	enum issue issue = ISSUE_READY;
-	for (const struct work *work; issue == ISSUE_READY && (work = conn_next_request(&channel->conn));)
+	for (const struct work *work; issue == ISSUE_READY && (work = conn_next_request(conn));)
 		issue = issue_piece(channel, work);
 	if (out->tail != before)
 		area_signal(area_of(channel), channel->number);
 	/* Those before it get to succeed first. */
 	if (issue == ISSUE_BAD_KEY && out->reaped == out->tail)
 		channel_fail(channel, DAT_DTO_ERR_LOCAL_PROTECTION, 0, 0);
-	return out->tail != before;
 }
 
 static bool place_answer(struct channel *channel, const struct sent *sent)
