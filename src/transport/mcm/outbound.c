@@ -2,8 +2,6 @@
 #include "base/mem/copy.h"
 #include "transport/mcm/channel.h"
 
-#include <sys/param.h>
-
 enum { MOST_SEGMENTS_HELD = 32 }; /* By one connection, which limits the memory that a stream touches. */
 
 static struct sent *sent_at(struct channel *channel, uint32_t position)

@@ -2,8 +2,6 @@
 #include "base/mem/copy.h"
 #include "transport/iwarp/protocol/stream.h"
 
-#include <sys/param.h>
-
 void stream_put_untagged(struct stream *stream, enum opcode opcode, const void *payload, uint32_t length)
 {
 	struct segment segment = {

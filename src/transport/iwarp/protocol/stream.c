@@ -1,7 +1,6 @@
 /* How a stream opens and ends. */
 #include "transport/iwarp/protocol/stream.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
 
 enum { PEEK_BYTES = 128 }; /* Holds any FPDU that is not placed in the program's memory. */

@@ -3,7 +3,6 @@
 
 #include "transport/iwarp/protocol/fault.h"
 
-#include <stddef.h>
 #include <stdint.h>
 
 enum {

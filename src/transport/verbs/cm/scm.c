@@ -12,11 +12,8 @@
 #include "transport/verbs/verbs.h"
 
 #include <errno.h>
-#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
-#include <unistd.h>
 
 enum { FIRST_SHORT_VERSION = 8 };
 
