@@ -261,6 +261,12 @@ void shim_leave(const struct shim_scope *scope)
 	(void)scope;
 }
 
+bool line_flush(struct line *line)
+{
+	(void)line;
+	return true;
+}
+
 void line_send(struct line *line, const void *message, size_t size)
 {
 	send(line->watch.fd, message, size, MSG_DONTWAIT | MSG_NOSIGNAL);

@@ -1,7 +1,7 @@
 add_library(layered_provider MODULE layer.c)
 target_include_directories(layered_provider SYSTEM PRIVATE ${LIBFABRIC_HEADERS})
 target_link_libraries(layered_provider PRIVATE ofi_provider_objects)
-target_link_options(layered_provider PRIVATE LINKER:--wrap=fi_getinfo,--wrap=fi_fabric,-z,nodelete)
+target_link_options(layered_provider PRIVATE LINKER:--wrap=fi_getinfo,--wrap=fi_fabric,--wrap=syscall,-z,nodelete)
 set_target_properties(layered_provider PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(entry "default \"$<TARGET_FILE:layered_provider>\" dapl.2.0")
 file(GENERATE OUTPUT dat.conf CONTENT "dapple-ofi-layered u2.0 nonthreadsafe ${entry} \"tcp\" \"\"

@@ -6,16 +6,20 @@
 #include "layer.h"
 
 #include "base/mem/dispose.h"
+#include "transport/ofi/line.h"
 
 #include <err.h>
+#include <errno.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define DEMAND(condition) ((condition) ? (void)0 : (warnx("the fabric demands %s", #condition), abort()))
@@ -427,4 +431,26 @@ int layer_getinfo(uint32_t version, const char *node, const char *service, uint6
 	(*info)->domain_attr->mr_mode = mode();
 	(*info)->domain_attr->mr_key_size = mode() & FI_MR_PROV_KEY ? sizeof(uint64_t) : sizeof(uint32_t);
 	return 0;
+}
+
+long layer_syscall(long number, ...) __asm__("__wrap_syscall"),
+	real_syscall(long number, ...) __asm__("__real_syscall");
+
+/* The line's socket is full at times, too. Like libc's, this reads six arguments however many there are. */
+__attribute__((no_sanitize("address"))) long layer_syscall(long number, ...)
+{
+	static atomic_uint notes;
+	long a[6];
+	va_list arguments;
+	va_start(arguments, number);
+	for (size_t i = 0; i < sizeof a / sizeof *a; i++)
+		a[i] = va_arg(arguments, long);
+	va_end(arguments);
+	bool is_note = number == SYS_sendto && (size_t)a[2] == records_size(sizeof(struct note));
+	unsigned turn = is_note ? ++notes % 8 : 0;
+	if (turn == 3) {
+		errno = EAGAIN;
+		return -1;
+	}
+	return real_syscall(number, a[0], a[1], turn == 6 ? a[2] / 2 : a[2], a[3], a[4], a[5]);
 }

@@ -91,12 +91,24 @@ void circuit_acknowledge(struct circuit *circuit)
 		circuit_put(circuit, FRAME_ACK, 0);
 }
 
-void circuit_put_note(struct circuit *circuit, enum note_kind kind)
+/* A peer may go on polling while its service thread reads no note. Each kind then waits only once. */
+static void send_notes(struct circuit *circuit)
 {
 	const struct flow *flow = &circuit->flow;
-	struct note note = {kind, flow->sent, flow->seen, flow->mood, circuit->in.done, circuit->peer_status};
-	circuit->rung = flow->sent;
-	line_send(&circuit->line, &note, sizeof note);
+	while (line_flush(&circuit->line) && circuit->owed_notes) {
+		uint32_t kind = (uint32_t)__builtin_ctz(circuit->owed_notes);
+		circuit->owed_notes &= ~(1U << kind);
+		struct note note = {kind,       flow->sent,       flow->seen,
+		                    flow->mood, circuit->in.done, circuit->peer_status};
+		line_send(&circuit->line, &note, sizeof note);
+	}
+}
+
+void circuit_put_note(struct circuit *circuit, enum note_kind kind)
+{
+	circuit->rung = circuit->flow.sent;
+	circuit->owed_notes |= 1U << kind;
+	send_notes(circuit);
 }
 
 static void take_mood(struct circuit *circuit, uint32_t mood)
@@ -322,6 +334,7 @@ static int hear_note(struct circuit *circuit)
 
 static void hear(struct circuit *circuit)
 {
+	send_notes(circuit);
 	int error = 0;
 	for (int i = 0; i < WINDOW && !error; i++)
 		error = circuit->flow.peer ? hear_note(circuit) : opening_hear_hello(circuit);
@@ -451,7 +464,8 @@ bool circuit_inherit(struct tcp_heir *heir, struct conn *old, const struct tcp_e
 	conn_init(conn, &ofi->transport, &source_ops);
 	conn_succeed(conn, old);
 	circuit->ofi = ofi;
-	circuit->line = (struct line){{.fd = estate->fd, .ready = on_ready}, .noise = estate->noise};
+	circuit->line = (struct line){
+		{.fd = estate->fd, .ready = on_ready}, loop_of(circuit), .noise = estate->noise};
 	circuit->timer.due = on_due;
 	circuit->check.due = check_progress;
 	circuit->peer_status = DAT_DTO_ERR_FLUSHED;

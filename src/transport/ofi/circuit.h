@@ -65,6 +65,7 @@ struct circuit {
 	struct list node;
 	enum circuit_phase phase;
 	struct line line;
+	uint32_t owed_notes; /* A bit for each kind that waits for room there. */
 	struct flow flow;
 	struct inbound in;
 	struct outbound out;

@@ -1,21 +1,46 @@
 #include "transport/ofi/line.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* The window keeps the notes that a peer has not read far fewer than a socket holds. */
+static void write_some(struct line *line)
+{
+	long sent = syscall(SYS_sendto, line->watch.fd, line->unsent, line->unsent_length,
+	                    MSG_DONTWAIT | MSG_NOSIGNAL, NULL, 0);
+	if (sent < 0 && errno == EAGAIN)
+		return;
+	if (sent < 0)
+		shutdown(line->watch.fd, SHUT_RDWR);
+	size_t done = sent < 0 ? line->unsent_length : (size_t)sent;
+	line->unsent_length -= done;
+	memmove(line->unsent, line->unsent + done, line->unsent_length);
+}
+
+bool line_flush(struct line *line)
+{
+	if (line->unsent_length && line->watch.fd >= 0) {
+		write_some(line);
+		if (!line->unsent_length)
+			watch_change(line->loop, &line->watch, EPOLLIN);
+	}
+	return !line->unsent_length;
+}
+
 void line_send(struct line *line, const void *message, size_t size)
 {
-	uint8_t record[sizeof line->record];
-	size_t whole = records_size(size);
 	if (line->watch.fd < 0)
 		return;
-	if (!records_seal(line->noise, &(struct iovec){(void *)message, size}, 1, record) ||
-	    syscall(SYS_sendto, line->watch.fd, record, whole, MSG_DONTWAIT | MSG_NOSIGNAL, NULL, 0) !=
-	            (long)whole)
+	if (!records_seal(line->noise, &(struct iovec){(void *)message, size}, 1, line->unsent)) {
 		shutdown(line->watch.fd, SHUT_RDWR);
+		return;
+	}
+	line->unsent_length = records_size(size);
+	write_some(line);
+	if (line->unsent_length)
+		watch_change(line->loop, &line->watch, EPOLLIN | EPOLLOUT);
 }
 
 int line_receive(struct line *line, void *message, size_t size)
