@@ -463,6 +463,8 @@ bool outbound_reap(struct channel *channel, bool all)
 		if (lone_message && !all &&
 		    pause_lasts(&out->reply_pause, &channel->base.conn.source, REPLY_NS))
 			return false;
+		if (unlikely(out->answers_due)) /* The answer can travel beside the news of it. */
+			__builtin_prefetch(&channel->own->ring[out->reaped % RING_SLOTS]);
 		out->heard = atomic_load_explicit(&channel->peer->done, memory_order_acquire);
 		ready = out->heard - out->reaped;
 	}
