@@ -3,9 +3,8 @@
 #include "core/calls.h"
 #include "core/event/cno.h"
 #include "core/progress/source.h"
+#include "core/progress/wait.h"
 #include "core/progress/ward.h"
-
-#include <sched.h>
 
 enum { DEQUEUE_COST = 3 }; /* In units of a source's poll_cost. */
 
@@ -35,7 +34,7 @@ DAT_RETURN evd_dequeue_nothing(struct evd *evd)
 	else
 		domain_unlock(domain);
 	if (unlikely(long_idle))
-		sched_yield(); /* Whoever the program is waiting for may need its core. */
+		wait_offer_core();
 	/* Programs compare the whole word, which the old library left bare on DTO EVDs only. */
 	return likely(takes_dtos) ? DAT_QUEUE_EMPTY : DAT_ERROR(DAT_QUEUE_EMPTY, 0);
 }

@@ -1,4 +1,5 @@
 #include "core/progress/wait.h"
+#include "base/compiler.h"
 #include "base/os/clock.h"
 #include "base/os/futex.h"
 
@@ -15,6 +16,7 @@ enum {
 	LONGEST_SLICE_NS = 8000000,
 	BANNED_SPIN_NS = 25000, /* The busy thread may be the peer after all. */
 	YIELD_BAN = 256,        /* Times as long as that yield took. */
+	MOST_SKIPS = 15,
 };
 
 struct waiting wait_begin(DAT_TIMEOUT timeout, uint64_t spin_ns, struct wait_habits habits)
@@ -59,6 +61,19 @@ bool wait_spin(struct waiting *wait, bool progressed)
 	else if (!progressed && (wait->habits.crowded || now - wait->active_ns > YIELD_AFTER_NS))
 		yield_core(&wait->habits, now);
 	return true;
+}
+
+/* While nobody takes it, ever more offers are skipped. */
+OUT_OF_LINE void wait_offer_core(void)
+{
+	/* In this model, the first use cannot allocate. */
+	static _Thread_local __attribute__((tls_model("initial-exec"))) unsigned skips, skipped;
+	if (skipped++ < skips)
+		return;
+	skipped = 0;
+	uint64_t start = now_ns();
+	sched_yield();
+	skips = now_ns() - start > SWITCHED_NS ? 0 : MIN(2 * skips + 1, (unsigned)MOST_SKIPS);
 }
 
 int wait_sleep(struct waiting *wait, _Atomic uint32_t *word, uint32_t expected)

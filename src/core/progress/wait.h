@@ -25,5 +25,8 @@ struct waiting wait_begin(DAT_TIMEOUT timeout, uint64_t spin_ns, struct wait_hab
 /* Between two polls, with no lock. Returns whether to poll again rather than sleep. */
 bool wait_spin(struct waiting *wait, bool progressed);
 
+/* For a thread whose polls find nothing, with no lock. Whoever it is waiting for may need its core. */
+void wait_offer_core(void);
+
 /* Like futex_wait(), and a cancellation point. */
 int wait_sleep(struct waiting *wait, _Atomic uint32_t *word, uint32_t expected);
