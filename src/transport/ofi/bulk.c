@@ -233,7 +233,8 @@ static bool post(struct port *port, struct pull *pull)
 
 bool bulk_poll(struct circuit *circuit)
 {
-	if (!bulk_is_busy(circuit))
+	/* On shm the puller needs no help, and holds the lender's lock for the whole copy. */
+	if (!circuit->lane || (circuit->lane->port->shim.shares_locks && !bulk_is_busy(circuit)))
 		return false;
 	struct port *port = circuit->lane->port;
 	bool sound = post(port, &circuit->pulls[TO_RESPONDER]) && post(port, &circuit->pulls[TO_REQUESTER]);
