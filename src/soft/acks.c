@@ -30,7 +30,7 @@ static bool charge_delay(struct acks *acks, uint64_t now)
 	uint64_t delay = MIN(now - acks->asked_ns, LONGEST_WAIT_US * NS_PER_US);
 	bool slow = acks->asked_ns && delay >= prompt_ns(acks);
 	if (slow)
-		acks->debt_ns = MAX(acks->debt_ns, delay);
+		acks->debt_ns = MAX(acks->debt_ns, (uint32_t)delay);
 	return slow;
 }
 
@@ -44,7 +44,7 @@ void acks_note_request(struct acks *acks)
 void acks_note_post(struct acks *acks)
 {
 	if (acks->asked_ns && !charge_delay(acks, now_ns()))
-		acks->debt_ns -= MIN(acks->debt_ns, SAVING_US * NS_PER_US);
+		acks->debt_ns -= MIN(acks->debt_ns, (uint32_t)(SAVING_US * NS_PER_US));
 	acks->asked_ns = 0;
 }
 
@@ -62,7 +62,7 @@ bool acks_are_due(struct acks *acks, uint32_t owed)
 	if (!acks->timed)
 		timer_start(member_domain(&acks->source->member)->set->loop, &acks->timer,
 		            now_ns() + LONGEST_WAIT_US * NS_PER_US);
-	acks->timed = true;
+	acks->timed = acks->put_off = true;
 	return false;
 }
 
@@ -71,7 +71,7 @@ static void end_wait(struct timer *timer)
 	struct acks *acks = container_of(timer, struct acks, timer);
 	source_lock(acks->source);
 	acks->timed = false;
-	if (acks->asked_ns)
+	if (acks->put_off)
 		source_serve(acks->source);
 	source_unlock(acks->source);
 }

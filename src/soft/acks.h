@@ -6,8 +6,9 @@
 struct acks {
 	struct source *source;
 	uint64_t asked_ns; /* When the peer's latest request was carried out; 0 after a post. */
-	uint64_t debt_ns;  /* While there is any, none waits. */
-	unsigned polls;    /* For which one has waited. The transport clears it when it sends. */
+	uint32_t debt_ns;  /* While there is any, none waits. */
+	uint8_t polls;     /* For which one has waited. */
+	bool put_off;      /* One is waiting for the timer. */
 	bool timed;        /* The timer is running. */
 	struct timer timer;
 };
@@ -17,6 +18,12 @@ void acks_start(struct acks *acks, struct source *source);
 
 void acks_note_request(struct acks *acks);
 void acks_note_post(struct acks *acks);
+
+static inline void acks_note_sent(struct acks *acks)
+{
+	acks->polls = 0;
+	acks->put_off = false;
+}
 
 /* In a poll, with the count of requests that the peer has not heard of. */
 bool acks_are_due(struct acks *acks, uint32_t owed);

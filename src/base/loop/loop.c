@@ -36,7 +36,8 @@ static void set_alarm(struct loop *loop, uint64_t deadline_ns)
 	if (deadline_ns != NEVER)
 		when.it_value = timespec_of(deadline_ns | 1); /* Zero would mean never. */
 	timerfd_settime(loop->timer_fd, TFD_TIMER_ABSTIME, &when, NULL);
-	loop->alarm_ns = deadline_ns;
+	loop->alarm_ns =
+		loop->timer_fd < 0 ? NEVER : deadline_ns; /* Early timers wait for the first event. */
 }
 
 OUT_OF_LINE void timer_start(struct loop *loop, struct timer *timer, uint64_t deadline_ns)

@@ -39,7 +39,7 @@ static int sleep_unlocked(struct evd_wait *self)
 {
 	self->waiter.asleep = true;
 	self->evd->counters[DCNT_EVD_WAIT_BLOCKED]++;
-	domain_unlock(self->domain);
+	domain_unlock_and_dismiss_wards(self->domain); /* Another thread may have taken some on. */
 	biased_resign(&self->domain->lock);
 	volatile int error; /* The clean-up handler is set with a setjmp(). */
 	pthread_cleanup_push(abandon, self);

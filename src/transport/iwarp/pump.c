@@ -36,7 +36,7 @@ static void start_checking(struct tcp_conn *tcp)
 static bool flush(struct tcp_conn *tcp)
 {
 	bool moved = wire_write(tcp);
-	tcp->acks.polls = 0;
+	acks_note_sent(&tcp->acks);
 	if (!tcp->blocked && !tcp->send_error && !tcp->stream.extended)
 		stream_flushed(&tcp->stream);
 	if (!tcp->checking) {

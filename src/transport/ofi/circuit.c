@@ -80,7 +80,7 @@ void circuit_put(struct circuit *circuit, enum frame_kind kind, uint32_t payload
 	header->kind = (uint8_t)kind;
 	header->taken = in->told = in->taken;
 	header->done = in->done;
-	in->acks.polls = 0;
+	acks_note_sent(&in->acks);
 	if (likely(!circuit->parted && !circuit->dead))
 		flow_send(&circuit->flow, payload);
 }

@@ -2,6 +2,7 @@
 
 #include "base/mem/dispose.h"
 #include "base/os/random.h"
+#include "base/os/signals.h"
 
 #include <rdma/fi_errno.h>
 #include <stdlib.h>
@@ -84,6 +85,7 @@ static void post_receives(struct hub *hub)
 
 int hub_open(struct hub *hub, struct fi_info *info, struct loop *loop)
 {
+	KEEP_SIGNAL_HANDLERS(); /* A provider sets its own with its first endpoint. */
 	*hub = (struct hub){.loop = loop, .lock.rank = LOCK_OBJECT};
 	list_init(&hub->slabs);
 	list_init(&hub->unused);

@@ -70,14 +70,14 @@ static int visit(struct dl_phdr_info *object, size_t size, void *argument)
 			if (entry->d_tag < DT_NUM)
 				library.tags[entry->d_tag] = entry->d_un.d_ptr;
 	}
-	lock();
 	relocate(&library, DT_JMPREL, DT_PLTRELSZ, order);
 	relocate(&library, DT_RELA, DT_RELASZ, order);
-	unlock();
 	return 0;
 }
 
 void imports_replace(const char *pattern, const struct import *imports, size_t count)
 {
+	lock();
 	dl_iterate_phdr(visit, &(struct order){pattern, imports, count});
+	unlock();
 }

@@ -30,6 +30,8 @@ int port_find(const char *provider, const char *domain, struct fi_info **info)
 	/* Its own window is more than a socket holds, and each loss costs it up to seconds. */
 	if (strcmp(provider, "udp") == 0)
 		setenv("FI_OFI_RXD_MAX_UNACKED", "32", false);
+	/* Or Slingshot would leave memory open to reads after its registration is closed. */
+	setenv("FI_CXI_PROV_KEY_CACHE", "0", false);
 	/* Before 1.18, today's tcp was called net. The tcp of that time crashes if a read is cut short. */
 	if (strcmp(provider, "tcp") == 0 && fi_version() < FI_VERSION(1, 18))
 		provider = "net";
@@ -63,7 +65,6 @@ int port_find(const char *provider, const char *domain, struct fi_info **info)
 
 static int open_parts(struct port *port)
 {
-	KEEP_SIGNAL_HANDLERS();
 	IN_LIBFABRIC(port);
 	struct fi_cq_attr queue = {.format = FI_CQ_FORMAT_MSG, .size = 4 * (size_t)QUEUE_DEPTH};
 	int error = fi_fabric(port->info->fabric_attr, &port->fabric, NULL);

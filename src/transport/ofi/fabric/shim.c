@@ -7,6 +7,7 @@
 #include "base/sync/process_lock.h"
 #include "transport/ofi/fabric/imports.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <malloc.h>
 #include <sched.h>
@@ -24,6 +25,7 @@ enum {
 };
 
 static pthread_spinlock_t unlocked;
+static bool knows_sizes; /* A program's own malloc() need not come with malloc_usable_size(). */
 
 static _Thread_local struct shim *current __attribute__((tls_model("initial-exec")));
 
@@ -31,6 +33,14 @@ static _Thread_local struct shim *current __attribute__((tls_model("initial-exec
 static struct table aligned;
 
 PROCESS_LOCK()
+
+/* Then this thread has the lock, and libfabric's own handlers may free. */
+static _Thread_local bool is_forking __attribute__((tls_model("initial-exec")));
+
+static void toggle_forking(void)
+{
+	is_forking = !is_forking;
+}
 
 struct shim_scope shim_enter(struct shim *shim)
 {
@@ -50,11 +60,13 @@ void shim_leave(const struct shim_scope *scope)
 
 static char *block_of(void *memory, bool forget)
 {
-	lock();
+	if (!is_forking)
+		lock();
 	struct table_entry *entry = table_find(&aligned, (uintptr_t)memory);
 	if (entry && forget)
 		table_remove(&aligned, entry);
-	unlock();
+	if (!is_forking)
+		unlock();
 	return entry ? (void *)entry : memory;
 }
 
@@ -68,7 +80,7 @@ static void own_free(void *memory)
 static void *own_realloc(void *memory, size_t size)
 {
 	char *block = block_of(memory, false);
-	if (!current && block == memory)
+	if ((!current || !knows_sizes) && block == memory)
 		return realloc(memory, size);
 	void *moved = malloc(MAX(size, 1));
 	if (moved && memory) {
@@ -100,11 +112,14 @@ static int own_memalign(void **memory, size_t alignment, size_t size)
 struct open_file {
 	struct disposal disposal;
 	FILE *file;
+	pid_t process; /* A child may have another use for the descriptor. */
 };
 
 static void close_file(struct disposal *disposal)
 {
-	(void)fclose(container_of(disposal, struct open_file, disposal)->file);
+	const struct open_file *later = container_of(disposal, struct open_file, disposal);
+	if (later->process == getpid())
+		(void)fclose(later->file);
 	free(disposal);
 }
 
@@ -114,7 +129,7 @@ static int own_fclose(FILE *file)
 	struct open_file *later = current && current->loop ? malloc(sizeof *later) : NULL;
 	if (!later)
 		return fclose(file);
-	*later = (struct open_file){.disposal.finish = close_file, file};
+	*later = (struct open_file){.disposal.finish = close_file, file, getpid()};
 	int result = fflush(file);
 	dispose_by(&later->disposal);
 	timer_start(current->loop, &current->sweep, 0);
@@ -206,9 +221,14 @@ static int own_accept(int listener, struct sockaddr *address, socklen_t *size)
 	return fd;
 }
 
-__attribute__((constructor)) static void learn_unlocked(void)
+static void prepare(void)
 {
 	pthread_spin_init(&unlocked, PTHREAD_PROCESS_SHARED);
+	pthread_atfork(toggle_forking, toggle_forking, toggle_forking);
+	Dl_info allocator, sizer;
+	knows_sizes = dladdr(dlsym(RTLD_DEFAULT, "malloc"), &allocator) &&
+	              dladdr(dlsym(RTLD_DEFAULT, "malloc_usable_size"), &sizer) &&
+	              allocator.dli_fbase == sizer.dli_fbase;
 }
 
 void shims_install(void)
@@ -229,6 +249,8 @@ void shims_install(void)
 		{"epoll_create", own_epoll_create},
 		{"accept", own_accept},
 	};
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, prepare);
 	for (size_t i = 0; i < sizeof libraries / sizeof *libraries; i++)
 		imports_replace(libraries[i], imports, sizeof imports / sizeof *imports);
 }
