@@ -345,7 +345,7 @@ static void hear(struct circuit *circuit)
 	if (error == EPIPE || circuit->parted || circuit->phase == CIRCUIT_RELEASED)
 		return;
 	if (error == EPROTO && !circuit->flow.peer)
-		complain(circuit, "does not use the same provider of libfabric; ",
+		complain(circuit, "has another provider of libfabric, or another version of Dapple; ",
 		         "open the same adapter at both ends");
 	else
 		complain(circuit, "is lost: ", strerror(error));

@@ -198,7 +198,7 @@ static void call(void)
 	begin(loopback_connect(SOCK_STREAM, (uint16_t)program.qualifier));
 	mock.calling = true;
 	struct startup request;
-	startup_request(&request, &(struct conn_request){.datagrams = program.datagrams}, false);
+	startup_request(&request, &(struct conn_request){.datagrams = program.datagrams});
 	put_startup(&request);
 }
 
