@@ -6,7 +6,7 @@ endif()
 # add_clients_test(NAME ARGUMENT...): see `run --help`. Without namespaces, such tests would share ports.
 function(add_clients_test name)
 	add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/clients/run --lib $<TARGET_FILE_DIR:dat2> ${ARGN})
-	set_tests_properties(${name} PROPERTIES RESOURCE_LOCK clients)
+	set_tests_properties(${name} PROPERTIES RESOURCE_LOCK clients COST 1000) # One at a time, so they start first.
 endfunction()
 
 foreach(program dtest dtestcm dtestx dtestsrq dapltest-T dapltest-P dapltest-L)
