@@ -42,7 +42,8 @@ void record_peer(struct status_record *record, const struct conn_request *reques
 void ep_publish(const struct ep *ep)
 {
 	struct status_record *record = ep->record;
-	record->state = (uint8_t)ep->state;
+	/* It has no connection then, and one that is being freed may never have had any. */
+	record->state = (uint8_t)(ep->released ? DAT_EP_STATE_DISCONNECTED : ep->state);
 	record_peer(record, &ep->request, ep->passive, ep->conn);
 	atomic_store_explicit(&record->kind,
 	                      ep_is_path(ep)       ? RECORD_DATAGRAM_PEER
