@@ -174,6 +174,14 @@ static int own_spin_lock(pthread_spinlock_t *spin)
 	return 0;
 }
 
+static int own_spin_unlock(pthread_spinlock_t *spin)
+{
+	if (!current || !current->shares_locks)
+		return pthread_spin_unlock(spin);
+	atomic_store_explicit((atomic_int *)spin, unlocked, memory_order_release);
+	return 0;
+}
+
 static int closing_on_exec(void)
 {
 	return current ? SOCK_CLOEXEC : 0;
@@ -244,6 +252,7 @@ void shims_install(void)
 		{"fclose", own_fclose},
 		{"pthread_spin_trylock", own_spin_trylock},
 		{"pthread_spin_lock", own_spin_lock},
+		{"pthread_spin_unlock", own_spin_unlock},
 		{"socket", own_socket},
 		{"socketpair", own_socketpair},
 		{"epoll_create", own_epoll_create},
